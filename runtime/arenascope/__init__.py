@@ -1,0 +1,34 @@
+"""Plan and measure the GPU memory of ONNX models. Importing this needs no Vulkan driver and no Qt."""
+
+from arenascope.errors import (
+    AdapterError,
+    CancelledError,
+    DeviceLostError,
+    Error,
+    InputError,
+    ModelError,
+    OutOfMemoryError,
+    SessionError,
+)
+from arenascope.plan import Plan, PlanStep, PlanTensor, PlanWeight
+from arenascope.stats import Adapter, Heap, SessionInfo
+from arenascope.units import format_bytes
+
+__all__ = [
+    "Adapter",
+    "AdapterError",
+    "CancelledError",
+    "DeviceLostError",
+    "Error",
+    "Heap",
+    "InputError",
+    "ModelError",
+    "OutOfMemoryError",
+    "Plan",
+    "PlanStep",
+    "PlanTensor",
+    "PlanWeight",
+    "SessionError",
+    "SessionInfo",
+    "format_bytes",
+]

@@ -1,0 +1,1 @@
+"""What the layers pass to each other: graphs, tensors, steps and dispatches."""

@@ -1,0 +1,93 @@
+"""Steps, the instances of primitives that a plan is made of, and the dispatches that carry them out."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from arenascope.ir.dtype import Array
+from arenascope.ir.tensor import Tensor
+
+ALIGNMENT = 64
+"""Every storage starts at a multiple of this, in the arena and among the weights."""
+
+MAX_GROUPS = 65_535
+"""Workgroups along one axis that every device accepts."""
+
+HostView = Callable[[Tensor], Array]
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """What a step may adapt its dispatches to. Its memory never depends on them."""
+
+    software: bool = False
+    shared_bytes: int = 32_768
+    max_invocations: int = 256
+    subgroup_size: int = 0  # what compute shaders are guaranteed to get; 0 where it may vary
+    subgroup_arithmetic: bool = False
+    subgroup_shuffle: bool = False
+    float64: bool = False
+    cooperative_shapes: tuple[tuple[int, int, int], ...] = ()  # M, N, K for float16 into float32
+
+
+@dataclass(frozen=True, slots=True)
+class Dispatch:
+    """One launch of a shader.
+
+    `constants` are its specialization constants and `params` the members of its `Params` block, both by
+    name. In `params` a `Tensor` stands for the address of its first element, a `Storage` for that of its
+    start, and None for the null address; a dict fills a struct and a sequence an array. What is left out is
+    zero. A member named `fault` is filled in by the session (see `fault.glsl`).
+
+    `work` estimates the multiply-adds or elements, so that long runs are split over several submits.
+    """
+
+    shader: str
+    groups: tuple[int, int, int]
+    params: Mapping[str, Any]
+    constants: Mapping[str, int | bool] = field(default_factory=dict)
+    work: int = 0
+
+
+def spread(groups: int) -> tuple[int, int, int]:
+    """A grid of at least so many workgroups. The shader numbers them with `group_index()`."""
+    rows = -(-groups // MAX_GROUPS) or 1
+    layers = -(-rows // MAX_GROUPS)
+    rows = -(-rows // layers)
+    return -(-groups // (rows * layers)), rows, layers
+
+
+@dataclass(eq=False, kw_only=True)
+class Step:
+    """One use of a primitive. It declares all that it reads and writes; the planner trusts nothing else."""
+
+    primitive: ClassVar[str]
+    evaluable: ClassVar[bool] = False
+
+    nodes: tuple[str, ...] = ()  # the file's nodes that it came from; the builder fills this in
+
+    @property
+    def reads(self) -> tuple[Tensor, ...]:
+        raise NotImplementedError
+
+    @property
+    def writes(self) -> tuple[Tensor, ...]:
+        """The result first, then further results and scratch."""
+        raise NotImplementedError
+
+    @property
+    def overwritable(self) -> tuple[Tensor, ...]:
+        """The operands whose bytes the first result may take, element for element, if they die here."""
+        return ()
+
+    def dispatches(self, device: Capabilities) -> Iterable[Dispatch]:
+        """The launches, in order. Each one sees what the ones before it wrote."""
+        raise NotImplementedError
+
+    def evaluate(self, view: HostView) -> None:
+        """Compute with numpy, for `evaluable` steps: fill `view(result)` from `view(operand)`."""
+        raise NotImplementedError
+
+    def describe_fault(self, value: int) -> str:
+        """What was wrong with the `value` that this step's shader reported."""
+        return f"the value {value} is out of range"

@@ -1,0 +1,133 @@
+"""What a run needs, and what is responsible for it."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
+
+from arenascope.units import MIB, round_up
+
+
+@dataclass(frozen=True, slots=True)
+class PlanStep:
+    """One step of a run: a primitive such as `matmul`, and the file's nodes that it carries out."""
+
+    primitive: str
+    nodes: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return self.nodes[0] if self.nodes else self.primitive
+
+
+@dataclass(frozen=True, slots=True)
+class PlanTensor:
+    """A tensor in the arena. It holds `offset` to `offset + nbytes` from `first_step` to `last_step`.
+
+    `kind` is `input`, `output`, `intermediate` or `scratch`. A tensor that is overwritten in place hands
+    its bytes over at the step that does so, and counts as alive only before it.
+    """
+
+    name: str
+    kind: str
+    dtype: str
+    shape: tuple[int, ...]
+    nbytes: int
+    offset: int
+    first_step: int
+    last_step: int
+    producer: str
+    last_reader: str
+
+
+@dataclass(frozen=True, slots=True)
+class PlanWeight:
+    """A weight as the device holds it."""
+
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    nbytes: int
+
+
+Layout = tuple[tuple[PlanStep, ...], tuple[PlanTensor, ...]]
+
+
+def arena_capacity(required_bytes: int) -> int:
+    """The size that an arena grows to when a plan needs more than it has."""
+    return round_up(required_bytes, MIB)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The memory of one run at given shapes. Its figures are those that a fresh session reports after it.
+
+    Where `partial` is set they cover the run only up to the node `partial_from`, which needs data.
+    """
+
+    dimensions: Mapping[str, int]
+    input_shapes: Mapping[str, tuple[int, ...]]
+    output_shapes: Mapping[str, tuple[int, ...]]  # empty for a partial plan
+    constant_bytes: int
+    required_bytes: int
+    optimized: bool
+    data_dependent: bool  # other values of the same shapes may give other figures
+    partial_from: str | None
+    host_steps: tuple[str, ...]  # nodes that compute on the host by design
+    weights: tuple[PlanWeight, ...] = field(repr=False)
+    _layout: Callable[[], Layout] = field(repr=False)  # deferred: searches read only the totals
+
+    @property
+    def partial(self) -> bool:
+        return self.partial_from is not None
+
+    @property
+    def arena_bytes(self) -> int:
+        return arena_capacity(self.required_bytes)
+
+    @property
+    def total_bytes(self) -> int:
+        """What a budget or memory limit applies to."""
+        return self.constant_bytes + self.arena_bytes
+
+    @cached_property
+    def _details(self) -> Layout:
+        return self._layout()
+
+    @property
+    def steps(self) -> tuple[PlanStep, ...]:
+        """In running order. The first is the upload of the inputs and the last the read-back."""
+        return self._details[0]
+
+    @property
+    def tensors(self) -> tuple[PlanTensor, ...]:
+        """In the order in which they come alive."""
+        return self._details[1]
+
+    @cached_property
+    def live_bytes(self) -> tuple[int, ...]:
+        """The bytes of the tensors alive at each step."""
+        changes = [0] * (len(self.steps) + 1)
+        for tensor in self.tensors:
+            changes[tensor.first_step] += tensor.nbytes
+            changes[tensor.last_step + 1] -= tensor.nbytes
+        return tuple(accumulate(changes[:-1]))
+
+    @property
+    def peak_step(self) -> int:
+        return self.live_bytes.index(max(self.live_bytes))
+
+    def alive_at(self, step: int) -> tuple[PlanTensor, ...]:
+        """The tensors alive at `step`, largest first."""
+        born = self.tensors[: bisect_right(self.tensors, step, key=lambda tensor: tensor.first_step)]
+        return tuple(sorted((t for t in born if t.last_step >= step), key=lambda tensor: -tensor.nbytes))
+
+    def breakdown(self, step: int, arena_bytes: int | None = None) -> dict[str, int]:
+        """The arena at `step` by kind of tensor, `gaps` and `idle`. The parts add up to `arena_bytes`."""
+        parts = dict.fromkeys(("input", "output", "intermediate", "scratch"), 0)
+        for tensor in self.alive_at(step):
+            parts[tensor.kind] += tensor.nbytes
+        parts["gaps"] = self.required_bytes - sum(parts.values())
+        parts["idle"] = (self.arena_bytes if arena_bytes is None else arena_bytes) - self.required_bytes
+        return parts

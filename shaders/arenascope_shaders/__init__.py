@@ -1,0 +1,1 @@
+"""Compute shaders: GLSL sources, and the SPIR-V built from them."""
