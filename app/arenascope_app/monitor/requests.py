@@ -1,0 +1,147 @@
+"""What the worker can be asked to do. Requests are plain frozen values."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from arenascope import format_bytes
+from arenascope_app.monitor.spec import Shapes, format_spec
+
+Values = Mapping[str, Any]  # input name -> ndarray, number or list
+
+SOAK_RUNS = 200
+
+
+@dataclass(frozen=True)
+class SessionOptions:
+    adapter: int | str | None = None
+    memory_limit: int | None = None
+    optimize: bool = True
+
+
+@dataclass(frozen=True)
+class OpenModel:
+    """Load a model and start a session. If loading fails the old model stays, and later runs are dropped."""
+
+    path: Path
+    options: SessionOptions = SessionOptions()
+
+    @property
+    def title(self) -> str:
+        return f"Open {self.path.name}"
+
+
+@dataclass(frozen=True)
+class NewSession:
+    """Replace the session. Without `options` the last ones are kept."""
+
+    options: SessionOptions | None = None
+    title = "New session"
+
+
+@dataclass(frozen=True)
+class SetLimit:
+    """Change the memory limit, and trim the arena if the session holds more than that."""
+
+    memory_limit: int | None
+
+    @property
+    def title(self) -> str:
+        return (
+            "No memory limit" if self.memory_limit is None else f"Limit to {format_bytes(self.memory_limit)}"
+        )
+
+
+@dataclass(frozen=True)
+class Trim:
+    title = "Trim"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runs:
+    """What the requests that run the model have in common."""
+
+    values: Values = field(default_factory=dict)
+    repeats: int = 1  # of each shape, back to back, with the same inputs
+    profile: bool = False  # time each step on the GPU
+    memory_limit: int | None = None  # for this request only
+
+    def shape_list(self) -> Iterator[Shapes]:
+        raise NotImplementedError
+
+    @property
+    def total(self) -> int:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Run(Runs):
+    shapes: Shapes = field(default_factory=dict)
+
+    def shape_list(self) -> Iterator[Shapes]:
+        yield self.shapes
+
+    @property
+    def total(self) -> int:
+        return self.repeats
+
+    @property
+    def title(self) -> str:
+        return format_spec(self.shapes) or "Run"
+
+
+@dataclass(frozen=True)
+class Sweep(Runs):
+    """Run each of `sizes` for one dimension, with the others as in `shapes`."""
+
+    dimension: str
+    sizes: tuple[int, ...]
+    shapes: Shapes = field(default_factory=dict)
+
+    def shape_list(self) -> Iterator[Shapes]:
+        return ({**self.shapes, self.dimension: size} for size in self.sizes)
+
+    @property
+    def total(self) -> int:
+        return len(self.sizes) * self.repeats
+
+    @property
+    def title(self) -> str:
+        span = f" from {self.sizes[0]} to {self.sizes[-1]}" if self.sizes else ""
+        return f"Sweep {self.dimension}{span}"
+
+
+@dataclass(frozen=True)
+class Replay(Runs):
+    """Run a list of shapes, such as the rows of a shapes file."""
+
+    rows: tuple[Shapes, ...]
+    title: str = "Replay"
+
+    def shape_list(self) -> Iterator[Shapes]:
+        return iter(self.rows)
+
+    @property
+    def total(self) -> int:
+        return len(self.rows) * self.repeats
+
+
+@dataclass(frozen=True)
+class Soak:
+    """Cycle through shapes to gather evidence for the verdict.
+
+    Without `rows` these are the runs that the session made last, with their values, or else the default run.
+    """
+
+    rows: tuple[Shapes, ...] = ()
+    total: int = SOAK_RUNS
+    values: Values = field(default_factory=dict)
+    title = "Soak"
+
+
+RunRequest = Run | Sweep | Replay | Soak
+Request = OpenModel | NewSession | SetLimit | Trim | RunRequest
+
+REFERENCE_CASE = Replay(tuple({"batch": batch} for batch in (4, 4, 2, 262144, 262144, 2)), "Reference case")
+"""The runs that make `linear.onnx` grow its arena once and keep it."""

@@ -1,0 +1,62 @@
+"""One row of a history. The fields, in this order, are the columns of the snapshot CSV."""
+
+from dataclasses import dataclass, fields
+from datetime import UTC, datetime
+from typing import Literal, get_args
+
+EventName = Literal["load", "run", "trim", "failed", "cancelled"]
+EVENTS: tuple[EventName, ...] = get_args(EventName)
+
+OUR_RUNTIME = "Arenascope"
+ONNX_RUNTIME = "ONNX Runtime"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Snapshot:
+    """A session's counters after one event. None is a figure that its source does not have."""
+
+    event: EventName
+    run: int = 0  # runs so far in this session, failed and cancelled ones included
+    time: datetime | None = None
+    shapes: str = ""  # a SPEC
+    constant_bytes: int | None = None
+    constant_buffers: int | None = None
+    arena_bytes: int | None = None
+    required_bytes: int | None = None
+    arena_allocations: int | None = None
+    device_allocations: int | None = None
+    staging_bytes: int | None = None
+    driver_usage_bytes: int | None = None
+    driver_budget_bytes: int | None = None
+    live_allocations: int | None = None
+    host_bytes: int | None = None  # resident memory of the whole process
+    retained_bytes: int | None = None  # ONNX Runtime only: already in use when the run began
+    memory_limit: int | None = None
+    wall_ms: float | None = None
+    gpu_ms: float | None = None
+    plan_ms: float | None = None
+    host_steps: int | None = None
+    data_dependent: bool | None = None
+    session: int = 1
+    runtime: str = OUR_RUNTIME
+    optimize: bool | None = None
+    adapter: str = ""
+    adapter_kind: str = ""
+    api: str = ""
+    api_version: str = ""
+    driver: str = ""
+    model: str = ""
+    message: str = ""
+
+
+COLUMNS = tuple(field.name for field in fields(Snapshot))
+TEXT_COLUMNS = tuple(field.name for field in fields(Snapshot) if field.type is str)
+FLAG_COLUMNS = tuple(field.name for field in fields(Snapshot) if field.type == bool | None)
+TIMING_COLUMNS = tuple(field.name for field in fields(Snapshot) if field.type == float | None)
+WHOLE_COLUMNS = tuple(field.name for field in fields(Snapshot) if field.type in (int, int | None))
+
+
+def now() -> datetime:
+    """The present, to the millisecond that a history keeps."""
+    moment = datetime.now(UTC)
+    return moment.replace(microsecond=moment.microsecond // 1000 * 1000)
