@@ -1,1 +1,5 @@
-"""Compute shaders: GLSL sources, and the SPIR-V built from them."""
+"""Compute shaders: GLSL sources in `glsl/`, and the SPIR-V built from them in `spirv/`."""
+
+from arenascope_shaders.shader import Shader, load
+
+__all__ = ["Shader", "load"]

@@ -110,7 +110,9 @@ class Tensor:
         return np.ndarray(self.shape, flat.dtype, flat, self.offset * item, [s * item for s in self.strides])
 
     def numpy(self) -> Array:
-        """The elements of a `known` tensor."""
+        """The elements of a `known` or empty tensor."""
+        if self.size == 0:
+            return np.empty(self.shape, self.dtype.numpy)
         assert self.storage.data is not None
         return self.over(self.storage.data)
 
@@ -160,9 +162,9 @@ class Tensor:
 
     def unbroadcast(self) -> "Tensor":
         """The view with every broadcast axis cut down to one element."""
-        shape = tuple(
-            [size if stride else min(size, 1) for size, stride in zip(self.shape, self.strides, strict=True)]
-        )
+        if 0 not in self.strides or not self.size:
+            return self
+        shape = tuple([size if stride else 1 for size, stride in zip(self.shape, self.strides, strict=True)])
         return self if shape == self.shape else Tensor(self.storage, shape, self.strides, self.offset)
 
     def view(self, shape: Shape) -> "Tensor | None":

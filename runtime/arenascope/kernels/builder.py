@@ -1,0 +1,270 @@
+"""The builder that operators are written against. It collects steps, or evaluates small ones at once."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from arenascope.errors import ModelError, ShapeError
+from arenascope.ir.dtype import BY_NUMPY, Array, DType
+from arenascope.ir.step import Step
+from arenascope.ir.tensor import Kind, Shape, Storage, Tensor, broadcast_shapes
+from arenascope.kernels.elementwise import POSITIONS, Apply, Elementwise, Expression, Number
+from arenascope.kernels.operations import OPERATIONS, Domain, domain_of
+
+HOST_ELEMENTS = 4096
+"""A result of shapes and constants alone is evaluated with numpy up to this size, and dispatched above it."""
+
+Operand = Tensor | Number
+
+
+class Builder:
+    """`read_back` gives the value of a tensor that is neither constant nor shape, ending a segment if need be."""
+
+    def __init__(self, read_back: Callable[[Tensor], Array], host_elements: float = HOST_ELEMENTS) -> None:
+        self.steps: list[Step] = []
+        self.host_steps: list[str] = []
+        self.nodes: tuple[str, ...] = ()  # the node being lowered, and the name for what it makes
+        self.label = ""
+        self._read_back = read_back
+        self._host_elements = host_elements
+        self._on_device: set[Storage] = set()  # touched by a step that is dispatched
+        self._made: list[Tensor] = []
+        self._kept: list[Iterable[Tensor]] = []
+
+    # Making tensors
+
+    def constant(self, value: Any, dtype: DType | None = None) -> Tensor:
+        """A value that follows from shapes and attributes. It is never a weight."""
+        array = np.array(value, dtype.numpy if dtype else None, order="C")
+        storage = Storage(self.label, dtype or BY_NUMPY[array.dtype], array.shape)
+        storage.data = array.reshape(-1)
+        return Tensor(storage, array.shape)
+
+    def full(self, shape: Shape, value: Number, dtype: DType) -> Tensor:
+        """One value, broadcast: it takes memory only if a step needs it laid out."""
+        return self.constant(value, dtype).expand(_checked(shape))
+
+    def empty(self, shape: Shape, dtype: DType, kind: Kind = Kind.INTERMEDIATE) -> Tensor:
+        """Room for a step to write. Every element must be written before anything reads the tensor."""
+        tensor = Tensor(Storage(self.label, dtype, _checked(shape), kind), shape)
+        self._made.append(tensor)
+        return tensor
+
+    def scratch(self, shape: Shape, dtype: DType) -> Tensor:
+        return self.empty(shape, dtype, Kind.SCRATCH)
+
+    def arange(self, count: int) -> Tensor:
+        """0, 1, ... as int64."""
+        out = self.empty((count,), DType.int64)
+        out.storage.bounds = (0, count - 1)
+        self.emit(Elementwise(out=out, expression=Tensor(POSITIONS, (count,)), domain=Domain.INT))
+        return out
+
+    def emit(self, step: Step) -> None:
+        """Add a step, or carry it out with numpy now if its operands are known and its results small."""
+        writes, reads = step.writes, step.reads
+        if not any(tensor.size for tensor in writes):
+            return
+        if (
+            step.evaluable
+            and all(tensor.storage.data is not None or not tensor.size for tensor in reads)
+            and all(self._may_live_on_host(tensor.storage) for tensor in writes)
+        ):
+            for tensor in writes:
+                if tensor.storage.data is None:
+                    tensor.storage.data = np.zeros(prod(tensor.storage.shape), tensor.dtype.numpy)
+            step.evaluate(Tensor.numpy)
+            return
+        for tensor in writes:
+            if tensor.storage.data is not None:
+                self._move_to_device(tensor.storage)
+        step.nodes = self.nodes
+        self._on_device.update([tensor.storage for tensor in writes + reads])
+        self.steps.append(step)
+
+    def _may_live_on_host(self, storage: Storage) -> bool:
+        return prod(storage.shape) <= self._host_elements and storage not in self._on_device
+
+    def _move_to_device(self, storage: Storage) -> None:
+        """A dispatch is about to add to what the host began."""
+        assert storage not in self._on_device, "a tensor must be complete before a step reads it"
+        begun = self.constant(Tensor(storage, storage.shape).numpy(), storage.dtype)
+        storage.data = None
+        self._on_device.add(storage)
+        self.assign(Tensor(storage, storage.shape), begun)
+
+    # Reading values
+
+    def value(self, tensor: Tensor) -> Array:
+        """The elements, not to be changed. Free for constants and shapes; anything else costs a read-back."""
+        if tensor.known or not tensor.size:
+            return tensor.numpy()
+        if tensor.storage.weight is not None:
+            return tensor.over(np.ascontiguousarray(tensor.storage.weight.read()).reshape(-1))
+        return self._read_back(tensor)
+
+    def ints(self, tensor: Tensor) -> list[int]:
+        return [int(item) for item in self.value(tensor).reshape(-1).tolist()]
+
+    def item(self, tensor: Tensor) -> Any:
+        """The only element, as a Python number."""
+        if tensor.size != 1:
+            raise ShapeError(
+                f"a single value is needed, not {list(tensor.shape)}", found=tensor.size, expected=1
+            )
+        return self.value(tensor).item()
+
+    def bounds(self, tensor: Tensor) -> tuple[int, int] | None:
+        """The lowest and highest element of an integer tensor, where that is known without running."""
+        distinct = tensor.unbroadcast()
+        if not distinct.size:
+            return None
+        if distinct.known:
+            return int(distinct.numpy().min()), int(distinct.numpy().max())
+        return distinct.storage.bounds if distinct.nbytes == distinct.storage.nbytes else None
+
+    def note_host_step(self) -> None:
+        """Declare that this node computes on the host by design, so that plans and snapshots say so."""
+        self.host_steps.append(self.nodes[0])
+
+    # Elementwise arithmetic and copies
+
+    def map(self, operation: str, *operands: Operand) -> Tensor:
+        """Apply one of `OPERATIONS` with broadcasting. Tensors share one type, which numbers take on."""
+        tensors = [operand for operand in operands if isinstance(operand, Tensor)]
+        typed = [o for o in operands[operation == "where" :] if isinstance(o, Tensor)]
+        dtype = typed[0].dtype
+        if any(tensor.dtype is not dtype for tensor in typed):
+            raise ModelError(f"its operands mix {' and '.join(str(tensor.dtype) for tensor in typed)}")
+        shape = broadcast_shapes(*[tensor.shape for tensor in tensors])
+        # Where all operands repeat along an axis, so does the result.
+        distinct = [o.unbroadcast() if isinstance(o, Tensor) else o for o in operands]
+        computed = broadcast_shapes(*[o.shape for o in distinct if isinstance(o, Tensor)])
+        out = self.empty(computed, DType.bool if OPERATIONS[operation].predicate else dtype)
+        expression = Apply(operation, tuple([_argument(operand, computed) for operand in distinct]))
+        domain = domain_of(dtype)
+        self.emit(Elementwise(out=out, expression=expression, domain=domain))
+        if out.size and not out.known:
+            if domain not in OPERATIONS[operation].domains:
+                raise ModelError(f"{operation} is not supported for {dtype} tensors")
+            first, *rest = expression.arguments
+            if operation == "add" and isinstance(first, Tensor) and isinstance(shift := rest[0], int):
+                out.storage.bounds = (known := self.bounds(first)) and (known[0] + shift, known[1] + shift)
+        return out.expand(shape)
+
+    def cast(self, x: Tensor, dtype: DType) -> Tensor:
+        if x.dtype is dtype:
+            return x
+        if dtype is DType.bool:
+            return self.map("ne", x, 0)
+        source = x.unbroadcast()
+        out = self.empty(source.shape, dtype)
+        domains = (domain_of(x.dtype), domain_of(dtype))
+        domain = (
+            Domain.DOUBLE if Domain.DOUBLE in domains else Domain.FLOAT if Domain.FLOAT in domains else None
+        )
+        expression: Expression = source
+        if dtype is DType.float16 and domain is Domain.FLOAT:
+            expression = Apply("round_to_half", (source,))  # stated, so that it survives fusion
+        if x.dtype is DType.bool or domain is None:
+            domain = domains[1]
+        self.emit(Elementwise(out=out, expression=expression, domain=domain))
+        if dtype in (DType.int32, DType.int64):
+            out.storage.bounds = None if source.known else self.bounds(source)
+        return out.expand(x.shape)
+
+    def assign(self, target: Tensor, source: Operand) -> None:
+        """Write `source`, broadcast, into a view of a tensor that the caller has made with `empty`."""
+        if isinstance(source, Tensor) and source.dtype is not target.dtype:
+            raise ModelError(f"its operands mix {target.dtype} and {source.dtype}")
+        expression = _argument(source, target.shape)
+        self.emit(Elementwise(out=target, expression=expression, domain=domain_of(target.dtype)))
+
+    def copy(self, x: Tensor) -> Tensor:
+        """A contiguous tensor of the caller's own, which it may go on to change."""
+        out = self.empty(x.shape, x.dtype)
+        self.assign(out, x)
+        return out
+
+    def contiguous(self, x: Tensor) -> Tensor:
+        """`x` in order, starting on a whole byte."""
+        if x.is_contiguous and x.offset * x.dtype.bits % 8 == 0:
+            return x
+        out = self.copy(x)
+        out.storage.bounds = None if x.known else self.bounds(x)
+        return out
+
+    def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:
+        """A view where strides allow one, else a copy."""
+        shape = _checked(tuple(shape))
+        if prod(shape) != x.size:
+            raise ShapeError(
+                f"{list(x.shape)} cannot be reshaped to {list(shape)}", found=x.size, expected=prod(shape)
+            )
+        if (viewed := x.view(shape)) is not None:
+            return viewed
+        laid_out = self.contiguous(x)
+        return Tensor(laid_out.storage, shape, None, laid_out.offset)
+
+    def concat(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        # As in ONNX Runtime, an empty part need not match the others.
+        filled = [part for part in parts if part.size] or list(parts)
+        first = filled[0]
+        if len(filled) == 1:
+            return first
+        axis %= first.rank
+        for part in filled:
+            pairs = enumerate(zip(part.shape, first.shape, strict=False))
+            clash = next((sizes for index, sizes in pairs if index != axis and sizes[0] != sizes[1]), None)
+            if clash or part.rank != first.rank:
+                message = f"{list(first.shape)} and {list(part.shape)} cannot be joined along axis {axis}"
+                raise ShapeError(message, found=clash and clash[0], expected=clash and clash[1])
+        shape = (*first.shape[:axis], sum([part.shape[axis] for part in filled]), *first.shape[axis + 1 :])
+        if prod(shape) <= self._host_elements and all(p.known and p.dtype is first.dtype for p in filled):
+            return self.constant(np.concatenate([part.numpy() for part in filled], axis), first.dtype)
+        out = self.empty(shape, first.dtype)
+        self._on_device.add(out.storage)
+        start = 0
+        for part in filled:
+            self.assign(out.narrow(axis, start, part.shape[axis]), part)
+            start += part.shape[axis]
+        return out
+
+    # What must survive a read-back
+
+    def begin(self, nodes: tuple[str, ...], label: str) -> None:
+        """Start on a node. What the one before it made and did not hand on is no longer needed."""
+        self.nodes, self.label, self._made = nodes, label, []
+
+    @contextmanager
+    def keeping(self, tensors: Iterable[Tensor]) -> Iterator[None]:
+        """Whatever the collection holds at the time of a read-back stays in the arena."""
+        self._kept.append(tensors)
+        try:
+            yield
+        finally:
+            self._kept.pop()
+
+    def needed(self) -> set[Storage]:
+        return {tensor.storage for tensors in (*self._kept, self._made) for tensor in tensors}
+
+
+def _checked(shape: Shape) -> Shape:
+    if shape and min(shape) < 0:
+        raise ShapeError(f"the result would have the negative size {list(shape)}")
+    return shape
+
+
+def _argument(operand: Operand, shape: Shape) -> Expression:
+    """A single known value becomes an immediate, and takes no memory."""
+    if not isinstance(operand, Tensor):
+        return operand
+    expanded = operand.expand(shape)
+    data = operand.storage.data
+    if data is not None and operand.size and (operand.size == 1 or not any(operand.strides)):
+        number: Number = data.item(operand.offset)
+        return number
+    return expanded

@@ -1,0 +1,238 @@
+"""The elementwise primitive: a small expression over strided views. With no operation it is a copy."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from typing import Any
+
+import numpy as np
+
+import arenascope_shaders
+from arenascope.errors import ModelError
+from arenascope.ir.dtype import Array, DType
+from arenascope.ir.step import Capabilities, Dispatch, HostView, Step, spread
+from arenascope.ir.tensor import Storage, Tensor, coalesce
+from arenascope.kernels.operations import OPERATIONS, Domain
+from arenascope.units import ceil_div
+
+# As in elementwise.glsl.
+MAX_RANK = 8
+MAX_OPERANDS = 6
+MAX_IMMEDIATES = 10
+MAX_INSTRUCTIONS = 16
+_GROUP_SIZE = 256
+
+_SHADERS = {
+    Domain.FLOAT: "elementwise_float",
+    Domain.DOUBLE: "elementwise_double",
+    Domain.INT: "elementwise_int",
+    Domain.UNSIGNED: "elementwise_int",
+}
+_WORD = 0xFFFFFFFF
+
+POSITIONS = Storage("positions", DType.int64, (0,))
+"""A storage that takes no memory: its element at each position is that position."""
+
+Number = int | float
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Apply:
+    operation: str
+    arguments: tuple["Expression", ...]
+
+
+Expression = Tensor | Number | Apply
+
+
+def flatten(expression: Expression) -> tuple[list[Tensor], list[Number], list[Apply]]:
+    """The distinct operands, immediates and operations of an expression, each before its first use."""
+    operands: list[Tensor] = []
+    immediates: list[Number] = []
+    operations: list[Apply] = []
+
+    def visit(part: Expression) -> None:
+        if isinstance(part, Apply):
+            if part not in operations:
+                for argument in part.arguments:
+                    visit(argument)
+                operations.append(part)
+        elif not isinstance(part, Tensor):
+            immediates.append(part)
+        elif part not in operands:
+            operands.append(part)
+
+    visit(expression)
+    return operands, immediates, operations
+
+
+def substitute(expression: Expression, replace: Callable[[Tensor], Expression]) -> Expression:
+    """`expression` with every operand replaced. What was shared stays shared."""
+    done: dict[Tensor | Apply, Expression] = {}
+
+    def visit(part: Expression) -> Expression:
+        if not isinstance(part, Tensor | Apply):
+            return part
+        if part not in done:
+            if isinstance(part, Tensor):
+                done[part] = replace(part)
+            else:
+                done[part] = Apply(part.operation, tuple([visit(argument) for argument in part.arguments]))
+        return done[part]
+
+    return visit(expression)
+
+
+@dataclass(eq=False, kw_only=True)
+class Elementwise(Step):
+    """`out = expression`, where every operand has the shape of `out`. Loads and stores convert types."""
+
+    primitive = "elementwise"
+    evaluable = True
+
+    out: Tensor
+    expression: Expression
+    domain: Domain
+
+    @cached_property
+    def program(self) -> tuple[list[Tensor], list[Number], list[Apply]]:
+        return flatten(self.expression)
+
+    @cached_property
+    def reads(self) -> tuple[Tensor, ...]:
+        return tuple([operand for operand in self.program[0] if operand.storage is not POSITIONS])
+
+    @property
+    def writes(self) -> tuple[Tensor, ...]:
+        return (self.out,)
+
+    @property
+    def overwritable(self) -> tuple[Tensor, ...]:
+        return tuple([operand for operand in self.reads if operand.dtype.bits == self.out.dtype.bits >= 8])
+
+    @property
+    def copied(self) -> Tensor | None:
+        """The operand, if this step only moves it."""
+        source = self.expression
+        moves = isinstance(source, Tensor) and source.dtype is self.out.dtype and bool(self.reads)
+        return self.reads[0] if moves else None
+
+    @property
+    def fits_shader(self) -> bool:
+        operands, immediates, operations = self.program
+        return (
+            len(operands) <= MAX_OPERANDS
+            and len(immediates) <= MAX_IMMEDIATES
+            and len(operations) <= MAX_INSTRUCTIONS
+        )
+
+    def evaluate(self, view: HostView) -> None:
+        def compute(part: Expression) -> Array:
+            if isinstance(part, Apply):
+                value = OPERATIONS[part.operation].evaluate(*map(compute, part.arguments))
+            elif not isinstance(part, Tensor):
+                value = part
+            elif part.storage is POSITIONS:
+                grid = np.indices(part.shape, sparse=True)
+                value = part.offset + sum(
+                    axis * stride for axis, stride in zip(grid, part.strides, strict=True)
+                )
+            else:
+                value = view(part)
+            return np.asarray(value).astype(self.domain.value, copy=False)
+
+        view(self.out)[...] = compute(self.expression)
+
+    def dispatches(self, device: Capabilities) -> Iterator[Dispatch]:
+        if self.domain is Domain.DOUBLE and not device.float64:
+            raise ModelError(
+                f"{self.nodes[0]} computes in float64, and this adapter lacks shaderFloat64. "
+                "Choose another adapter, or export the model in float32."
+            )
+        views = [self.out, *self.program[0]]
+        sizes, strides = coalesce(self.out.shape, [view.strides for view in views])
+        if not sizes:
+            sizes, strides = [1], [[0] for _ in views]
+        # Axes beyond the shader's rank are walked here, one launch for each position.
+        outer = max(len(sizes) - MAX_RANK, 0)
+        for position in np.ndindex(*sizes[:outer]):
+            yield self._dispatch(
+                [
+                    Tensor(
+                        view.storage,
+                        tuple(sizes[outer:]),
+                        tuple(steps[outer:]),
+                        view.offset + sum(i * step for i, step in zip(position, steps, strict=False)),
+                    )
+                    for view, steps in zip(views, strides, strict=True)
+                ],
+                device,
+            )
+
+    def _dispatch(self, views: list[Tensor], device: Capabilities) -> Dispatch:
+        shader = _SHADERS[self.domain]
+        enums = arenascope_shaders.load(shader).enums
+        shape = views[0].shape
+        width = 4 if shape[-1] % 4 == 0 else 1
+        kinds = [view.dtype.code | enums[self._access(view, width)] << 8 for view in views]
+        if kinds[0] >> 8 != enums["ACCESS_VECTOR"]:
+            kinds[0] &= 0xFF
+        constants, immediates = self._encode(enums)
+        constants |= {f"OPERAND{index}": kind for index, kind in enumerate(kinds[1:])}
+        constants |= {"RANK": len(shape), "WIDTH": width, "RESULT": kinds[0], "OPERAND_COUNT": len(views) - 1}
+        if self.domain is Domain.FLOAT:
+            constants["REFINE_DIVISION"] = not device.software
+        elif self.domain is Domain.UNSIGNED:
+            constants["UNSIGNED"] = True
+        described = [
+            {
+                "storage": None if view.storage is POSITIONS else view.storage,
+                "offset": view.offset,
+                "lane_stride": view.strides[-1] & _WORD,
+                "strides": [stride & _WORD for stride in (*view.strides[:-1], view.strides[-1] * width)],
+            }
+            for view in views
+        ]
+        invocations = prod(shape) // width
+        params = {
+            "result": described[0],
+            "operands": described[1:],
+            "immediates": immediates,
+            "sizes": [*shape[:-1], shape[-1] // width],
+            "invocations": invocations,
+        }
+        work = prod(shape) * (len(views) + len(self.program[2]))
+        return Dispatch(shader, spread(ceil_div(invocations, _GROUP_SIZE)), params, constants, work)
+
+    def _access(self, view: Tensor, width: int) -> str:
+        if view.storage is POSITIONS:
+            return "ACCESS_POSITION"
+        if view.strides[-1] == 0:
+            return "ACCESS_REPEATED"
+        aligned = view.strides[-1] == 1 and all(step % 4 == 0 for step in (view.offset, *view.strides[:-1]))
+        vectors = width == 4 and self.domain is Domain.FLOAT and view.dtype.is_float
+        return "ACCESS_VECTOR" if aligned and vectors else "ACCESS_STRIDED"
+
+    def _encode(self, enums: dict[str, int]) -> tuple[dict[str, int | bool], list[Any]]:
+        """The program as specialization constants, and its immediates."""
+        operands, _, operations = self.program
+        registers: dict[Tensor | Apply, int] = {operand: index for index, operand in enumerate(operands)}
+        registers |= {part: MAX_OPERANDS + MAX_IMMEDIATES + index for index, part in enumerate(operations)}
+        immediates: list[Any] = []
+
+        def register(part: Expression) -> int:
+            if isinstance(part, Tensor | Apply):
+                return registers[part]
+            whole = self.domain in (Domain.INT, Domain.UNSIGNED)
+            immediates.append((int(part) + (1 << 63)) % (1 << 64) - (1 << 63) if whole else float(part))
+            return MAX_OPERANDS + len(immediates) - 1
+
+        constants: dict[str, int | bool] = {"INSTRUCTION_COUNT": len(operations)}
+        for index, part in enumerate(operations):
+            sources = [register(argument) for argument in part.arguments]
+            sources += sources[:1] * (3 - len(sources))
+            code = bytes([enums[f"OP_{part.operation.upper()}"], *sources])
+            constants[f"INSTRUCTION{index}"] = int.from_bytes(code, "little")
+        constants["RESULT_REGISTER"] = register(self.expression)
+        return constants, immediates

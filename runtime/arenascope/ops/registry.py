@@ -1,0 +1,106 @@
+"""The table of operators: one function for each operator and range of opsets."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar, get_args
+
+from arenascope.ir.graph import Node
+from arenascope.ir.tensor import Tensor
+
+MICROSOFT = "com.microsoft"
+FUSED = "arenascope"
+"""The domain of operators that only rewrites produce."""
+
+Setting = Annotated[Tensor, "setting"]
+"""An input that the operator reads with `b.value`. A constant there is not uploaded."""
+
+Outline = Annotated[Tensor, "outline"]
+"""An input of which only the shape and type matter."""
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Operator:
+    """`function(b, *inputs, **attributes)` gives a tensor or a sequence of them; omitted inputs are None.
+
+    Besides attributes it may ask for the keywords `opset` and `output_count`.
+    """
+
+    function: Callable[..., Any]
+    since: int
+    roles: tuple[str, ...]  # of the named inputs: "data", "setting" or "outline"
+    variadic: bool
+    keywords: frozenset[str]
+    required: frozenset[str]
+
+    def role(self, position: int) -> str:
+        return self.roles[position] if position < len(self.roles) else "data"
+
+    def arguments(self, node: Node) -> dict[str, Any]:
+        context = {"opset": node.opset, "output_count": len(node.outputs)}
+        return node.attributes | {key: value for key, value in context.items() if key in self.keywords}
+
+
+OPERATORS: dict[tuple[str, str], list[Operator]] = {}
+"""By domain and name, newest first."""
+
+
+def op(name: str, *, since: int = 1, domain: str = "") -> Callable[[_Function], _Function]:
+    """Register a function as the meaning of an operator from opset `since` until the next registered one."""
+
+    def register(function: _Function) -> _Function:
+        parameters = list(inspect.signature(function).parameters.values())[1:]
+        keywords = [p for p in parameters if p.kind is p.KEYWORD_ONLY]
+        versions = OPERATORS.setdefault((domain, name), [])
+        assert all(version.since != since for version in versions), f"{name} is registered twice"
+        versions.append(
+            Operator(
+                function,
+                since,
+                roles=tuple(_role(p.annotation) for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD),
+                variadic=any(p.kind is p.VAR_POSITIONAL for p in parameters),
+                keywords=frozenset(p.name for p in keywords),
+                required=frozenset(p.name for p in keywords if p.default is p.empty),
+            )
+        )
+        versions.sort(key=lambda version: -version.since)
+        return function
+
+    return register
+
+
+def _role(annotation: Any) -> str:
+    options = (annotation, *get_args(annotation))
+    return "setting" if Setting in options else "outline" if Outline in options else "data"
+
+
+def find(domain: str, op_type: str, opset: int) -> Operator | None:
+    return next((v for v in OPERATORS.get((domain, op_type), ()) if v.since <= opset), None)
+
+
+def operator_of(node: Node) -> Operator:
+    """For a node that has no `refusal`."""
+    operator = find(node.domain, node.op_type, node.opset)
+    assert operator is not None, node.op_type
+    return operator
+
+
+def is_supported(domain: str, op_type: str, opset: int) -> bool:
+    return domain != FUSED and find(domain, op_type, opset) is not None
+
+
+def refusal(node: Node) -> str | None:
+    """Why the node cannot run, as far as that shows without shapes."""
+    if not is_supported(node.domain, node.op_type, node.opset):
+        versions = OPERATORS.get((node.domain, node.op_type)) if node.domain != FUSED else None
+        return f"supported only from opset {versions[-1].since}" if versions else "not supported"
+    operator = operator_of(node)
+    if unknown := sorted(node.attributes.keys() - operator.keywords):
+        return f"its attribute {', '.join(unknown)} is not supported"
+    if missing := sorted(operator.required - operator.arguments(node).keys()):
+        return f"its attribute {', '.join(missing)} is missing"
+    if not operator.variadic and any(node.inputs[len(operator.roles) :]):
+        return f"only its first {len(operator.roles)} inputs are supported"
+    return None

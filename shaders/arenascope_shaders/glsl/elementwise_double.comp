@@ -1,0 +1,43 @@
+#version 460
+// Elementwise programs in float64. Vulkan has no transcendental functions at this width.
+#include "memory.glsl"
+#include "operations.glsl"
+
+#define Number double
+#define Number4 dvec4
+
+double load_number(uint64_t base, uint index, uint type) {
+    if (type == FLOAT64) return packDouble2x32(load_bits(base, index, 64));
+    if (type == FLOAT32 || type == FLOAT16) return double(load_float(base, index, type));
+    int64_t whole = load_int(base, index, type);
+    return type == UINT64 ? double(uint64_t(whole)) : double(whole);
+}
+
+void store_number(uint64_t base, uint index, uint type, double value) {
+    if (type == FLOAT64) store_bits(base, index, 64, unpackDouble2x32(value));
+    else if (type == FLOAT32 || type == FLOAT16) store_float(base, index, type, float(value));
+    else store_int(base, index, type, type == UINT64 ? int64_t(uint64_t(value)) : int64_t(value));
+}
+
+bool less(double a, double b) { return a < b; }
+
+bool is_nan(double x) { return (packUint2x32(unpackDouble2x32(x)) << 1) > 0xFFE0000000000000ul; }
+
+double operate(uint operation, double a, double b, double c) {
+    switch (operation) {
+        SHARED_OPERATIONS
+        case OP_DIV: return a / b;
+        case OP_MIN: return is_nan(b) || b < a ? b : a;
+        case OP_MAX: return is_nan(b) || b > a ? b : a;
+        case OP_ABS: return abs(a);
+        case OP_CLIP: return is_nan(a) ? a : min(max(a, b), c);
+        case OP_FLOOR: return floor(a);
+        case OP_CEIL: return ceil(a);
+        case OP_ROUND: return roundEven(a);
+        case OP_SQRT: return sqrt(a);
+        case OP_IS_NAN: return double(is_nan(a));
+    }
+    return a;
+}
+
+#include "elementwise.glsl"
