@@ -15,3 +15,6 @@ ATTENTION = _FOLDER / "attention.onnx"
 
 ICONS = _FOLDER / "icons"
 """`arenascope.svg`, `.png` and `.ico` are the application's icon; the others are the window's glyphs."""
+
+STYLE_SHEET = _FOLDER / "window.qss"
+"""The window's Qt style sheet, with `$names` for the theme to fill in."""

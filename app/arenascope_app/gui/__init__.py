@@ -1,0 +1,1 @@
+"""The window. This package is the only importer of Qt."""

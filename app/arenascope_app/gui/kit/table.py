@@ -1,0 +1,250 @@
+"""A table over any sequence of rows. It sorts, copies, and shows cells and tooltips as plain text."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QPoint, QSize, Qt, Signal
+from PySide6.QtGui import QGuiApplication, QKeyEvent, QKeySequence, QResizeEvent
+from PySide6.QtWidgets import QHeaderView, QMenu, QTableView
+
+from arenascope import format_bytes
+from arenascope_app.gui.kit import theme
+from arenascope_app.gui.kit.widgets import plain_tooltip
+
+_Index = QModelIndex | QPersistentModelIndex
+_Role = Qt.ItemDataRole
+_ROOT = QModelIndex()
+_ROWS_MEASURED = 40
+_MIN_STRETCH_WIDTH = 90
+
+
+@dataclass(frozen=True)
+class Column:
+    """`value` gives what is sorted and copied, and `text` turns it into what is shown. None is a dash."""
+
+    title: str
+    value: Callable[[Any], Any]
+    text: Callable[[Any], str] = str
+    numeric: bool = False  # right-aligned
+    stretch: bool = False  # shares the width that the other columns leave
+    tooltip: str = ""  # of the header
+    swatch: Callable[[Any], str | None] | None = None  # row -> theme colour of a mark before the text
+    tint: Callable[[Any], str | None] | None = None  # row -> theme colour of the text
+
+    def shown(self, row: Any) -> str:
+        value = self.value(row)
+        return "–" if value is None else self.text(value)
+
+
+def bytes_column(title: str, value: Callable[[Any], int | None], tooltip: str = "") -> Column:
+    """Shown in binary units; sorted, copied and hinted in whole bytes."""
+    return Column(title, value, format_bytes, numeric=True, tooltip=tooltip)
+
+
+class _Rows(QAbstractTableModel):
+    def __init__(self, parent: QTableView, columns: Sequence[Column]) -> None:
+        super().__init__(parent)
+        self.columns = columns
+        self.rows: Sequence[Any] = ()
+        self.count = 0  # apart from len(rows), which may grow before the view is told
+
+    def rowCount(self, parent: _Index = _ROOT) -> int:
+        return 0 if parent.isValid() else self.count
+
+    def columnCount(self, parent: _Index = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self.columns)
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = _Role.DisplayRole) -> Any:
+        if orientation != Qt.Orientation.Horizontal or section >= len(self.columns):
+            return None
+        column = self.columns[section]
+        if role == _Role.DisplayRole:
+            return column.title
+        if role == _Role.TextAlignmentRole:
+            return _alignment(column)
+        return plain_tooltip(column.tooltip) if role == _Role.ToolTipRole else None
+
+    def data(self, index: _Index, role: int = _Role.DisplayRole) -> Any:
+        column = self.columns[index.column()]
+        if role == _Role.DisplayRole:
+            return column.shown(self.rows[index.row()]).replace("\n", " ")
+        if role == _Role.TextAlignmentRole:
+            return _alignment(column)
+        if role == _Role.ToolTipRole:
+            row = self.rows[index.row()]
+            exact = column.text is format_bytes and column.value(row) is not None
+            return plain_tooltip(f"{column.value(row):,} bytes" if exact else column.shown(row))
+        if role == _Role.DecorationRole and column.swatch:
+            name = column.swatch(self.rows[index.row()])
+            return theme.color(name) if name else None
+        if role == _Role.ForegroundRole and column.tint:
+            name = column.tint(self.rows[index.row()])
+            return theme.color(name) if name else None
+        return None
+
+
+def _alignment(column: Column) -> Qt.AlignmentFlag:
+    side = Qt.AlignmentFlag.AlignRight if column.numeric else Qt.AlignmentFlag.AlignLeft
+    return side | Qt.AlignmentFlag.AlignVCenter
+
+
+class Table(QTableView):
+    """Rows are any objects. `row_selected` carries the row that the user moved to."""
+
+    row_selected = Signal(object)
+    row_activated = Signal(object)  # double click or Enter
+
+    def __init__(self, name: str, columns: Sequence[Column], *, sortable: bool = True) -> None:
+        super().__init__()
+        self._model = _Rows(self, columns)
+        self._given: Sequence[Any] = ()
+        self._widths: Sequence[int] = ()
+        self._selecting = False
+        self.setModel(self._model)
+        self.setAccessibleName(name)
+        self.setShowGrid(False)
+        self.setWordWrap(False)
+        self.setTabKeyNavigation(False)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.setIconSize(QSize(9, 9))
+        self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
+        self.verticalHeader().hide()
+        self.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+        self.verticalHeader().setMinimumSectionSize(1)
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 8)
+        header = self.horizontalHeader()
+        header.setHighlightSections(False)
+        header.setSectionsClickable(sortable)
+        header.setSortIndicatorShown(sortable)
+        header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        header.sortIndicatorChanged.connect(self._sort)
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        self.customContextMenuRequested.connect(self._show_menu)
+        self.selectionModel().currentRowChanged.connect(self._announce_selection)
+        self.activated.connect(self._announce_activation)
+
+    @property
+    def rows(self) -> Sequence[Any]:
+        """In the order shown."""
+        return self._model.rows
+
+    def set_rows(self, rows: Sequence[Any], columns: Sequence[Column] | None = None) -> None:
+        """An unsorted table keeps `rows` itself and reads only those on screen."""
+        self._given = rows
+        self._model.beginResetModel()
+        self._model.columns = columns or self._model.columns
+        header = self.horizontalHeader()
+        if 0 <= header.sortIndicatorSection() < len(self._model.columns):
+            value = self._model.columns[header.sortIndicatorSection()].value
+            descending = header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
+            known = sorted((row for row in rows if value(row) is not None), key=value, reverse=descending)
+            rows = known + [row for row in rows if value(row) is None]
+        self._model.rows, self._model.count = rows, len(rows)
+        self._model.endResetModel()
+        self.fit_columns()
+
+    def rows_appended(self) -> None:
+        """Shows what was appended to an unsorted table's sequence since the last call."""
+        count = len(self._model.rows)
+        if count > self._model.count:
+            self._model.beginInsertRows(_ROOT, self._model.count, count - 1)
+            self._model.count = count
+            self._model.endInsertRows()
+            self.fit_columns()
+
+    def sort_by(self, column: int, *, descending: bool = False) -> None:
+        order = Qt.SortOrder.DescendingOrder if descending else Qt.SortOrder.AscendingOrder
+        self.horizontalHeader().setSortIndicator(column, order)
+
+    def select_index(self, index: int | None) -> None:
+        """Selects and reveals the row at `index` of `rows`, without emitting `row_selected`."""
+        self._selecting = True
+        if index is None:
+            self.selectionModel().clear()
+        elif index != self.currentIndex().row():
+            self.setCurrentIndex(self._model.index(index, max(0, self.columnAt(0))))
+        self._selecting = False
+
+    def fit_columns(self) -> None:
+        """Sizes columns from the first and last rows, since measuring all would stall a long table."""
+        count, metrics = self._model.count, self.fontMetrics()
+        indices = {
+            *range(min(count, _ROWS_MEASURED // 2)),
+            *range(max(0, count - _ROWS_MEASURED // 2), count),
+        }
+        sample = [self._model.rows[index] for index in indices]
+        self._widths = [
+            min(
+                360,
+                max(metrics.horizontalAdvance(text) for text in {column.title, *map(column.shown, sample)}),
+            )
+            + (36 if column.swatch else 20)
+            for column in self._model.columns
+        ]
+        self._share_width()
+
+    def copy_selection(self) -> None:
+        """Puts the selected rows, or all if none is, on the clipboard as tab-separated text."""
+        spans = sorted((span.top(), span.bottom() + 1) for span in self.selectionModel().selection())
+        columns = self._model.columns
+        lines = ["\t".join(column.title for column in columns)]
+        for start, stop in spans or [(0, self._model.count)]:
+            for index in range(start, stop):
+                row = self._model.rows[index]
+                lines.append("\t".join(_copied(column, row) for column in columns))
+        QGuiApplication.clipboard().setText("\n".join(lines) + "\n")
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.matches(QKeySequence.StandardKey.Copy):
+            self.copy_selection()
+        else:
+            super().keyPressEvent(event)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._share_width()
+
+    def _share_width(self) -> None:
+        widths = list(self._widths)
+        if not widths:
+            return
+        flexible = [index for index, column in enumerate(self._model.columns) if column.stretch]
+        spare = self.viewport().width() - sum(widths)
+        if not flexible:
+            flexible, spare = list(range(len(widths))), max(0, spare)
+        total = sum(widths[index] for index in flexible)
+        for index in flexible:
+            floor = min(widths[index], _MIN_STRETCH_WIDTH)
+            widths[index] = max(floor, widths[index] + spare * widths[index] // total)
+        for index, width in enumerate(widths):
+            self.setColumnWidth(index, width)
+
+    def _sort(self) -> None:
+        self.set_rows(self._given)
+
+    def _announce_selection(self, current: QModelIndex) -> None:
+        if current.isValid() and not self._selecting:
+            self.row_selected.emit(self._model.rows[current.row()])
+
+    def _announce_activation(self, index: QModelIndex) -> None:
+        self.row_activated.emit(self._model.rows[index.row()])
+
+    def _show_menu(self, position: QPoint) -> None:
+        menu = QMenu(self)
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu.addAction("&Copy", QKeySequence(QKeySequence.StandardKey.Copy), self.copy_selection)
+        menu.addAction("Select &all", QKeySequence(QKeySequence.StandardKey.SelectAll), self.selectAll)
+        menu.popup(self.viewport().mapToGlobal(position))
+
+
+def _copied(column: Column, row: Any) -> str:
+    value = column.value(row)
+    if value is None:
+        return ""
+    if column.numeric and isinstance(value, int | float):
+        return str(value)
+    text = " ".join(column.text(value).split())
+    # A spreadsheet would take these for the start of a formula or of a quoted cell.
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", '"')) else text

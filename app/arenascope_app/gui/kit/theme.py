@@ -1,0 +1,97 @@
+"""Colours and icons for the light and the dark look. A quantity has one colour everywhere."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QColor, QGuiApplication, QIcon, QPainter, QPixmap
+from PySide6.QtSvg import QSvgRenderer
+
+from arenascope_resources import ICONS
+
+# name: (light, dark). The data colours follow Okabe and Ito's hues, which colour-blind people can tell apart.
+_COLORS = {
+    # Surfaces and text
+    "window": ("#f3f4f7", "#16191f"),
+    "surface": ("#ffffff", "#1d2129"),
+    "raised": ("#e9ebf0", "#2a303b"),
+    "border": ("#d9dde4", "#333a47"),
+    "grid": ("#eceef2", "#282d37"),
+    "text": ("#1c2330", "#e4e8ef"),
+    "muted": ("#5f6877", "#98a1b0"),
+    "disabled": ("#a3aab5", "#5b6472"),
+    "accent": ("#1769c2", "#2f7bd6"),
+    "link": ("#1769c2", "#72b2f7"),
+    "selection": ("#dbe9fa", "#263c59"),
+    "good": ("#00785a", "#45cba2"),
+    "warning": ("#946000", "#eebb55"),
+    "danger": ("#c03d12", "#ff8a66"),
+    # Quantities
+    "arena": ("#0072b2", "#56b4e9"),
+    "required": ("#e08e00", "#f0a830"),
+    "weights": ("#009e73", "#2fbf94"),
+    "total": ("#39465e", "#ccd5e6"),
+    "driver": ("#b5548f", "#e08fc0"),
+    "host": ("#7b8494", "#8e98a8"),
+    "limit": ("#c03d12", "#ff8a66"),
+    "time": ("#6a51b8", "#a794f0"),
+    "arena_allocations": ("#0072b2", "#56b4e9"),
+    "device_allocations": ("#39465e", "#ccd5e6"),
+    "live_allocations": ("#b5548f", "#e08fc0"),
+    # Parts of the arena
+    "input": ("#56b4e9", "#8fd0f5"),
+    "output": ("#8a3b78", "#b062a0"),
+    "intermediate": ("#e8a02a", "#e8a02a"),
+    "scratch": ("#4f5b2a", "#f0ea9a"),
+    "gaps": ("#aab1bd", "#667081"),
+    "idle": ("#dde8f1", "#2b3a4a"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Theme:
+    dark: bool
+    colors: Mapping[str, str]
+
+    def color(self, name: str, alpha: float = 1.0) -> QColor:
+        color = QColor(self.colors[name])
+        color.setAlphaF(alpha)
+        return color
+
+
+LIGHT = Theme(False, {name: pair[0] for name, pair in _COLORS.items()})
+DARK = Theme(True, {name: pair[1] for name, pair in _COLORS.items()})
+
+
+def current() -> Theme:
+    """The theme that the application's palette was last set from."""
+    return DARK if QGuiApplication.palette().window().color().lightness() < 128 else LIGHT
+
+
+def color(name: str, alpha: float = 1.0) -> QColor:
+    return current().color(name, alpha)
+
+
+def icon(name: str, tint: str | None = None) -> QIcon:
+    """A glyph from the resources, in a theme colour or else in a grey that suits both themes."""
+    result = QIcon()
+    normal = "#7d8695" if tint is None else current().colors.get(tint, tint)
+    for size in (16, 32, 64, 96):
+        result.addPixmap(_glyph(name, normal, size))
+        result.addPixmap(_glyph(name, "#7d8695", size, opacity=0.45), QIcon.Mode.Disabled)
+    return result
+
+
+@cache
+def _glyph_source(name: str) -> str:
+    return (ICONS / f"{name}.svg").read_text(encoding="utf-8")
+
+
+def _glyph(name: str, tint: str, size: int, opacity: float = 1.0) -> QPixmap:
+    pixmap = QPixmap(size, size)
+    pixmap.fill(Qt.GlobalColor.transparent)
+    with QPainter(pixmap) as painter:
+        painter.setOpacity(opacity)
+        QSvgRenderer(_glyph_source(name).replace("currentColor", tint).encode()).render(painter)
+    return pixmap
