@@ -46,14 +46,6 @@ layout(constant_id = 33) const uint INSTRUCTION13 = 0;
 layout(constant_id = 34) const uint INSTRUCTION14 = 0;
 layout(constant_id = 35) const uint INSTRUCTION15 = 0;
 
-const uint OPERANDS[MAX_OPERANDS] = {OPERAND0, OPERAND1, OPERAND2, OPERAND3, OPERAND4, OPERAND5};
-
-// One byte each: the operation and three registers. Registers hold operands, immediates, then results.
-const uint INSTRUCTIONS[MAX_INSTRUCTIONS] = {
-    INSTRUCTION0, INSTRUCTION1, INSTRUCTION2, INSTRUCTION3, INSTRUCTION4, INSTRUCTION5,
-    INSTRUCTION6, INSTRUCTION7, INSTRUCTION8, INSTRUCTION9, INSTRUCTION10, INSTRUCTION11,
-    INSTRUCTION12, INSTRUCTION13, INSTRUCTION14, INSTRUCTION15};
-
 // A negative stride wraps around in 32 bits.
 struct View {
     uint64_t storage;
@@ -73,6 +65,14 @@ PARAMS {
 #define FIRST_RESULT (MAX_OPERANDS + MAX_IMMEDIATES)
 
 void main() {
+    uint kinds[MAX_OPERANDS] = {OPERAND0, OPERAND1, OPERAND2, OPERAND3, OPERAND4, OPERAND5};
+
+    // One byte each: the operation and three registers. Registers hold operands, immediates, then results.
+    uint program[MAX_INSTRUCTIONS] = {
+        INSTRUCTION0, INSTRUCTION1, INSTRUCTION2, INSTRUCTION3, INSTRUCTION4, INSTRUCTION5,
+        INSTRUCTION6, INSTRUCTION7, INSTRUCTION8, INSTRUCTION9, INSTRUCTION10, INSTRUCTION11,
+        INSTRUCTION12, INSTRUCTION13, INSTRUCTION14, INSTRUCTION15};
+
     uint remaining = group_index() * 256 + gl_LocalInvocationID.x;
     if (group_index() > invocations / 256 || remaining >= invocations) return;
 
@@ -87,7 +87,7 @@ void main() {
     [[unroll]] for (uint i = 0; i < MAX_IMMEDIATES; i++) registers[MAX_OPERANDS + i] = Number4(immediates[i]);
 
     [[unroll]] for (uint i = 0; i < OPERAND_COUNT; i++) {
-        uint type = OPERANDS[i] & 255, access = OPERANDS[i] >> 8;
+        uint type = kinds[i] & 255, access = kinds[i] >> 8;
         uint index = operands[i].offset;
         [[unroll]] for (uint axis = 0; axis < RANK; axis++) index += position[axis] * operands[i].strides[axis];
         uvec4 lanes = index + operands[i].lane_stride * uvec4(0, 1, 2, 3);
@@ -105,7 +105,7 @@ void main() {
     }
 
     [[unroll]] for (uint i = 0; i < INSTRUCTION_COUNT; i++) {
-        uint code = INSTRUCTIONS[i];
+        uint code = program[i];
         Number4 a = registers[(code >> 8) & 255], b = registers[(code >> 16) & 255], c = registers[code >> 24];
         Number4 value = a;
         [[unroll]] for (uint lane = 0; lane < WIDTH; lane++) value[lane] = operate(code & 255, a[lane], b[lane], c[lane]);
