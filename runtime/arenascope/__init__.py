@@ -10,6 +10,8 @@ from arenascope.errors import (
     OutOfMemoryError,
     SessionError,
 )
+from arenascope.fit import Fit
+from arenascope.model import Dimension, Model, TensorInfo, load
 from arenascope.plan import Plan, PlanStep, PlanTensor, PlanWeight
 from arenascope.stats import Adapter, Heap, SessionInfo
 from arenascope.units import format_bytes
@@ -19,9 +21,12 @@ __all__ = [
     "AdapterError",
     "CancelledError",
     "DeviceLostError",
+    "Dimension",
     "Error",
+    "Fit",
     "Heap",
     "InputError",
+    "Model",
     "ModelError",
     "OutOfMemoryError",
     "Plan",
@@ -30,5 +35,7 @@ __all__ = [
     "PlanWeight",
     "SessionError",
     "SessionInfo",
+    "TensorInfo",
     "format_bytes",
+    "load",
 ]

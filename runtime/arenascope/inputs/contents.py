@@ -1,0 +1,104 @@
+"""Chooses what each input holds: by what the graph does with it first, and by its name second."""
+
+import re
+
+import numpy as np
+
+from arenascope.inputs.operands import by_operand
+from arenascope.inputs.site import Contents, Exact, Normal, Site, Uniform, filled
+from arenascope.inputs.tables import IndexRange, index_range
+
+_SAMPLE_RATE = 16_000  # the one rate that nearly all speech models take
+
+
+def choose(site: Site) -> Contents:
+    table = index_range(site)
+    if is_positions(site):
+        return _positions(site, table)
+    if table:
+        return _indices(site, table)
+    return by_operand(site) or _by_name(site) or _by_type(site)
+
+
+def is_positions(site: Site) -> bool:
+    named = re.search(r"(^|_)(position_ids?|positions?|pos_ids?|input_pos)$", _words(site))
+    return bool(named) and site.input.dtype.is_integer
+
+
+def last_position(site: Site) -> int:
+    return site.past_length() + (site.shape[-1] if site.shape else 1) - 1
+
+
+def _positions(site: Site, table: IndexRange | None) -> Exact:
+    first = site.past_length() + (table.low if table else 0)
+    return Exact(lambda: first + np.arange(site.shape[-1]) if site.shape else first)
+
+
+def _indices(site: Site, table: IndexRange) -> Contents:
+    if any(use.node.op_type.startswith("Scatter") and use.position == 1 for use in site.uses):
+        return Exact(lambda: _distinct_indices(site, table))
+    if table.node is None:  # the table's size is unknown, so a name says more, as for a mask or a length
+        return by_operand(site) or filled(table.low)
+    return Uniform(table.low, table.high, whole=True)
+
+
+def _distinct_indices(site: Site, table: IndexRange) -> np.ndarray:
+    """A scatter to one place twice has no defined result, so these count up along the scattered axis."""
+    node = next(use.node for use in site.uses if use.node.op_type.startswith("Scatter") and use.position == 1)
+    rows = table.high - table.low
+    if not site.shape or not site.size:
+        return np.full(site.shape, table.low)
+    if node.op_type == "ScatterND":
+        depth = site.shape[-1]
+        places = [rows**digit if digit < 2 else rows**2 for digit in reversed(range(depth))]
+        counts = np.arange(site.size // depth)[:, None] // np.array(places, float) % rows
+        return table.low + counts.reshape(site.shape)
+    axis = node.attributes.get("axis", 0) % len(site.shape)
+    return table.low + (np.arange(site.shape[axis]) % rows).reshape(-1, *(1,) * (len(site.shape) - axis - 1))
+
+
+def _by_name(site: Site) -> Contents | None:
+    words, dtype = _words(site), site.input.dtype
+
+    def has(pattern: str) -> bool:
+        return bool(re.search(rf"(^|_)({pattern})(_|$)", words))
+
+    if has("masks?"):
+        # PyTorch's padding masks are true where a token is left out.
+        return filled(0 if has("padding|pad") and not dtype.is_float else 1)
+    if has("use_cache|use_past"):
+        return filled(site.past_length() > 0)
+    if len(site.shape) <= 1 or site.size == site.shape[0]:
+        if has("sr|sampl(e|ing)_?rate"):
+            return filled(_SAMPLE_RATE)
+        if has("(seq)?len(gth)?s?|ilens") and not has("scales?|penalty"):
+            past, length = site.past_length(), site.sequence_length()
+            if has("past|cache"):
+                return filled(past)
+            return filled((length or 1) + (past if has("total") else 0))
+        if has("offset|start_pos"):
+            return filled(site.past_length())
+        if has("scales?|scale_factor|speed|temperature|penalty|top_p|top_k"):
+            return filled(1)
+    if has("scales?|var|variance|std|sigma"):
+        return Uniform(0.5, 1.5)
+    if has("(im|image|orig|target|orig_im|orig_target)_(shape|sizes?|info)") and site.shape[-1:] == (2,):
+        images = [shape for shape in site.binding.shapes.values() if len(shape) == 4]
+        return Exact(lambda: images[0][2:]) if images else filled(224)
+    return None
+
+
+def _by_type(site: Site) -> Contents:
+    dtype = site.input.dtype
+    if dtype.is_float:
+        return Normal()
+    if site.size == 1 and len(site.shape) <= 1:
+        return filled(1)
+    if dtype.bits <= 8:
+        return Uniform(dtype.limits[0], dtype.limits[1] + 1)
+    return Uniform(0, 2)  # inside any table that the search for its uses did not reach
+
+
+def _words(site: Site) -> str:
+    """The input's name in lower case, with `_` between its words."""
+    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", site.input.name)).lower()

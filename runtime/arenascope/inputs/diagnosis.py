@@ -1,0 +1,68 @@
+"""Says in terms of dimensions why a model refuses some sizes, by trying others."""
+
+from collections.abc import Callable, Mapping
+
+from arenascope.inputs.signature import sizes_text
+from arenascope.inputs.validity import IsValid, find_step, last_valid
+
+Accepts = Callable[[Mapping[str, int]], bool]
+
+_RULES_STATED = 3
+
+
+def broken_rules(accepts: Accepts, refused: Mapping[str, int], defaults: Mapping[str, int]) -> list[str]:
+    """Such as "height must be a multiple of 32". Empty where no dimension can be blamed."""
+    if refused.keys() != defaults.keys() or not accepts(defaults):
+        return []
+    culprits, nearest = _blame(accepts, refused, defaults)
+    return [_rule(accepts, name, refused[name], nearest, defaults) for name in culprits[:_RULES_STATED]]
+
+
+def _blame(
+    accepts: Accepts, refused: Mapping[str, int], defaults: Mapping[str, int]
+) -> tuple[list[str], dict[str, int]]:
+    """The dimensions at fault, and valid sizes that differ from the refused ones only in those."""
+    changed = [name for name in refused if refused[name] != defaults[name]]
+    # Where going back in any of several would do, the one that moved furthest is the likeliest cause.
+    for name in sorted(changed, key=lambda name: -abs(refused[name] - defaults[name])):
+        if accepts(nearest := {**refused, name: defaults[name]}):
+            return [name], nearest
+    culprits, nearest = [], dict(defaults)
+    for name in changed:
+        if accepts({**nearest, name: refused[name]}):
+            nearest[name] = refused[name]
+        else:
+            culprits.append(name)
+    return culprits, nearest
+
+
+def _rule(accepts: Accepts, name: str, bad: int, nearest: dict[str, int], defaults: Mapping[str, int]) -> str:
+    def is_valid(size: int) -> bool:
+        return accepts({**nearest, name: size})
+
+    good = nearest[name]
+    step = find_step(is_valid, good)
+    if step is None:
+        twins = [other for other, size in nearest.items() if size == good and other != name]
+        if twins and accepts({**nearest, **dict.fromkeys((name, *twins), bad)}):
+            return f"{name} must equal {' and '.join(twins)}, which is {good}"
+        return f"{name} must be {good}"
+
+    below = bad - (bad - good) % step
+    if neighbours := [size for size in (below, below + step) if below != bad and size > 0 and is_valid(size)]:
+        return (
+            f"{name} must be {_steps_text(is_valid, good, step)}, such as {' or '.join(map(str, neighbours))}"
+        )
+
+    limit = last_valid(is_valid, good, bad, step)
+    beyond = limit + step if bad > good else max(limit - step, 0)
+    others = {other: size for other, size in nearest.items() if size != defaults[other]}
+    shared = others and accepts({**defaults, name: beyond})
+    bound = f"can be at most {limit}" if bad > good else f"must be at least {limit}"
+    return f"{name} {bound}" + (f" with {sizes_text(others)}" if shared else "")
+
+
+def _steps_text(is_valid: IsValid, good: int, step: int) -> str:
+    if good % step:
+        return f"{good % step} more than a multiple of {step}"
+    return f"a multiple of {step}" + (" (or just below one)" if good > 2 and is_valid(good - 1) else "")

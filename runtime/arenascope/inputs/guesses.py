@@ -1,0 +1,78 @@
+"""First guesses at a model's sizes, from names and places alone. Planning then confirms or corrects them."""
+
+import re
+
+from arenascope.inputs.signature import Input, Signature, is_past
+from arenascope.inputs.uses import GraphIndex
+
+LENGTH = 32
+IMAGE = 224  # like LENGTH a multiple of 32, which networks that halve their input five times need
+_FEATURE_MAP = 64
+_SECOND_OF_SOUND = 16_000
+
+_BATCH = re.compile(r"batch|^(bs|bsz|beams?|num_beams)$", re.IGNORECASE)
+_SEQUENCE = re.compile(r"seq|len|time|token|frame|step|phoneme", re.IGNORECASE)
+_CHANNELS = re.compile(r"chan|^c$", re.IGNORECASE)
+_SOUND = re.compile(r"samples|audio|wav|pcm|input_values", re.IGNORECASE)
+
+_OPERAND_RANKS = {
+    **dict.fromkeys((("If", 0), ("Loop", 0), ("Loop", 1), ("Range", 0), ("Range", 1), ("Range", 2)), 0),
+    **dict.fromkeys((("Reshape", 1), ("Expand", 1), ("Tile", 1), ("ConstantOfShape", 0), ("TopK", 1)), 1),
+    **dict.fromkeys((("Gemm", 0), ("Gemm", 1)), 2),
+    **dict.fromkeys((("LSTM", 0), ("GRU", 0), ("RNN", 0)), 3),
+}
+
+
+def guess_size(signature: Signature, dimension: str) -> int:
+    places = signature.places(dimension)
+    # A name that was made up from the input's says nothing about one axis.
+    name = "" if re.search(r"_dim\d+_*$", dimension) else dimension
+    if _BATCH.search(name):
+        return 1
+    if is_past(name):
+        return 0
+    if not places:
+        return LENGTH  # named only inside an expression
+    if any(axis == 0 and len(each.axes or ()) > 1 for each, axis in places) and not _SEQUENCE.search(name):
+        return 1
+    each, axis = places[0]
+    rank = len(each.axes or ())
+    if _CHANNELS.search(name):
+        return 3 if rank >= 4 else 1
+    if rank >= 4 and is_past(each.name) and axis == rank - 2 and not name:
+        return 0
+    if rank >= 4 and not _SEQUENCE.search(name):
+        return _image_size(each, axis)
+    if axis == rank - 1 and (_SOUND.search(name) or (rank <= 2 and _SOUND.search(each.name))):
+        return _SECOND_OF_SOUND
+    return LENGTH
+
+
+def guess_rank(index: GraphIndex, name: str) -> int | None:
+    """The rank that an operator which reads the input demands, if one does."""
+    for use in index.uses(name):
+        node = use.node
+        if index.origin(node.inputs[use.position]) != name:
+            continue
+        if (node.op_type, use.position) in _OPERAND_RANKS:
+            return _OPERAND_RANKS[node.op_type, use.position]
+        if use.position:
+            continue
+        if node.op_type in ("Conv", "ConvTranspose") and node.inputs[1] in index.constants:
+            return len(index.constants[node.inputs[1]].shape)
+        for attribute, extra in (("kernel_shape", 2), ("perm", 0)):
+            if isinstance(node.attributes.get(attribute), tuple):
+                return len(node.attributes[attribute]) + extra
+    return None
+
+
+def _image_size(image: Input, axis: int) -> int:
+    axes = image.axes or ()
+    channels_last = axes[-1] in (1, 3, 4) and axes[1] not in (1, 3)
+    channel_axis = len(axes) - 1 if channels_last else 1
+    channels = axes[channel_axis]
+    if axis == channel_axis:
+        return 3
+    if len(axes) > 4:
+        return LENGTH
+    return _FEATURE_MAP if isinstance(channels, int) and channels > 3 else IMAGE

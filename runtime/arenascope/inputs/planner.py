@@ -1,0 +1,146 @@
+"""Plans one graph for a caller's sizes and values, and words refusals in the caller's terms."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from arenascope import passes, planning
+from arenascope.errors import Error, InputError, ModelError
+from arenascope.inputs.binding import Binding, Defaults, Shapes, bind
+from arenascope.inputs.defaults import find_defaults
+from arenascope.inputs.diagnosis import broken_rules
+from arenascope.inputs.feeds import GivenValues, Values, check_feeds
+from arenascope.inputs.generate import InputMaker
+from arenascope.inputs.signature import Signature, sizes_text
+from arenascope.inputs.uses import GraphIndex
+from arenascope.ir.dtype import Array
+from arenascope.ir.graph import Graph
+
+_PROBED_NODES = 200_000  # the search for defaults lowers about this many nodes before it gives up
+_MIN_PROBES, _MAX_PROBES = 24, 500
+_VERDICTS_KEPT = 4096
+
+
+class Planner:
+    """What `Model`, the search for a fit and the session share. Safe to call from several threads."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.signature = Signature(graph.inputs)
+        self._prepared: dict[bool, passes.Prepared] = {}
+        self._prepare_lock = threading.Lock()
+        self._defaults: Defaults | None = None
+        self._defaults_lock = threading.Lock()
+        self._no_values = GivenValues(self.signature, None)
+        self._verdicts: dict[tuple[bool, tuple[tuple[str, int], ...]], bool] = {}
+
+    def prepared(self, optimize: bool) -> passes.Prepared:
+        with self._prepare_lock:
+            if optimize not in self._prepared:
+                self._prepared[optimize] = passes.prepare(self.graph, optimize=optimize)
+            return self._prepared[optimize]
+
+    def defaults(self) -> Defaults:
+        with self._defaults_lock:
+            if self._defaults is None:
+                self._defaults = self._find_defaults()
+            return self._defaults
+
+    def bind(self, shapes: Shapes | None, values: Values | None) -> tuple[Binding, GivenValues]:
+        given = GivenValues(self.signature, values)
+        return bind(self.signature, shapes, self.defaults, given.shapes), given
+
+    def check_feeds(self, feeds: Mapping[str, Any]) -> tuple[Binding, dict[str, Array]]:
+        """The sizes of a run, and its feeds in the graph's order. Never plans."""
+        return check_feeds(self.signature, feeds)
+
+    def inputs(self, binding: Binding, given: GivenValues) -> InputMaker:
+        return InputMaker(self._index, binding, given)
+
+    def schedule(self, binding: Binding, given: GivenValues, optimize: bool) -> planning.Schedule:
+        """As far as is possible without running. A refusal names the dimension at fault."""
+        try:
+            return self.try_schedule(binding, given, optimize)
+        except InputError as error:
+            raise self.explain(error, binding, optimize, given) from None
+
+    def try_schedule(self, binding: Binding, given: GivenValues, optimize: bool) -> planning.Schedule:
+        """Like `schedule`, but a refusal comes at once, in the operator's words."""
+        inputs = self.inputs(binding, given)
+        inputs.require_positions_in_tables()
+        return planning.schedule(self.prepared(optimize), binding.shapes, values=inputs.settled_values())
+
+    def explain(
+        self, error: InputError, binding: Binding, optimize: bool, given: GivenValues | None = None
+    ) -> InputError:
+        """`error`, which planning at `binding` raised, with the dimension that is at fault and its rule."""
+        given = given or self._no_values
+
+        def accepts(sizes: Mapping[str, int]) -> bool:
+            return self._accepts(sizes, given, optimize)
+
+        free = {name: binding.dimensions[name] for name in binding.signature.free}
+        if not accepts(free):
+            rules = broken_rules(accepts, free, self.defaults().sizes)
+        else:
+            rules = [_departure(binding, label, size) for label, size in binding.departures().items()]
+        sizes = sizes_text(binding.dimensions)
+        if rules:
+            return InputError(f"{' and '.join(rules)}: with {sizes}, {_continued(str(error))}")
+        return InputError(f"With {sizes}, {_continued(str(error))}" if sizes else str(error))
+
+    @cached_property
+    def _index(self) -> GraphIndex:
+        return GraphIndex(self.graph)
+
+    def _accepts(self, sizes: Mapping[str, int], given: GivenValues, optimize: bool) -> bool:
+        # Sweeps and heat maps meet the same refusal many times over.
+        key = optimize, tuple(sizes.items())
+        if not given and (verdict := self._verdicts.get(key)) is not None:
+            return verdict
+        try:
+            binding = bind(self.signature, sizes, self.defaults)
+            self.try_schedule(binding, given.of_shapes(binding.shapes), optimize)
+            verdict = True
+        except Error:
+            verdict = False
+        if not given:
+            if len(self._verdicts) >= _VERDICTS_KEPT:
+                self._verdicts.clear()
+            self._verdicts[key] = verdict
+        return verdict
+
+    def _find_defaults(self) -> Defaults:
+        nodes = [node for graph in self.graph.walk() for node in graph.nodes]
+
+        def probe(candidate: Defaults) -> tuple[InputError, int] | None:
+            try:
+                self.try_schedule(
+                    bind(self.signature, candidate.sizes, lambda: candidate), self._no_values, True
+                )
+            except InputError as error:
+                failed = getattr(error, "node", None)
+                return error, next((place for place, node in enumerate(nodes) if failed in node.names), 0)
+            return None
+
+        max_probes = min(max(_PROBED_NODES // (len(nodes) + 1), _MIN_PROBES), _MAX_PROBES)
+        try:
+            return find_defaults(self.signature, self._index, probe, max_probes)
+        except ModelError:  # no size mends this, and every plan reports it
+            return find_defaults(self.signature, self._index, None, 0)
+
+
+def _departure(binding: Binding, label: str, declared: int | None) -> str:
+    (first, axis), *_ = binding.signature.places(label)
+    return (
+        f"Input {first.name} must have {declared} in axis {axis} ({label}), not {binding.dimensions[label]}"
+    )
+
+
+def _continued(sentence: str) -> str:
+    """`sentence` as the rest of another. Only a plain first word is lowered, never a name."""
+    first, _, _ = sentence.partition(" ")
+    return sentence[0].lower() + sentence[1:] if first in ("Node", "The", "Input", "With", "A") else sentence

@@ -1,0 +1,125 @@
+"""One input at one run's sizes: what the rules that choose its contents can ask."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from arenascope.inputs.binding import Binding
+from arenascope.inputs.signature import Input, Shape, is_past
+from arenascope.inputs.uses import GraphIndex, Use
+from arenascope.ir.dtype import Array
+
+
+@dataclass(frozen=True)
+class Exact:
+    """Contents that follow from the sizes alone, so that a plan may rely on them. Broadcast to the input."""
+
+    make: Callable[[], ArrayLike]
+
+
+@dataclass(frozen=True)
+class Uniform:
+    """Random contents from `low` up to, but without, `high`. `whole` asks for integers in any type."""
+
+    low: float
+    high: float
+    whole: bool = False
+
+
+@dataclass(frozen=True)
+class Normal:
+    """Random contents of mean 0 and deviation 1."""
+
+
+Contents = Exact | Uniform | Normal
+
+
+def filled(value: float) -> Exact:
+    return Exact(lambda: value)
+
+
+@dataclass(frozen=True)
+class Site:
+    input: Input
+    binding: Binding
+    index: GraphIndex
+
+    @property
+    def shape(self) -> Shape:
+        return self.binding.shapes[self.input.name]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def uses(self) -> list[Use]:
+        return self.index.uses(self.input.name)
+
+    def listing(self, make: Callable[[int], ArrayLike]) -> Exact:
+        """Contents given as a flat list, by a function of its length."""
+        return Exact(lambda: np.reshape(make(self.size), self.shape))
+
+    def operand_shape(self, use: Use, position: int) -> Shape | None:
+        """The shape of another operand of the node, where it is that of a weight or an input."""
+        inputs = use.node.inputs
+        return self._shape_of(inputs[position]) if position < len(inputs) else None
+
+    def operand_value(self, use: Use, position: int) -> Array | None:
+        inputs = use.node.inputs
+        return self.index.small_constant(inputs[position]) if position < len(inputs) else None
+
+    def result_shape(self, use: Use, position: int = 0) -> Shape | None:
+        """The shape that the file declares for an output of the node, where all of it is known."""
+        outputs = use.node.outputs
+        declared = self.index.declared.get(outputs[position]) if position < len(outputs) else None
+        sizes = [self.binding.dimensions.get(dim) if isinstance(dim, str) else dim for dim in declared or ()]
+        known = tuple(size for size in sizes if size is not None)
+        return known if declared is not None and len(known) == len(sizes) else None
+
+    def past_length(self) -> int:
+        """How many tokens a decoder has already seen."""
+        sizes = [size for name, size in self.binding.dimensions.items() if is_past(name) and "+" not in name]
+        for each in self._others():
+            shape = self.binding.shapes[each.name]
+            if (
+                is_past(each.name)
+                and len(shape) >= 4
+                and not {"encoder", "cross"} & set(each.name.split("."))
+            ):
+                return shape[-2]
+        return next(iter(sizes), 0)
+
+    def sequence_length(self) -> int | None:
+        """The length of the input that this one goes with: one of a like name, else the first sequence."""
+        stem = self.input.name.rsplit("_", 1)[0]
+        candidates = [each for each in self._others() if len(each.axes or ()) >= 2 and not is_past(each.name)]
+        candidates.sort(key=lambda each: not (each.name.startswith(stem) or stem.startswith(each.name)))
+        for each in candidates:
+            shape = self.binding.shapes[each.name]
+            own = self.input.axes or ()
+            free = [
+                axis for axis, dim in enumerate(each.axes or ()) if isinstance(dim, str) and dim not in own
+            ]
+            return shape[max(free, default=0) or (0 if free and own[:1] == (each.axes or ())[1:2] else 1)]
+        return None
+
+    def _others(self) -> list[Input]:
+        return [each for each in self.binding.signature.inputs.values() if each.name != self.input.name]
+
+    def _shape_of(self, name: str) -> Shape | None:
+        name = self.index.origin(name)
+        if weight := self.index.constants.get(name):
+            return weight.shape
+        node = self.index.producer(name)
+        if node and node.op_type == "Transpose":
+            source = self.index.constants.get(self.index.origin(node.inputs[0]))
+            order = node.attributes.get("perm")
+            if source and order is None:
+                return source.shape[::-1]
+            if source and sorted(order or ()) == list(range(len(source.shape))):
+                return tuple(source.shape[axis] for axis in order or ())
+        return self.binding.shapes.get(name)
