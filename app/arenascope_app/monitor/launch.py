@@ -1,6 +1,6 @@
 """What the command line hands to the window."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from arenascope_app.monitor.requests import RunRequest, SessionOptions
@@ -9,7 +9,7 @@ from arenascope_app.monitor.requests import RunRequest, SessionOptions
 @dataclass(frozen=True)
 class LaunchOptions:
     path: Path | None = None  # opened as if it were dropped: a model, a history or a profile
-    session: SessionOptions = SessionOptions()  # an adapter or limit of None means "as remembered"
+    session: SessionOptions = field(default_factory=SessionOptions)  # None in it means "as remembered"
     runs: tuple[RunRequest, ...] = ()  # enqueued after the model
     shapes_file: Path | None = None  # replayed after `runs`, as if it were dropped
     csv: Path | None = None  # snapshots are written here as they come

@@ -118,6 +118,7 @@ class Replay(Runs):
 
     rows: tuple[Shapes, ...]
     title: str = "Replay"
+    notes: tuple[str, ...] = ()  # for the user, about the file that the rows came from
 
     def shape_list(self) -> Iterator[Shapes]:
         return iter(self.rows)

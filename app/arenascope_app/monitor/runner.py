@@ -27,6 +27,7 @@ from arenascope_app.monitor.snapshot import COLUMNS, EventName, Snapshot, now
 from arenascope_app.monitor.spec import Shapes, format_spec
 
 SOAK_SHAPES = 8
+_MAX_MESSAGE_LENGTH = 4000  # spreadsheets and CSV readers cap the length of a cell
 _COUNTERS = tuple(name for name in arenascope.SessionInfo.__dataclass_fields__ if name in COLUMNS)
 _OF_A_RUN = ("gpu_ms", "plan_ms", "host_steps", "data_dependent")
 
@@ -199,7 +200,8 @@ class Runner:
 
     def _record_error(self, job: Job, error: Exception, spec: str = "") -> None:
         event: EventName = "cancelled" if isinstance(error, arenascope.CancelledError) else "failed"
-        self._emit(Recorded(self._snapshot(event, shapes=spec, message=describe(error).text), job.id))
+        message = describe(error).text[:_MAX_MESSAGE_LENGTH]
+        self._emit(Recorded(self._snapshot(event, shapes=spec, message=message), job.id))
 
     def _snapshot(self, event: EventName, **cells: Any) -> Snapshot:
         cells["memory_limit"] = self._options.memory_limit

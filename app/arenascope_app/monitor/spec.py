@@ -16,7 +16,8 @@ _NUMBER = r"[0-9]{1,19}"
 _ITEM = re.compile(
     rf"""(?: (?P<quoted>"(?:[^"\\]|\\.)*+") | '(?P<single>[^']*+)' | (?P<bare>[^,="'\s][^,=]*?(?<!\s)) )
     \s*+ (?P<sign>[=:]) \s*+
-    (?: \[ \s*+ (?P<listed>(?:{_NUMBER} \s*+ (?:,\s*+|(?=\])))*+) \] | (?P<crossed>{_NUMBER}(?:[xX×]{_NUMBER})*+) )
+    (?: \[ \s*+ (?P<listed>(?:{_NUMBER} \s*+ (?:,\s*+|(?=\])))*+) \]
+      | (?P<crossed>{_NUMBER}(?:[xX×]{_NUMBER})*+) )
     (?: \s*+[,;]\s*+ | \s++ | \Z )""",
     re.VERBOSE,
 )

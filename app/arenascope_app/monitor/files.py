@@ -1,0 +1,55 @@
+"""Telling apart the files that a user may drop, and opening those that hold a history."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+from arenascope_app.monitor.failures import FileError
+from arenascope_app.monitor.ort_profile import read_profile
+from arenascope_app.monitor.recording import NodeUse, Recording
+from arenascope_app.monitor.snapshot_csv import REQUIRED_COLUMNS, read_csv
+from arenascope_app.monitor.table import find_header, fold
+from arenascope_app.monitor.text_files import marked_encoding
+from arenascope_app.monitor.values import NUMPY_MAGIC
+
+__all__ = ["FileKind", "NodeUse", "Recording", "open_history", "sniff"]
+
+FileKind = Literal["model", "history", "profile", "shapes", "values"]
+
+_SNIFFED_BYTES = 1 << 14
+_JSON = re.compile(r'\s*(?:\[\s*[{\]]|\{\s*")')
+_BY_SUFFIX: dict[str, FileKind] = {
+    ".json": "profile",
+    **dict.fromkeys((".npy", ".npz"), "values"),
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods"), "shapes"),
+}
+
+
+def sniff(path: Path) -> FileKind:
+    """What the file seems to be, by content first. Never raises: the reader of that kind explains a fault."""
+    start = b""
+    try:
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(_SNIFFED_BYTES)
+    except OSError:
+        pass
+    text = start.decode(marked_encoding(start) or "utf-8", "replace")
+    if start.startswith(NUMPY_MAGIC):
+        return "values"
+    if _JSON.match(text) and (path.suffix.lower() != ".onnx" or '"ph"' in text):
+        return "profile"
+    header = find_header(text, REQUIRED_COLUMNS)
+    if header and set(REQUIRED_COLUMNS) <= set(map(fold, header[2])):
+        return "history"
+    return _BY_SUFFIX.get(path.suffix.lower(), "model")
+
+
+def open_history(path: Path) -> Recording:
+    """Read a snapshot CSV or an ONNX Runtime profile. Raises FileError."""
+    kind = sniff(path)
+    if kind == "model" and path.suffix.lower() == ".onnx":
+        raise FileError(
+            f"{path.name} is a model, not a history. Record one with: arenascope run {path.name} --soak --csv FILE"
+        )
+    return read_profile(path) if kind == "profile" else read_csv(path)

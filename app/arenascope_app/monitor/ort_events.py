@@ -1,0 +1,167 @@
+"""The runs in an ONNX Runtime profile, each with the nodes that it executed."""
+
+import json
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import Any
+
+from arenascope_app.monitor.failures import FileError
+
+_START = re.compile(r'\s*\[|\s*\{.{0,2000}?"traceEvents"\s*:\s*\[', re.DOTALL)
+_BETWEEN = re.compile(r"[\s,]*")
+_KERNEL = "_kernel_time"
+_LARGEST = 1 << 53
+_MAX_CONCURRENT_RUNS = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class NodeCall:
+    name: str
+    operator: str
+    provider: str
+    thread: str
+    start_us: float
+    duration_us: float
+    input_shapes: tuple[tuple[int, ...], ...]
+    output_bytes: int | None
+    held_bytes: int | None  # this and the next two are read after the node ran
+    in_use_bytes: int | None
+    requested_bytes: int | None
+    held_change: int
+    requested_change: int
+
+
+@dataclass(slots=True)
+class ProfiledRun:
+    thread: str
+    start_us: float
+    duration_us: float
+    calls: list[NodeCall] = field(default_factory=list)
+    overlaps: bool = False  # it began while another was in flight
+
+    @property
+    def end_us(self) -> float:
+        return self.start_us + self.duration_us
+
+
+def read_runs(text: str, name: str, notes: list[str]) -> list[ProfiledRun]:
+    """The finished runs in order of their start. What had to be left out is added to `notes`."""
+    runs, calls = [], []
+    shared: dict[Any, Any] = {}  # a long profile repeats a few thousand names and shapes a million times
+    for position, event in _events(text, name, notes):
+        try:
+            title = str(event.get("name"))
+            if title == "model_run":
+                runs.append(ProfiledRun(str(event.get("tid")), _real(event, "ts"), _real(event, "dur")))
+            elif event.get("cat") == "Node" and title.endswith(_KERNEL):
+                calls.append(_call(event, title.removesuffix(_KERNEL), shared))
+        except ValueError as error:
+            raise FileError(f"{name}, line {_line_at(text, position)}: {error}. Record it again.") from None
+    if not runs:
+        cause = " ".join(notes) or "Is it from ONNX Runtime, and did the session run while profiling was on?"
+        raise FileError(f"{name} has no finished run (no model_run event). {cause}")
+    runs.sort(key=lambda run: run.start_us)
+    for run, busy_until in zip(runs[1:], accumulate((run.end_us for run in runs), max), strict=False):
+        run.overlaps = run.start_us < busy_until - 1  # both are rounded to whole microseconds
+    starts = [run.start_us for run in runs]
+    for call in sorted(calls, key=lambda call: call.start_us):
+        if owner := _owner(call, runs, bisect_right(starts, call.start_us)):
+            owner.calls.append(call)
+    return runs
+
+
+def _owner(call: NodeCall, runs: list[ProfiledRun], begun: int) -> ProfiledRun | None:
+    """The run in flight on the call's thread, or any in flight where a pool of threads executes nodes."""
+    fallback = None
+    for index in range(begun - 1, max(begun - _MAX_CONCURRENT_RUNS, 0) - 1, -1):
+        run = runs[index]
+        if call.start_us <= run.end_us:
+            if run.thread == call.thread:
+                return run
+            fallback = fallback or run
+        if not run.overlaps:
+            break
+    return fallback
+
+
+def _events(text: str, name: str, notes: list[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Decode one event at a time, which keeps what comes before the point where a file was cut off."""
+    start = _START.match(text)
+    if start is None:
+        raise FileError(f"{name} is not an ONNX Runtime profile, which is a JSON list of events.")
+    decoder, position = json.JSONDecoder(), start.end()
+    while True:
+        between = _BETWEEN.match(text, position)
+        position = between.end() if between else position
+        if text.startswith("]", position):
+            return
+        try:
+            event, end = decoder.raw_decode(text, position)
+        except (ValueError, RecursionError):
+            line = _line_at(text, position)
+            if text.count('"model_run"', position) > 1:
+                raise FileError(f"{name}, line {line}: this is not valid JSON. Record it again.") from None
+            notes.append(
+                f"The profile is truncated at line {line}. Only the runs that end before it are read."
+            )
+            return
+        if isinstance(event, dict):
+            yield position, event
+        position = end
+
+
+def _line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
+
+
+def _call(event: dict[str, Any], name: str, shared: dict[Any, Any]) -> NodeCall:
+    arguments = event.get("args")
+    arguments = arguments if isinstance(arguments, dict) else {}
+    texts = (
+        name,
+        str(arguments.get("op_name", "")),
+        str(arguments.get("provider", "")),
+        str(event.get("tid")),
+    )
+    shapes = _shapes(arguments.get("input_type_shape", []))
+    name, operator, provider, thread = shared.setdefault(texts, texts)
+    return NodeCall(
+        name,
+        operator,
+        provider,
+        thread,
+        _real(event, "ts"),
+        _real(event, "dur"),
+        shared.setdefault(shapes, shapes),
+        output_bytes=_bytes(arguments, "output_size"),
+        held_bytes=_bytes(arguments, "mem_arena_held"),
+        in_use_bytes=_bytes(arguments, "mem_bytes_in_use"),
+        requested_bytes=_bytes(arguments, "mem_bytes_requested_in_use"),
+        held_change=_bytes(arguments, "mem_arena_held_delta") or 0,
+        requested_change=_bytes(arguments, "mem_requested_in_use_delta") or 0,
+    )
+
+
+def _shapes(typed_shapes: Any) -> tuple[tuple[int, ...], ...]:
+    """Read `[{"float": [4, 2]}, ...]`."""
+    try:
+        return tuple(tuple(map(int, shape)) for entry in typed_shapes for shape in entry.values())
+    except (TypeError, AttributeError, ValueError, OverflowError):
+        raise ValueError("input_type_shape is not a list of types with their shapes") from None
+
+
+def _real(fields: dict[str, Any], key: str) -> float:
+    try:
+        number = float(fields[key])
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise ValueError(f"an event has no number for {key}") from None
+    if not abs(number) <= _LARGEST:
+        raise ValueError(f"{key} is out of range")
+    return number
+
+
+def _bytes(fields: dict[str, Any], key: str) -> int | None:
+    return None if fields.get(key) is None else int(_real(fields, key))
