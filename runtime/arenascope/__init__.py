@@ -13,8 +13,11 @@ from arenascope.errors import (
 from arenascope.fit import Fit
 from arenascope.model import Dimension, Model, TensorInfo, load
 from arenascope.plan import Plan, PlanStep, PlanTensor, PlanWeight
+from arenascope.session import Session
 from arenascope.stats import Adapter, Heap, SessionInfo
 from arenascope.units import format_bytes
+from arenascope.vk.instance import adapters
+from arenascope.vk.selection import choose_adapter
 
 __all__ = [
     "Adapter",
@@ -33,9 +36,12 @@ __all__ = [
     "PlanStep",
     "PlanTensor",
     "PlanWeight",
+    "Session",
     "SessionError",
     "SessionInfo",
     "TensorInfo",
+    "adapters",
+    "choose_adapter",
     "format_bytes",
     "load",
 ]

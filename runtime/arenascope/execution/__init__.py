@@ -1,0 +1,1 @@
+"""Running schedules on a device: weights, arena, recordings, transfers and refusals."""

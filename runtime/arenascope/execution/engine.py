@@ -1,0 +1,175 @@
+"""All that a session holds on its device, and the running of one segment there."""
+
+import struct
+import time
+from collections import OrderedDict
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from arenascope.errors import InputError
+from arenascope.execution.arena import Arena
+from arenascope.execution.cancel import Checkpoint
+from arenascope.execution.recording import FAULT_BYTES, Recorder, Recording, Submit, step_name
+from arenascope.execution.transfers import Span, Transfers, slot_loads
+from arenascope.execution.weights import Places, Progress, allocate_weights, upload_weights
+from arenascope.ir.dtype import Array, device_bytes, host_array
+from arenascope.ir.segment import Segment
+from arenascope.ir.tensor import Storage, Tensor
+from arenascope.ir.weight import Weight
+from arenascope.vk.device import Device
+from arenascope.vk.memory import Buffer, Ledger
+from arenascope.vk.stream import Stream
+
+_MAX_RECORDINGS = 256
+
+
+@dataclass
+class RunState:
+    """One run's options, and its times so far. `step_ms` is kept only for a profile."""
+
+    check: Checkpoint
+    profile: bool = False
+    gpu_ms: float = 0.0
+    plan_ms: float = 0.0
+    step_ms: list[float] = field(default_factory=list)
+
+
+class Engine:
+    """`cleanup` releases it. The device is idle between calls, provided that `recover` follows a failure."""
+
+    def __init__(self, device: Device, ledger: Ledger, cleanup: ExitStack) -> None:
+        self._block_bytes = device.physical.adapter.max_allocation_bytes
+        self._ledger = ledger
+        self._recordings: OrderedDict[tuple[Segment, bool], Recording] = OrderedDict()
+        self._weights: Places = {}
+        cleanup.callback(self._recordings.clear)
+        cleanup.callback(ledger.close)
+        self._stream = Stream(device, cleanup)
+        self._transfers = Transfers(ledger, self._stream, cleanup)
+        self._recorder = Recorder(device, ledger, self._stream, self._transfers)
+        self.arena = Arena(ledger, self._block_bytes)
+
+    @property
+    def held_bytes(self) -> int:
+        return self._ledger.device_bytes
+
+    def load(self, weights: Sequence[Weight], progress: Progress | None, check: Checkpoint) -> None:
+        self._weights = allocate_weights(weights, self._ledger, self._block_bytes)
+        upload_weights(self._weights, self._transfers, progress, check)
+        self._stream.wait()
+
+    def recover(self) -> None:
+        self._stream.drain()
+
+    def trim(self) -> None:
+        while self._recordings:
+            self._recorder.discard(self._recordings.popitem()[1])
+        self.arena.free()
+
+    def forget(self, segments: Sequence[Segment]) -> None:
+        for segment in segments:
+            for profile in (False, True):
+                if recording := self._recordings.pop((segment, profile), None):
+                    self._recorder.discard(recording)
+
+    def grow(self, segment: Segment, check: Checkpoint) -> None:
+        """What earlier segments of the run left in the arena waits on the host meanwhile."""
+        carried = [storage for storage in segment.carried if storage.nbytes]
+        saved = [np.empty(storage.nbytes, np.uint8) for storage in carried]
+
+        def spans() -> list[Span[int]]:
+            return [Span(i, s.nbytes, *self.arena.locate(segment.offsets[s])) for i, s in enumerate(carried)]
+
+        self._transfers.download(list(slot_loads(spans())), saved, check)
+        self.trim()
+        self.arena.replace(segment.required_bytes)
+        self._transfers.upload(slot_loads(spans()), saved.__getitem__, check)
+        self._stream.wait()
+
+    def run(self, segment: Segment, feeds: Mapping[str, Array], state: RunState) -> list[Array]:
+        """The segment's results, as new arrays. The arena must be large enough."""
+        recording = self._recordings.get((segment, state.profile)) or self._record(segment, state)
+        self._recordings.move_to_end((segment, state.profile))
+        transfers, stream = self._transfers, self._stream
+
+        inputs = {name: _device_layout(feeds[name], storage) for name, storage in segment.feeds.items()}
+        if len(recording.uploads) == 1:
+            transfers.fill(recording.uploads[0], inputs.__getitem__)
+        elif recording.uploads:
+            transfers.upload(recording.uploads, inputs.__getitem__, state.check)
+
+        first_step = len(state.step_ms)
+        if state.profile:
+            state.step_ms += [0.0] * len(segment.steps)
+        # With two submits in flight the device never waits for the host, and a cancel never waits long.
+        in_flight: list[tuple[int, Submit]] = []
+        for submit in recording.submits:
+            if len(in_flight) == 2:
+                self._finish(*in_flight.pop(0), first_step, state)
+            state.check()
+            in_flight.append((stream.submit(submit.commands), submit))
+
+        results = [_new_result(tensor) for tensor in segment.results]
+        if len(recording.downloads) > 1:
+            transfers.download(recording.downloads, results, state.check)
+        for number, submit in in_flight:
+            self._finish(number, submit, first_step, state)
+        if recording.reports_faults:
+            self._raise_fault(segment)
+        if len(recording.downloads) == 1:
+            transfers.empty(recording.downloads[0], results.__getitem__)
+        return [
+            array if tensor.dtype.bits >= 8 or tensor.known else host_array(array, tensor.dtype, tensor.shape)
+            for tensor, array in zip(segment.results, results, strict=True)
+        ]
+
+    def _record(self, segment: Segment, state: RunState) -> Recording:
+        def locate(storage: Storage) -> tuple[Buffer, int]:
+            if storage.weight is not None and storage not in segment.offsets:
+                return self._weights[storage.weight]
+            return self.arena.locate(segment.offsets[storage])
+
+        started = time.perf_counter()
+        if len(self._recordings) >= _MAX_RECORDINGS:
+            self._recorder.discard(self._recordings.popitem(last=False)[1])
+        recording = self._recorder.record(segment, locate, state.profile, state.check)
+        self._recordings[segment, state.profile] = recording
+        state.plan_ms += (time.perf_counter() - started) * 1000
+        return recording
+
+    def _finish(self, number: int, submit: Submit, first_step: int, state: RunState) -> None:
+        self._stream.wait(number)
+        if not submit.timed_steps:
+            return
+        intervals = self._stream.intervals_ms(submit.first_timestamp, len(submit.timed_steps) + 1)
+        state.gpu_ms += sum(intervals)
+        if state.profile:
+            for step, ms in zip(submit.timed_steps, intervals, strict=True):
+                state.step_ms[first_step + step] += ms
+
+    def _raise_fault(self, segment: Segment) -> None:
+        report = np.empty(FAULT_BYTES, np.uint8)
+        self._transfers.staging.read(self._transfers.report_offset, report, 0, FAULT_BYTES)
+        step_plus_one, value = struct.unpack("<I4xq", report.data)
+        if step_plus_one:
+            step = segment.steps[step_plus_one - 1]
+            raise InputError(
+                f"{step_name(step)}: {step.describe_fault(value)}. Check the values of the inputs."
+            )
+
+
+def _device_layout(array: Array, storage: Storage) -> Array:
+    if array.flags.c_contiguous and storage.dtype.bits >= 8:
+        return array
+    return device_bytes(array, storage.dtype)
+
+
+def _new_result(tensor: Tensor) -> Array:
+    if tensor.known:
+        return tensor.numpy().copy()
+    if tensor.dtype.bits < 8:
+        return np.empty(tensor.nbytes, np.uint8)
+    return np.empty(tensor.shape, tensor.dtype.numpy)

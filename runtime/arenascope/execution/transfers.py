@@ -1,0 +1,172 @@
+"""Copies between host arrays and device buffers, through a staging buffer of fixed size."""
+
+import mmap
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
+from itertools import groupby
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from arenascope.execution.cancel import Checkpoint
+from arenascope.ir.dtype import Array
+from arenascope.ir.step import ALIGNMENT
+from arenascope.units import MIB, round_up
+from arenascope.vk.commands import Barrier, CommandBuffer
+from arenascope.vk.memory import Buffer, Ledger, Purpose
+from arenascope.vk.stream import Stream
+
+SLOT_BYTES = 2 * MIB
+_SLOTS = 16
+_THREADS = min(6, os.cpu_count() or 1)  # one thread copies at a fraction of the bus's speed
+
+Key = TypeVar("Key")
+
+
+class Span(NamedTuple, Generic[Key]):
+    """All of the host array that `key` stands for, and its place on the device."""
+
+    key: Key
+    nbytes: int
+    buffer: Buffer
+    offset: int
+
+
+class Piece(NamedTuple, Generic[Key]):
+    """Part of a span: from `start` in its array, by way of `staged` in a slot."""
+
+    key: Key
+    start: int
+    nbytes: int
+    buffer: Buffer
+    offset: int
+    staged: int
+
+
+def slot_loads(spans: Iterable[Span[Key]]) -> Iterator[list[Piece[Key]]]:
+    """Cut and gather spans into loads that fill one slot each."""
+    load: list[Piece[Key]] = []
+    used = 0
+    for key, nbytes, buffer, offset in spans:
+        start = 0
+        while start < nbytes:
+            size = min(nbytes - start, SLOT_BYTES - used)
+            load.append(Piece(key, start, size, buffer, offset + start, used))
+            start += size
+            used = round_up(used + size, ALIGNMENT)
+            if used == SLOT_BYTES:
+                yield load
+                load, used = [], 0
+    if load:
+        yield load
+
+
+class Transfers:
+    """The staging buffer is a ring of slots: threads fill or empty some while the device copies others.
+
+    A single load needs no ring. It goes through the first slot, within the submit of its run.
+    """
+
+    def __init__(self, ledger: Ledger, stream: Stream, cleanup: ExitStack) -> None:
+        self._stream = stream
+        self.report_offset = _SLOTS * SLOT_BYTES  # a few bytes behind the slots, for the fault report
+        self.staging = ledger.allocate(Purpose.STAGING, self.report_offset + ALIGNMENT)
+        self._commands = [stream.command_buffer() for _ in range(_SLOTS)]
+        self._last_submit = [0] * _SLOTS
+        self._threads = cleanup.enter_context(ThreadPoolExecutor(_THREADS, "arenascope-copy"))
+
+    def fill(self, load: Sequence[Piece[Key]], array: Callable[[Key], Array], slot: int = 0) -> None:
+        for piece in load:
+            self.staging.write(slot * SLOT_BYTES + piece.staged, array(piece.key), piece.start, piece.nbytes)
+
+    def empty(self, load: Sequence[Piece[Key]], array: Callable[[Key], Array], slot: int = 0) -> None:
+        for piece in load:
+            self.staging.read(slot * SLOT_BYTES + piece.staged, array(piece.key), piece.start, piece.nbytes)
+
+    def record_upload(self, commands: CommandBuffer, load: Sequence[Piece[Key]], slot: int = 0) -> None:
+        for buffer, pieces in groupby(load, lambda piece: piece.buffer):
+            commands.copy(
+                self.staging, buffer, [(slot * SLOT_BYTES + p.staged, p.offset, p.nbytes) for p in pieces]
+            )
+
+    def record_download(self, commands: CommandBuffer, load: Sequence[Piece[Key]], slot: int = 0) -> None:
+        for buffer, pieces in groupby(load, lambda piece: piece.buffer):
+            commands.copy(
+                buffer, self.staging, [(p.offset, slot * SLOT_BYTES + p.staged, p.nbytes) for p in pieces]
+            )
+
+    def upload(
+        self, loads: Iterable[list[Piece[Key]]], array: Callable[[Key], Array], check: Checkpoint
+    ) -> None:
+        """Returns when the arrays have been read and the last copy is submitted."""
+        filling: deque[tuple[Future[None], list[Piece[Key]], int]] = deque()
+
+        def submit_oldest() -> None:
+            future, load, slot = filling[0]
+            future.result()
+            filling.popleft()
+            self._submit(self.record_upload, load, slot)
+
+        try:
+            for index, load in enumerate(loads):
+                check()
+                slot = index % _SLOTS
+                self._stream.wait(self._last_submit[slot])
+                filling.append((self._threads.submit(self.fill, load, array, slot), load, slot))
+                if len(filling) > _THREADS:
+                    submit_oldest()
+            while filling:
+                submit_oldest()
+        finally:
+            wait([future for future, _, _ in filling])  # no thread may outlast the mapping
+
+    def download(self, loads: Sequence[list[Piece[int]]], arrays: Sequence[Array], check: Checkpoint) -> None:
+        """Fill new `arrays` with what the buffers hold once all submitted work is done."""
+        submits: list[int] = []
+        emptying: list[Future[None]] = []
+        try:
+            for index, load in enumerate(loads):
+                # Run ahead as far as slots are free, but leave the threads their latest ones.
+                while len(submits) < min(len(loads), _SLOTS + max(0, index - _THREADS)):
+                    ahead = len(submits)
+                    if ahead >= _SLOTS:
+                        emptying[ahead - _SLOTS].result()
+                    submits.append(self._submit(self.record_download, loads[ahead], ahead % _SLOTS))
+                if index == 0:
+                    self._touch(arrays)
+                check()
+                self._stream.wait(submits[index])
+                emptying.append(self._threads.submit(self.empty, load, arrays.__getitem__, index % _SLOTS))
+            for future in emptying:
+                future.result()
+        finally:
+            wait(emptying)
+
+    def _submit(
+        self,
+        record: Callable[[CommandBuffer, Sequence[Piece[Key]], int], None],
+        load: Sequence[Piece[Key]],
+        slot: int,
+    ) -> int:
+        self._stream.wait(self._last_submit[slot])
+        commands = self._commands[slot]
+        commands.begin()
+        commands.barrier(Barrier.ALL)
+        record(commands, load, slot)
+        commands.barrier(Barrier.HOST)
+        commands.end()
+        self._last_submit[slot] = self._stream.submit(commands)
+        return self._last_submit[slot]
+
+    def _touch(self, arrays: Sequence[Array]) -> None:
+        """Take the page faults of new arrays, which cost more than the copy, while the device computes."""
+        pages = [array.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE] for array in arrays]
+
+        def touch(share: int) -> None:
+            for firsts in pages:
+                firsts[len(firsts) * share // _THREADS : len(firsts) * (share + 1) // _THREADS] = 0
+
+        list(self._threads.map(touch, range(_THREADS)))

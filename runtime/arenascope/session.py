@@ -1,0 +1,197 @@
+"""A model on a device."""
+
+import operator
+import os
+import threading
+import weakref
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from typing import Self, TypeVar
+
+from arenascope.errors import DeviceLostError, InputError, ModelError, OutOfMemoryError, SessionError
+from arenascope.execution.admission import Admission, Request
+from arenascope.execution.cancel import checkpoint
+from arenascope.execution.engine import Engine, RunState
+from arenascope.execution.runner import Runner
+from arenascope.execution.weights import Progress
+from arenascope.inputs.binding import Shapes
+from arenascope.inputs.feeds import Values
+from arenascope.ir.dtype import Array
+from arenascope.model import Model, load
+from arenascope.plan import Plan
+from arenascope.stats import Adapter, SessionInfo
+from arenascope.vk.device import Device, open_device
+from arenascope.vk.memory import Ledger, Purpose
+
+Result = TypeVar("Result")
+
+
+class Session:
+    """Holds a model's weights on an adapter, and one arena that all its runs share.
+
+    `adapter` is an index, part of a name or a kind. `memory_limit` bounds weights plus arena, in bytes.
+    `optimize=False` runs the graph as written. `progress(done_bytes, total_bytes)` follows the upload of the
+    weights, and setting `cancel` stops it with `CancelledError`. Calls from several threads take turns.
+    """
+
+    def __init__(
+        self,
+        model_or_path: Model | str | os.PathLike[str] | bytes,
+        adapter: int | str | None = None,
+        memory_limit: int | None = None,
+        optimize: bool = True,
+        *,
+        progress: Progress | None = None,
+        cancel: threading.Event | None = None,
+    ) -> None:
+        self.memory_limit = memory_limit
+        self.model = model_or_path if isinstance(model_or_path, Model) else load(model_or_path)
+        self._optimize = optimize
+        weights = self.model._planner.prepared(optimize).weights
+        if problem := next(filter(None, (weight.problem() for weight in weights)), None):
+            raise ModelError(problem)
+        device = open_device(adapter)
+        self._device: Device | None = device
+        self._physical = device.physical
+        self.adapter: Adapter = device.physical.current_adapter()
+        self._ledger = Ledger(device)
+        self._admission = Admission(self.model, optimize, device.physical, self._ledger)
+        self._admission.admit_weights(weights, self.memory_limit)
+        self._last: tuple[Plan, RunState] | None = None
+
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        cleanup = ExitStack()
+        self._release = weakref.finalize(self, _release, device, cleanup, self._lock, self._closing)
+        try:
+            with self._lock:
+                self._engine = Engine(device, self._ledger, cleanup)
+            self._use_device(lambda: self._engine.load(weights, progress, checkpoint(cancel, self._closing)))
+        except BaseException as error:
+            device.lost |= isinstance(error, DeviceLostError)
+            self.close()
+            raise
+        self._runner = Runner(
+            self.model, optimize, self._engine, self._admission, self.adapter.max_allocation_bytes
+        )
+
+    @property
+    def memory_limit(self) -> int | None:
+        """If it is set below what the session holds, the next run that fits replaces the arena."""
+        return self._memory_limit
+
+    @memory_limit.setter
+    def memory_limit(self, limit: int | None) -> None:
+        if limit is not None and (not hasattr(limit, "__index__") or isinstance(limit, bool) or limit < 0):
+            raise InputError(f"memory_limit is a whole number of bytes, or None for no limit, not {limit!r}.")
+        self._memory_limit = None if limit is None else operator.index(limit)
+
+    @property
+    def last_plan(self) -> Plan | None:
+        """Of the last run that finished. It is complete even where it depended on data."""
+        return self._last[0] if self._last else None
+
+    @property
+    def last_step_ms(self) -> tuple[float, ...] | None:
+        """The GPU time of each of `last_plan.steps`, if that run was profiled. Transfers are not timed."""
+        if self._last and self._last[1].profile and self._physical.timestamp_bits:
+            return (0.0, *self._last[1].step_ms, 0.0)
+        return None
+
+    def check(self, shapes: Shapes | None = None, *, values: Values | None = None) -> Plan:
+        """Raise what a run at `shapes` would, allocating nothing. Call it before making large inputs."""
+        self._open_device()
+        binding, schedule = self._runner.foresee(shapes, values)
+        request = Request(binding.dimensions, values or {}, self.memory_limit)
+        self._admission.admit(schedule.segments, request)
+        arrays = (*schedule.segments[0].feeds.values(), *schedule.segments[-1].results)
+        host_bytes = sum(array.nbytes for array in arrays)
+        self._admission.admit_host(host_bytes, schedule.required_bytes, "its inputs and outputs", request)
+        return schedule.to_plan(binding.dimensions)
+
+    def run(
+        self, feeds: Mapping[str, Array], *, cancel: threading.Event | None = None, profile: bool = False
+    ) -> dict[str, Array]:
+        """The outputs in the graph's order, as new arrays. `profile` times the steps one by one."""
+
+        def work() -> dict[str, Array]:
+            state = RunState(checkpoint(cancel, self._closing), bool(profile))
+            outputs, plan = self._runner.run(feeds, self.memory_limit, cancel, state)
+            self._last = plan, state
+            return outputs
+
+        return self._use_device(work)
+
+    def trim(self) -> None:
+        """Give the arena back. The next run allocates what it needs."""
+        self._use_device(self._engine.trim)
+
+    def info(self) -> SessionInfo:
+        """The counters now. It does not wait for a run, and still answers after a failure or `close`."""
+        accounts = self._ledger.accounts
+        weights, arena = accounts[Purpose.WEIGHTS], accounts[Purpose.ARENA]
+        usage, budget = self._physical.usage_and_budget() or (None, None)
+        plan, state = self._last or (None, None)
+        return SessionInfo(
+            constant_bytes=weights.nbytes,
+            constant_buffers=weights.buffers,
+            arena_bytes=arena.nbytes,
+            required_bytes=plan.required_bytes if plan else 0,
+            arena_allocations=arena.allocations,
+            device_allocations=weights.allocations + arena.allocations,
+            staging_bytes=accounts[Purpose.STAGING].nbytes + accounts[Purpose.BOOKKEEPING].nbytes,
+            driver_usage_bytes=usage,
+            driver_budget_bytes=budget,
+            adapter=self.adapter.name,
+            api="Vulkan",
+            adapter_kind=self.adapter.kind,
+            api_version=self.adapter.api_version,
+            driver=f"{self.adapter.driver} {self.adapter.driver_version}",
+            live_allocations=sum(account.buffers for account in accounts.values()),
+            host_steps=len(plan.host_steps) if plan else 0,
+            data_dependent=plan.data_dependent if plan else False,
+            gpu_ms=state.gpu_ms if state and self._physical.timestamp_bits else None,
+            plan_ms=state.plan_ms if state else 0.0,
+        )
+
+    def close(self) -> None:
+        """Release everything on the device. A run on another thread ends with `CancelledError`."""
+        self._release()
+        self._device = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _open_device(self) -> Device:
+        device = self._device
+        if device is None or self._closing.is_set():
+            raise SessionError("This session is closed. Start a new session.")
+        if device.lost:
+            raise DeviceLostError("The device was lost earlier. Start a new session.")
+        return device
+
+    def _use_device(self, work: Callable[[], Result]) -> Result:
+        """However `work` ends, the device is idle afterwards, so that anything may be freed."""
+        with self._lock:
+            device = self._open_device()
+            try:
+                return work()
+            except BaseException as error:
+                device.lost |= isinstance(error, DeviceLostError)
+                self._engine.recover()
+                if isinstance(error, MemoryError):
+                    message = f"Out of host memory. {error} Use smaller shapes, or close other programs."
+                    raise OutOfMemoryError(message, shortage="host") from error
+                raise
+
+
+def _release(device: Device, cleanup: ExitStack, lock: "threading.Lock", closing: threading.Event) -> None:
+    """On `close`, on collection, or at exit while a daemon thread may still be running."""
+    closing.set()
+    with lock:
+        cleanup.close()
+    if not device.lost:
+        device.pipelines.save()

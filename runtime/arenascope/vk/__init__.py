@@ -1,0 +1,1 @@
+"""Vulkan: adapters, the memory ledger, pipelines and commands. It knows no graphs."""
