@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from arenascope.errors import DeviceLostError, InputError, ModelError, OutOfMemoryError, SessionError
 from arenascope.execution.admission import Admission, Request
@@ -24,6 +24,14 @@ from arenascope.vk.device import Device, open_device
 from arenascope.vk.memory import Ledger, Purpose
 
 Result = TypeVar("Result")
+
+
+class _Open(NamedTuple):
+    """What a session lets go of when it is closed."""
+
+    device: Device
+    engine: Engine
+    runner: Runner
 
 
 class Session:
@@ -46,12 +54,11 @@ class Session:
     ) -> None:
         self.memory_limit = memory_limit
         self.model = model_or_path if isinstance(model_or_path, Model) else load(model_or_path)
-        self._optimize = optimize
+        optimize = bool(optimize)
         weights = self.model._planner.prepared(optimize).weights
         if problem := next(filter(None, (weight.problem() for weight in weights)), None):
             raise ModelError(problem)
         device = open_device(adapter)
-        self._device: Device | None = device
         self._physical = device.physical
         self.adapter: Adapter = device.physical.current_adapter()
         self._ledger = Ledger(device)
@@ -63,17 +70,18 @@ class Session:
         self._closing = threading.Event()
         cleanup = ExitStack()
         self._release = weakref.finalize(self, _release, device, cleanup, self._lock, self._closing)
+        self._open: _Open | None = None
         try:
             with self._lock:
-                self._engine = Engine(device, self._ledger, cleanup)
-            self._use_device(lambda: self._engine.load(weights, progress, checkpoint(cancel, self._closing)))
+                engine = Engine(device, self._ledger, cleanup)
+            runner = Runner(self.model, optimize, engine, self._admission, self.adapter.max_allocation_bytes)
+            self._open = _Open(device, engine, runner)
+            self._use_device(lambda _: engine.load(weights, progress, checkpoint(cancel, self._closing)))
         except BaseException as error:
-            device.lost |= isinstance(error, DeviceLostError)
+            if isinstance(error, DeviceLostError):
+                device.lost = True
             self.close()
             raise
-        self._runner = Runner(
-            self.model, optimize, self._engine, self._admission, self.adapter.max_allocation_bytes
-        )
 
     @property
     def memory_limit(self) -> int | None:
@@ -100,8 +108,7 @@ class Session:
 
     def check(self, shapes: Shapes | None = None, *, values: Values | None = None) -> Plan:
         """Raise what a run at `shapes` would, allocating nothing. Call it before making large inputs."""
-        self._open_device()
-        binding, schedule = self._runner.foresee(shapes, values)
+        binding, schedule = self._require_open().runner.foresee(shapes, values)
         request = Request(binding.dimensions, values or {}, self.memory_limit)
         self._admission.admit(schedule.segments, request)
         arrays = (*schedule.segments[0].feeds.values(), *schedule.segments[-1].results)
@@ -114,9 +121,9 @@ class Session:
     ) -> dict[str, Array]:
         """The outputs in the graph's order, as new arrays. `profile` times the steps one by one."""
 
-        def work() -> dict[str, Array]:
+        def work(parts: _Open) -> dict[str, Array]:
             state = RunState(checkpoint(cancel, self._closing), bool(profile))
-            outputs, plan = self._runner.run(feeds, self.memory_limit, cancel, state)
+            outputs, plan = parts.runner.run(feeds, self.memory_limit, cancel, state)
             self._last = plan, state
             return outputs
 
@@ -124,7 +131,7 @@ class Session:
 
     def trim(self) -> None:
         """Give the arena back. The next run allocates what it needs."""
-        self._use_device(self._engine.trim)
+        self._use_device(lambda parts: parts.engine.trim())
 
     def info(self) -> SessionInfo:
         """The counters now. It does not wait for a run, and still answers after a failure or `close`."""
@@ -157,7 +164,7 @@ class Session:
     def close(self) -> None:
         """Release everything on the device. A run on another thread ends with `CancelledError`."""
         self._release()
-        self._device = None
+        self._open = None
 
     def __enter__(self) -> Self:
         return self
@@ -165,23 +172,24 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _open_device(self) -> Device:
-        device = self._device
-        if device is None or self._closing.is_set():
+    def _require_open(self) -> _Open:
+        parts = self._open
+        if parts is None or self._closing.is_set():
             raise SessionError("This session is closed. Start a new session.")
-        if device.lost:
+        if parts.device.lost:
             raise DeviceLostError("The device was lost earlier. Start a new session.")
-        return device
+        return parts
 
-    def _use_device(self, work: Callable[[], Result]) -> Result:
+    def _use_device(self, work: Callable[[_Open], Result]) -> Result:
         """However `work` ends, the device is idle afterwards, so that anything may be freed."""
         with self._lock:
-            device = self._open_device()
+            parts = self._require_open()
             try:
-                return work()
+                return work(parts)
             except BaseException as error:
-                device.lost |= isinstance(error, DeviceLostError)
-                self._engine.recover()
+                if isinstance(error, DeviceLostError):
+                    parts.device.lost = True
+                parts.engine.recover()
                 if isinstance(error, MemoryError):
                     message = f"Out of host memory. {error} Use smaller shapes, or close other programs."
                     raise OutOfMemoryError(message, shortage="host") from error

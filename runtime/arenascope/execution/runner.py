@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from threading import Event
 from typing import Any
@@ -42,10 +42,7 @@ class Runner:
     def foresee(self, shapes: Shapes | None, values: Values | None) -> tuple[Binding, planning.Schedule]:
         """The schedule of a run with generated inputs, as far as it is known without running."""
         binding, given = self._planner.bind(shapes, values)
-        schedule = self._planner.schedule(binding, given, self._optimize)
-        if schedule.largest_bytes <= self._block_bytes < schedule.required_bytes:
-            schedule = self._schedule(binding, schedule.values_read)  # keeping within blocks may take more
-        return binding, schedule
+        return binding, self._planner.schedule(binding, given, self._optimize, self._block_bytes)
 
     def run(
         self, feeds: Mapping[str, Array], memory_limit: int | None, cancel: Event | None, state: RunState
@@ -104,8 +101,11 @@ class Runner:
             resumed = time.perf_counter()
             return answer
 
+        prepared = self._planner.prepared(self._optimize)
         try:
-            schedule = self._schedule(binding, feeds, execute)
+            schedule = planning.schedule(
+                prepared, binding.shapes, values=feeds, block_bytes=self._block_bytes, execute=execute
+            )
         except BaseException as error:
             self._engine.recover()
             self._engine.forget(executed)
@@ -119,14 +119,6 @@ class Runner:
             self._engine.forget(evicted.schedule.segments)
         state.plan_ms += (time.perf_counter() - resumed) * 1000
         return cached
-
-    def _schedule(
-        self, binding: Binding, values: Mapping[str, Array], execute: Callable[[Segment], Array] | None = None
-    ) -> planning.Schedule:
-        prepared = self._planner.prepared(self._optimize)
-        return planning.schedule(
-            prepared, binding.shapes, values=values, block_bytes=self._block_bytes, execute=execute
-        )
 
     def _execute(
         self, segment: Segment, feeds: Mapping[str, Array], request: Request, state: RunState
