@@ -15,7 +15,7 @@ class ModelOpened:
     `model.dimensions` and `model.weights(optimize=options.optimize)` have been computed by then.
     """
 
-    model: "arenascope.Model"
+    model: arenascope.Model
     options: SessionOptions
 
 

@@ -17,7 +17,8 @@ class Exit(IntEnum):
     FINDING = 1  # over budget, or a leak
     BAD_INPUT = 2
     DEVICE = 3
-    INTERRUPTED = 130
+    INTERRUPTED = 130  # these two as a shell reports the signals
+    BROKEN_PIPE = 141
 
 
 class FileError(arenascope.Error):
@@ -42,8 +43,8 @@ class Failure:
 
     @property
     def text(self) -> str:
-        """Title and message as one sentence, without saying the title twice."""
-        said = self.message.lower().startswith(self.title.lower())
+        """The message, after the title where that adds something."""
+        said = self.kind in ("file", "input", "model") or self.message.lower().startswith(self.title.lower())
         return self.message if said else f"{self.title}: {self.message}"
 
 
@@ -89,6 +90,8 @@ def describe(error: BaseException) -> Failure:
         return Failure("memory", "Out of memory", message, _SHORTAGE_ADVICE["host"], Exit.DEVICE)
     if isinstance(error, KeyboardInterrupt):
         return Failure("cancelled", "Interrupted", "Interrupted.", "", Exit.INTERRUPTED)
+    if isinstance(error, BrokenPipeError):
+        return Failure("file", "Cannot use the file", "Its reader has gone.", "", Exit.BROKEN_PIPE)
     if isinstance(error, OSError):
         message = f"{error.filename}: {os_reason(error)}." if error.filename else f"{os_reason(error)}."
         return Failure("file", "Cannot use the file", message, "", Exit.BAD_INPUT)

@@ -50,6 +50,7 @@ def open_history(path: Path) -> Recording:
     kind = sniff(path)
     if kind == "model" and path.suffix.lower() == ".onnx":
         raise FileError(
-            f"{path.name} is a model, not a history. Record one with: arenascope run {path.name} --soak --csv FILE"
+            f"{path.name} is a model, not a history. "
+            f"Record one with: arenascope run {path.name} --soak --csv FILE"
         )
     return read_profile(path) if kind == "profile" else read_csv(path)

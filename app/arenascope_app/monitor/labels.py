@@ -121,7 +121,7 @@ class SessionWatch:
             self.novel_row = at
 
         if self.runtime == ONNX_RUNTIME:
-            # It takes one block for a shape's intermediates at the second visit, and keeps to it from then on.
+            # At a shape's second visit it takes one block for the intermediates, and keeps to that.
             is_repeat = visit > 2
             is_needed = not is_repeat or is_first_use
             unexplained = self._watch_retained(at, key, visit, row)

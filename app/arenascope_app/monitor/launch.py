@@ -11,5 +11,4 @@ class LaunchOptions:
     path: Path | None = None  # opened as if it were dropped: a model, a history or a profile
     session: SessionOptions = field(default_factory=SessionOptions)  # None in it means "as remembered"
     runs: tuple[RunRequest, ...] = ()  # enqueued after the model
-    shapes_file: Path | None = None  # replayed after `runs`, as if it were dropped
     csv: Path | None = None  # snapshots are written here as they come

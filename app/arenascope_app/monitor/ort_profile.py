@@ -53,7 +53,7 @@ def _most(figures: Iterable[int | None]) -> int | None:
 
 
 def _in_use_before(call: NodeCall) -> int | None:
-    """Bytes as requested: those in use also count the slack of whichever chunks happened to be free."""
+    """Bytes as requested: those in use also count the slack of whichever chunks were free."""
     return None if call.requested_bytes is None else max(call.requested_bytes - call.requested_change, 0)
 
 
@@ -65,8 +65,8 @@ def _main_provider(calls: list[NodeCall], notes: list[str]) -> str:
     provider = max(held, key=held.__getitem__, default="")
     if not any(held.values()):
         notes.append(
-            "The profile has no memory figures (no mem_ fields). Older versions of ONNX Runtime do not record "
-            "them, nor does a session without a memory arena. Shapes, output sizes and times are shown."
+            "The profile has no memory figures (no mem_ fields). Older versions of ONNX Runtime do not "
+            "record them, nor does a session without an arena. Shapes, output sizes and times are shown."
         )
     elif sum(map(bool, held.values())) > 1:
         notes.append(

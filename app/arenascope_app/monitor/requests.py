@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from arenascope import format_bytes
+from arenascope import Model, format_bytes
 from arenascope_app.monitor.spec import Shapes, format_spec
+from arenascope_resources import REFERENCE_BATCHES
 
 Values = Mapping[str, Any]  # input name -> ndarray, number or list
 
@@ -26,6 +27,7 @@ class OpenModel:
 
     path: Path
     options: SessionOptions = SessionOptions()
+    model: Model | None = None  # where the caller has loaded `path` already
 
     @property
     def title(self) -> str:
@@ -144,5 +146,5 @@ class Soak:
 RunRequest = Run | Sweep | Replay | Soak
 Request = OpenModel | NewSession | SetLimit | Trim | RunRequest
 
-REFERENCE_CASE = Replay(tuple({"batch": batch} for batch in (4, 4, 2, 262144, 262144, 2)), "Reference case")
+REFERENCE_CASE = Replay(tuple({"batch": batch} for batch in REFERENCE_BATCHES), "Reference case")
 """The runs that make `linear.onnx` grow its arena once and keep it."""

@@ -78,7 +78,7 @@ class Runner:
 
     def _open_model(self, job: Job, request: OpenModel) -> None:
         try:
-            model = arenascope.load(request.path)
+            model = request.model or arenascope.load(request.path)
             # Both are slow the first time, and the window wants them at once.
             model.weights(optimize=request.options.optimize)
             _ = model.dimensions
@@ -93,7 +93,7 @@ class Runner:
         self._emit(ModelOpened(model, request.options))
         self._open_session(job)
 
-    def _open_session(self, job: Job) -> "arenascope.Session":
+    def _open_session(self, job: Job) -> arenascope.Session:
         def progress(done: int, total: int) -> None:
             if not isinstance(job.request, RunRequest):
                 job.done, job.total = done, total
@@ -168,7 +168,7 @@ class Runner:
             if self._session is not None:
                 self._session.memory_limit = self._options.memory_limit
 
-    def _run(self, job: Job, session: "arenascope.Session", case: _Case, *, profile: bool) -> bool:
+    def _run(self, job: Job, session: arenascope.Session, case: _Case, *, profile: bool) -> bool:
         shapes, values = case
         self._run_number += 1
         spec = format_spec(shapes)
@@ -190,7 +190,7 @@ class Runner:
         self._emit(Recorded(snapshot, job.id, session.last_plan, session.last_step_ms if profile else None))
         return True
 
-    def _feeds(self, session: "arenascope.Session", case: _Case) -> dict[str, Any]:
+    def _feeds(self, session: arenascope.Session, case: _Case) -> dict[str, Any]:
         if self._inputs is None or self._inputs[0] is not case:
             shapes, values = case
             self._inputs = None

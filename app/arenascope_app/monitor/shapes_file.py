@@ -17,7 +17,7 @@ _SPEC_COLUMN = "shapes"
 _MAX_LISTED_NAMES = 8
 
 
-def read_shapes(path: Path, model: "arenascope.Model") -> Replay:
+def read_shapes(path: Path, model: arenascope.Model) -> Replay:
     """The runs that the file lists. Raises FileError, naming the line of anything doubtful."""
     dimensions = [dimension.name for dimension in model.dimensions]
     inputs = [tensor.name for tensor in model.inputs if tensor.name not in dimensions]

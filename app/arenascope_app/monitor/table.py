@@ -18,7 +18,7 @@ Row = tuple[int, list[str]]  # the line on which it starts, and its cells
 
 
 def fold(name: str) -> str:
-    """A name without what spreadsheets and people vary: letter case, accents' form, spaces for underscores."""
+    """A name without what people vary: letter case, accents' form, spaces for underscores."""
     plain = unicodedata.normalize("NFKC", name).casefold().replace("\ufeff", "").replace("\u200b", "")
     return re.sub(r"[\s_-]+", "_", plain.strip().lstrip("#").strip())
 

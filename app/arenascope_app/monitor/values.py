@@ -38,7 +38,7 @@ def parse_value(text: str) -> Any:
     )
 
 
-def read_values(path: Path, model: "arenascope.Model") -> dict[str, NDArray[Any]]:
+def read_values(path: Path, model: arenascope.Model) -> dict[str, NDArray[Any]]:
     """The arrays of an `.npz` file by input name. A lone array without a name is for the only input."""
     arrays = _load(path)
     names = [tensor.name for tensor in model.inputs]

@@ -1,0 +1,81 @@
+"""Answers go to stdout as text or JSON. Messages and progress go to stderr."""
+
+import io
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
+
+from tqdm import tqdm
+
+from arenascope import format_bytes
+from arenascope_app.monitor.failures import Failure
+
+# A name in a model file must not be able to move the cursor or recolour the terminal.
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_MAX_CELL_WIDTH = 60
+
+
+def prepare_streams() -> None:
+    """Make printing safe under any locale, and from a Windows launcher, which has no streams."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if stream is None:
+            setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: PTH123, SIM115
+        elif isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def _plain(text: str) -> str:
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def say(text: str = "") -> None:
+    tqdm.write(_plain(text), file=sys.stdout)
+
+
+def tell(text: str) -> None:
+    tqdm.write(_plain(text), file=sys.stderr)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        tell(f"Warning: {warning}")
+
+
+def report(failure: Failure) -> None:
+    tell(f"{failure.text} {failure.advice}".strip() if failure.kind != "cancelled" else failure.message)
+    if failure.details:
+        asked = os.environ.get("ARENASCOPE_TRACEBACK") == "1"
+        tell(failure.details if asked else "Set ARENASCOPE_TRACEBACK=1 for the details.")
+
+
+def say_json(answer: object) -> None:
+    sys.stdout.write(json.dumps(answer, indent=2, allow_nan=False) + "\n")
+
+
+def say_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], align: str) -> None:
+    """`align` has a `<` or a `>` for each column. A table without rows is left out."""
+    lines = [[_cell(value) for value in row] for row in (header, *rows)]
+    if len(lines) > 1:
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        say(f"\n{title}" if title else "")
+        for line in lines:
+            cells = (f"{cell:{side}{width}}" for cell, side, width in zip(line, align, widths, strict=True))
+            say(f"  {'  '.join(cells)}".rstrip())
+
+
+def _cell(value: object) -> str:
+    text = "-" if value is None else _plain(str(value)).replace("\n", " ")
+    return text if len(text) <= _MAX_CELL_WIDTH else "..." + text[3 - _MAX_CELL_WIDTH :]
+
+
+def size(count: float | None) -> str:
+    return "-" if count is None else format_bytes(count)
+
+
+def progress_bar(description: str, total: int | None = None, **style: Any) -> "tqdm[NoReturn]":
+    """Shown only on a terminal, and only once the work has proved long."""
+    return tqdm(desc=description, total=total, file=sys.stderr, disable=None, leave=False, delay=0.5, **style)

@@ -1,0 +1,45 @@
+"""Open the window, with runs enqueued."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from arenascope import InputError
+from arenascope_app.cli import console
+from arenascope_app.cli import options as flags
+from arenascope_app.monitor.failures import Exit
+from arenascope_app.monitor.launch import LaunchOptions
+
+_DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+_WITHOUT_A_WINDOW = "The commands run, plan, fit and analyze need no window; see arenascope --help."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_model(parser, "one run", optional=True)
+    flags.add_runs(parser)
+    parser.add_argument("--csv", type=Path, metavar="FILE", help="write snapshots here as they come")
+
+
+def execute(options: argparse.Namespace) -> int:
+    needs_model = options.shapes or options.values
+    model = flags.load_model(options) if needs_model and options.model else None
+    runs = flags.runs_of(options, model, default_run=False)
+    if (runs or needs_model) and options.model is None:
+        raise InputError("Runs need a model: arenascope gui MODEL --shape SPEC.")
+    if str(options.csv) == "-":
+        raise InputError(
+            "The window writes snapshots to a file. For standard output use arenascope run --csv -."
+        )
+    flags.protect_inputs([options.model, options.shapes, options.values], options.csv)
+    # Without a display Qt does not raise: it aborts the process.
+    if sys.platform == "linux" and not any(map(os.environ.get, _DISPLAY_VARIABLES)):
+        console.tell(f"There is no display to open the window on (DISPLAY is not set). {_WITHOUT_A_WINDOW}")
+        return Exit.BAD_INPUT
+    try:
+        from arenascope_app.gui import launch
+
+        return launch(LaunchOptions(options.model, flags.session_of(options), tuple(runs), options.csv))
+    except ImportError as error:
+        console.tell(f"The window cannot start, as Qt lacks a library: {error}. {_WITHOUT_A_WINDOW}")
+        return Exit.BAD_INPUT

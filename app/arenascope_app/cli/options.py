@@ -1,0 +1,189 @@
+"""The flags that several commands share, and what they stand for."""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import arenascope
+from arenascope_app.cli import console
+from arenascope_app.monitor.requests import SOAK_RUNS, Replay, Run, RunRequest, SessionOptions, Soak, Sweep
+from arenascope_app.monitor.shapes_file import read_shapes
+from arenascope_app.monitor.spec import Shapes, excerpt, format_spec, parse_size, parse_spec, parse_sweep
+from arenascope_app.monitor.values import parse_value, read_values
+
+Parsed = TypeVar("Parsed")
+
+SPEC_HELP = "batch=4,length=128, or by input as x:4x2 or x:[4,2]"
+SIZE_HELP = "bytes, or 512MiB, 2GiB, 2GB"
+
+
+def typed(parse: Callable[[str], Parsed]) -> Callable[[str], Parsed]:
+    """Let argparse show a parser's own message."""
+
+    def convert(text: str) -> Parsed:
+        try:
+            return parse(text)
+        except arenascope.Error as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return convert
+
+
+def at_least(lowest: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not (text.isascii() and text.isdigit() and len(text) < 19 and int(text) >= lowest):
+            raise argparse.ArgumentTypeError(f"{excerpt(text)} is not a whole number from {lowest} up")
+        return int(text)
+
+    return convert
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    if not name or not value:
+        raise arenascope.InputError(
+            f"Write NAME=VALUE, such as scales=[0,1,0] or x=x.npy, not {excerpt(text)}."
+        )
+    return name, parse_value(value)
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="answer in JSON")
+
+
+def add_top(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument(
+        "--top", type=at_least(0), default=10, metavar="N", help=f"list N {what} (default 10)"
+    )
+
+
+def add_budget(parser: argparse.ArgumentParser, purpose: str, *, required: bool = False) -> None:
+    words = f"{purpose}: {SIZE_HELP}"
+    parser.add_argument("--budget", type=typed(parse_size), required=required, metavar="SIZE", help=words)
+
+
+def add_adapter(parser: argparse.ArgumentParser, purpose: str = "the device") -> None:
+    parser.add_argument(
+        "--adapter",
+        type=lambda text: int(text) if text.isascii() and text.isdigit() else text,
+        help=f"{purpose}: an index, part of a name, or discrete, integrated or software",
+    )
+
+
+def add_model(parser: argparse.ArgumentParser, shape_help: str, *, optional: bool = False) -> None:
+    """The model, its shapes and its values."""
+    words = "an ONNX model, or a history or profile to show" if optional else "an ONNX model"
+    parser.add_argument("model", type=Path, nargs="?" if optional else None, metavar="MODEL", help=words)
+    parser.add_argument(
+        "--shape",
+        type=typed(parse_spec),
+        action="append",
+        default=[],
+        metavar="SPEC",
+        help=f"{shape_help}: {SPEC_HELP}",
+    )
+    parser.add_argument(
+        "--value",
+        type=typed(_assignment),
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="an input's contents: a number that fills it, a list, or a .npy file",
+    )
+    parser.add_argument(
+        "--values", type=Path, metavar="FILE", help="inputs' contents from an .npz or .npy file"
+    )
+    parser.add_argument(
+        "--no-optimize",
+        dest="optimize",
+        action="store_false",
+        help="take the graph as written, without fusion",
+    )
+
+
+def add_shapes_file(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--shapes", type=Path, metavar="FILE", help="a CSV file with a column for each dimension"
+    )
+
+
+def add_runs(parser: argparse.ArgumentParser) -> None:
+    """What `run` and `gui` have in common."""
+    add_shapes_file(parser)
+    parser.add_argument(
+        "--sweep",
+        type=typed(parse_sweep),
+        action="append",
+        default=[],
+        metavar="RANGE",
+        help="run each --shape at these sizes: batch=1..8, length=32..512+32, batch=1..1024x2 or batch=1,3,8",
+    )
+    parser.add_argument("--repeat", type=at_least(1), default=1, metavar="N", help="run each shape N times")
+    parser.add_argument(
+        "--soak",
+        type=at_least(1),
+        nargs="?",
+        const=SOAK_RUNS,
+        metavar="N",
+        help=f"end with N runs of the last few shapes, as evidence for the verdict (default {SOAK_RUNS})",
+    )
+    add_adapter(parser)
+    parser.add_argument(
+        "--memory-limit", type=typed(parse_size), metavar="SIZE", help=f"for weights and arena: {SIZE_HELP}"
+    )
+
+
+def load_model(options: argparse.Namespace) -> arenascope.Model:
+    model = arenascope.load(options.model)
+    console.warn(model.warnings)
+    return model
+
+
+def values_of(options: argparse.Namespace, model: arenascope.Model | None) -> dict[str, Any]:
+    from_file = read_values(options.values, model) if options.values and model else {}
+    return {**from_file, **dict(options.value)}
+
+
+def joined_shapes(options: argparse.Namespace) -> Shapes:
+    """Every --shape as one, for the commands that start from a single shape."""
+    return parse_spec(",".join(format_spec(shapes) for shapes in options.shape if shapes))
+
+
+def replay_of(options: argparse.Namespace, model: arenascope.Model) -> Replay:
+    replay = read_shapes(options.shapes, model)
+    console.warn(replay.notes)
+    return replay
+
+
+def session_of(options: argparse.Namespace) -> SessionOptions:
+    return SessionOptions(options.adapter, options.memory_limit, options.optimize)
+
+
+def runs_of(
+    options: argparse.Namespace, model: arenascope.Model | None, *, default_run: bool, profile: bool = False
+) -> list[RunRequest]:
+    """The runs that the flags ask for. Only --shapes and --values need the model."""
+    values = values_of(options, model)
+    common: dict[str, Any] = {"values": values, "repeats": options.repeat, "profile": profile}
+    runs: list[RunRequest] = [
+        Sweep(dimension, sizes, shapes, **common)
+        for shapes in options.shape or [{}]
+        for dimension, sizes in options.sweep
+    ] or [Run(shapes, **common) for shapes in options.shape]
+    if options.shapes and model:
+        runs.append(replace(replay_of(options, model), **common))
+    if not runs and (default_run or values or options.repeat > 1):
+        runs.append(Run(**common))
+    if options.soak:
+        runs.append(Soak(total=options.soak, values=values))
+    return runs
+
+
+def protect_inputs(sources: list[Path | None], *outputs: Path | str | None) -> None:
+    """Refuse to write over a file that the same command reads."""
+    for output in (Path(output) for output in outputs if output and output != "-"):
+        for source in sources:
+            if source and source.is_file() and output.is_file() and output.samefile(source):
+                raise arenascope.InputError(f"{output} is one of the files to read. Write to another.")

@@ -1,0 +1,94 @@
+"""A history and its verdict as text and as JSON."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+from arenascope_app.cli import console
+from arenascope_app.monitor.history import History
+from arenascope_app.monitor.labels import Label
+from arenascope_app.monitor.snapshot import COLUMNS, Snapshot
+from arenascope_app.monitor.verdict import LABELS, Judge, Verdict
+
+_ROWS_OF_A_KIND = 20
+_LINE = "{:>7}  {:>9}  {:>9}  {:>9}  {:>6}  {:>9}  {:<22}  {}"
+
+
+class Timeline:
+    """Prints the rows of a history as they come. With `brief`, only the first few of each label."""
+
+    def __init__(self, history: History, judge: Judge, *, brief: bool) -> None:
+        self._history, self._judge = history, judge
+        self._brief = brief
+        self._next_row = 0
+        self._session: int | None = None
+        self._seen: dict[str, int] = {}
+        self._left_out = 0
+
+    def catch_up(self) -> None:
+        for row in range(self._next_row, len(self._history)):
+            label = self._judge.label(row)
+            self._seen[label] = self._seen.get(label, 0) + 1
+            if self._brief and label not in ("", LABELS[Label.GREW]) and self._seen[label] > _ROWS_OF_A_KIND:
+                self._left_out += 1
+            else:
+                self._say(self._history[row], label)
+        self._next_row = len(self._history)
+
+    def finish(self) -> None:
+        self.catch_up()
+        if self._left_out:
+            console.say(f"({self._left_out:,} more runs are not listed; --all lists them.)")
+
+    def _say(self, snapshot: Snapshot, label: str) -> None:
+        if snapshot.session != self._session or snapshot.event == "load":
+            gap = "" if self._session is None else "\n"
+            self._session = snapshot.session
+            console.say(gap + heading(snapshot))
+            console.say(_LINE.format("run", "weights", "arena", "required", "allocs", "ms", "what", "shapes"))
+        figures = (snapshot.constant_bytes, snapshot.arena_bytes, snapshot.required_bytes)
+        line = _LINE.format(
+            snapshot.run,
+            *map(console.size, figures),
+            "-" if snapshot.device_allocations is None else snapshot.device_allocations,
+            "-" if snapshot.wall_ms is None else f"{snapshot.wall_ms:.2f}",
+            label or snapshot.event,
+            snapshot.shapes,
+        )
+        console.say(line.rstrip())
+
+
+def heading(snapshot: Snapshot) -> str:
+    """Whose figures these are, and on what."""
+    adapter = f" on {snapshot.adapter}" if snapshot.adapter else ""
+    software = " (a software adapter)" if snapshot.adapter_kind == "software" else ""
+    mode = ", as written" if snapshot.optimize is False else ""
+    return f"{snapshot.model or 'History'}{mode}: {snapshot.runtime}'s figures{adapter}{software}"
+
+
+def say_verdict(verdict: Verdict, sessions: int, say: Callable[[str], None] = console.say) -> None:
+    which = f" in session {verdict.session}" if sessions > 1 else ""
+    say(f"\n{verdict.headline}{which}. {verdict.summary} {verdict.advice}".rstrip())
+    for line in verdict.evidence:
+        say(f"  {line}")
+
+
+def verdict_json(verdict: Verdict) -> dict[str, Any]:
+    fields = asdict(verdict)
+    del fields["rows"]
+    return fields
+
+
+def history_json(history: History, judge: Judge) -> dict[str, Any]:
+    return {
+        **verdict_json(judge.overall()),
+        "sessions": [verdict_json(judge.verdict(rows.start)) for rows in history.sessions()],
+        "snapshots": [
+            {
+                **{name: getattr(snapshot, name) for name in COLUMNS},
+                "time": snapshot.time and snapshot.time.isoformat(timespec="milliseconds"),
+                "label": judge.label(row),
+            }
+            for row, snapshot in enumerate(history)
+        ],
+    }
