@@ -111,8 +111,8 @@ class Session:
         binding, schedule = self._require_open().runner.foresee(shapes, values)
         request = Request(binding.dimensions, values or {}, self.memory_limit)
         self._admission.admit(schedule.segments, request)
-        arrays = (*schedule.segments[0].feeds.values(), *schedule.segments[-1].results)
-        host_bytes = sum(array.nbytes for array in arrays)
+        host_bytes = sum(feed.nbytes for feed in schedule.segments[0].feeds.values())
+        host_bytes += sum(result.nbytes for result in schedule.segments[-1].results)
         self._admission.admit_host(host_bytes, schedule.required_bytes, "its inputs and outputs", request)
         return schedule.to_plan(binding.dimensions)
 

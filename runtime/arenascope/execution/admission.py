@@ -61,8 +61,7 @@ class Admission:
 
     def admit_weights(self, weights: Sequence[Weight], memory_limit: int | None) -> None:
         needed = sum(weight.nbytes for weight in weights)
-        limit = self._tightest(needed, memory_limit, grows=True)
-        if limit and needed > limit.nbytes:
+        if limit := self._exceeded(needed, memory_limit):
             raise _weights_refusal(weights, needed, limit)
         if weights and max(weight.nbytes for weight in weights) > self._block_bytes:
             raise OutOfMemoryError(
@@ -79,16 +78,15 @@ class Admission:
         required = max(segment.required_bytes for segment in segments)
         arena = arena_capacity(required)
         needed = constant + arena
-        limit = self._tightest(needed, request.memory_limit, grows=needed > self._ledger.device_bytes)
-        over_limit = limit is not None and needed > limit.nbytes
-        if not over_limit and required <= self._block_bytes:
+        limit = self._exceeded(needed, request.memory_limit)
+        if limit is None and required <= self._block_bytes:
             return
         if limit and constant > limit.nbytes:
             raise _weights_refusal(self._model._planner.prepared(self._optimize).weights, constant, limit)
         storages = list(dict.fromkeys(storage for segment in segments for storage in segment.offsets))
         largest = max((storage.nbytes for storage in storages), default=0)
         shortage: Shortage
-        if limit and over_limit:
+        if limit:
             shortage, figures = "arena", (needed, limit.nbytes)
             parts = f"{format_bytes(constant)} weights, {format_bytes(arena)} arena"
             what = f"needs {format_bytes(needed)} ({parts}) and {limit.clause}"
@@ -125,15 +123,13 @@ class Admission:
                 limit_bytes=available,
             )
 
-    def _tightest(self, needed: int, memory_limit: int | None, *, grows: bool) -> Limit | None:
-        """Memory that the session already holds is not asked of the device again."""
-        limits = [self._device_limit()] if grows else []
-        if memory_limit is not None:
-            own = Limit(memory_limit, f"the limit is {format_bytes(memory_limit)}")
-            if needed > memory_limit:
-                return own
-            limits.append(own)
-        return min(limits, default=None)
+    def _exceeded(self, needed: int, memory_limit: int | None) -> Limit | None:
+        if memory_limit is not None and needed > memory_limit:
+            return Limit(memory_limit, f"the limit is {format_bytes(memory_limit)}")
+        if needed <= self._ledger.device_bytes:
+            return None  # what the session holds is not asked of the device again
+        limit = self._device_limit()
+        return limit if needed > limit.nbytes else None
 
     def _device_limit(self) -> Limit:
         held = self._ledger.device_bytes  # growth frees the arena first, so it counts as room

@@ -1,7 +1,5 @@
 """The schedules that a session ran last."""
 
-from __future__ import annotations
-
 from collections import OrderedDict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """One run, from feeds to outputs: find or make its schedule, make room, and run it segment by segment."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

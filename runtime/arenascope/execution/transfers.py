@@ -153,6 +153,7 @@ class Transfers:
     ) -> int:
         self._stream.wait(self._last_submit[slot])
         commands = self._commands[slot]
+        commands.reset()
         commands.begin()
         commands.barrier(Barrier.ALL)
         record(commands, load, slot)

@@ -48,8 +48,11 @@ class CommandBuffer:
         self.submit_info = vk.new("VkSubmitInfo", commandBufferCount=1, pCommandBuffers=self._handles)
         self._bound: Pipeline | None = None
 
+    def reset(self) -> None:
+        """Unlike `begin`, it also takes a buffer whose recording a failure cut short."""
+        self._vk.call("vkResetCommandBuffer", self.handle, 0)
+
     def begin(self) -> None:
-        self._bound = None
         self._vk.call("vkBeginCommandBuffer", self.handle, self._vk.new("VkCommandBufferBeginInfo"))
 
     def end(self) -> None:

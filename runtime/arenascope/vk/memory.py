@@ -3,7 +3,7 @@
 import ctypes
 from contextlib import ExitStack
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import StrEnum, auto
 
 from arenascope.errors import AdapterError, OutOfMemoryError, SessionError
 from arenascope.ir.dtype import Array
@@ -14,7 +14,7 @@ from arenascope.vk.device import Device
 _PADDING = 64  # kernels may load a whole vector at a tensor's end
 
 
-class Purpose(Enum):
+class Purpose(StrEnum):
     WEIGHTS = auto()
     ARENA = auto()
     STAGING = auto()  # mapped for the host
@@ -148,7 +148,7 @@ class Ledger:
         account.buffers -= 1
 
     def _refusal(self, purpose: Purpose, size: int, error: OutOfMemoryError) -> OutOfMemoryError:
-        wanted = f"{format_bytes(size)} for the {purpose.name.lower()}"
+        wanted = f"{format_bytes(size)} for the {purpose}"
         if error.shortage == "host" or purpose is Purpose.STAGING:
             message = f"Out of host memory: the driver could not get {wanted}. Close other programs."
             return OutOfMemoryError(message, shortage="host", needed_bytes=size)
