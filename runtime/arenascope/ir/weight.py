@@ -19,6 +19,7 @@ class Weight(ABC):
         self.shape = shape
         self.size = math.prod(shape)
         self.nbytes = dtype.nbytes(self.size)
+        self.read_cost = self.size  # the largest array, in elements, that `read` handles
 
     @abstractmethod
     def read(self) -> Array:
@@ -58,6 +59,7 @@ class DerivedWeight(Weight):
         compute: Callable[[], Array],
     ) -> None:
         super().__init__(name, dtype, shape)
+        self.read_cost = max([self.size, *(source.read_cost for source in sources)])
         self._sources = sources
         self._compute = compute
 

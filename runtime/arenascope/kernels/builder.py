@@ -1,5 +1,6 @@
 """The builder that operators are written against. It collects steps, or evaluates small ones at once."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from math import prod
@@ -11,7 +12,7 @@ from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import BY_NUMPY, Array, DType
 from arenascope.ir.step import Step
 from arenascope.ir.tensor import Kind, Shape, Storage, Tensor, broadcast_shapes
-from arenascope.kernels.elementwise import POSITIONS, Apply, Elementwise, Expression, Number
+from arenascope.kernels.elementwise import POSITIONS, Apply, Elementwise, Expression, Number, Reinterpretation
 from arenascope.kernels.operations import OPERATIONS, Domain, domain_of
 
 HOST_ELEMENTS = 4096
@@ -31,6 +32,7 @@ class Builder:
         self._read_back = read_back
         self._host_elements = host_elements
         self._on_device: set[Storage] = set()  # touched by a step that is dispatched
+        self._draws = itertools.count()
         self._made: list[Tensor] = []
         self._kept: list[Iterable[Tensor]] = []
 
@@ -126,6 +128,10 @@ class Builder:
             return int(distinct.numpy().min()), int(distinct.numpy().max())
         return distinct.storage.bounds if distinct.nbytes == distinct.storage.nbytes else None
 
+    def next_draw(self) -> int:
+        """A number that differs for each random tensor of a plan."""
+        return next(self._draws)
+
     def note_host_step(self) -> None:
         """Declare that this node computes on the host by design, so that plans and snapshots say so."""
         self.host_steps.append(self.nodes[0])
@@ -175,6 +181,12 @@ class Builder:
         if dtype in (DType.int32, DType.int64):
             out.storage.bounds = None if source.known else self.bounds(source)
         return out.expand(x.shape)
+
+    def reinterpret(self, x: Tensor, dtype: DType) -> Tensor:
+        """The same bits as another type of the same width."""
+        out = self.empty(x.shape, dtype)
+        self.emit(Reinterpretation(out=out, expression=x, domain=Domain.INT))
+        return out
 
     def assign(self, target: Tensor, source: Operand) -> None:
         """Write `source`, broadcast, into a view of a tensor that the caller has made with `empty`."""

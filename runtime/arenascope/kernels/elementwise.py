@@ -175,7 +175,7 @@ class Elementwise(Step):
         enums = arenascope_shaders.load(shader).enums
         shape = views[0].shape
         width = 4 if shape[-1] % 4 == 0 else 1
-        kinds = [view.dtype.code | enums[self._access(view, width)] << 8 for view in views]
+        kinds = [self._stored_as(view).code | enums[self._access(view, width)] << 8 for view in views]
         if kinds[0] >> 8 != enums["ACCESS_VECTOR"]:
             kinds[0] &= 0xFF
         constants, immediates = self._encode(enums)
@@ -204,6 +204,9 @@ class Elementwise(Step):
         }
         work = prod(shape) * (len(views) + len(self.program[2]))
         return Dispatch(shader, spread(ceil_div(invocations, _GROUP_SIZE)), params, constants, work)
+
+    def _stored_as(self, view: Tensor) -> DType:
+        return view.dtype
 
     def _access(self, view: Tensor, width: int) -> str:
         if view.storage is POSITIONS:
@@ -236,3 +239,14 @@ class Elementwise(Step):
             constants[f"INSTRUCTION{index}"] = int.from_bytes(code, "little")
         constants["RESULT_REGISTER"] = register(self.expression)
         return constants, immediates
+
+
+@dataclass(eq=False, kw_only=True)
+class Reinterpretation(Elementwise):
+    """Copies bits into another type of the same width. Fusion leaves it alone."""
+
+    def evaluate(self, view: HostView) -> None:
+        view(self.out)[...] = view(self.reads[0]).view(self.out.dtype.numpy)
+
+    def _stored_as(self, view: Tensor) -> DType:
+        return DType[f"uint{view.dtype.bits}"]

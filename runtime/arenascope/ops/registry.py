@@ -1,12 +1,14 @@
 """The table of operators: one function for each operator and range of opsets."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar, get_args
 
+from arenascope.errors import Error, ModelError
 from arenascope.ir.graph import Node
 from arenascope.ir.tensor import Tensor
+from arenascope.kernels.builder import Builder
 
 MICROSOFT = "com.microsoft"
 FUSED = "arenascope"
@@ -41,6 +43,33 @@ class Operator:
     def arguments(self, node: Node) -> dict[str, Any]:
         context = {"opset": node.opset, "output_count": len(node.outputs)}
         return node.attributes | {key: value for key, value in context.items() if key in self.keywords}
+
+    def apply(
+        self, b: Builder, node: Node, inputs: list[Tensor | None], arguments: dict[str, Any]
+    ) -> Sequence[Tensor]:
+        """The node's results. An error names the node."""
+        try:
+            returned = self.function(
+                b, *(inputs if self.variadic else inputs[: len(self.roles)]), **arguments
+            )
+        except Error as error:
+            if not hasattr(error, "node"):  # one from a subgraph has its own
+                error.args = (f"{node.op_type} node '{node.names[0]}': {error}",)
+                vars(error)["node"] = node.names[0]
+            raise
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            # Operators check what valid models can get wrong. What is left is a malformed node.
+            given = ", ".join(f"{x.dtype}{list(x.shape)}" if x else "none" for x in inputs)
+            raise ModelError(
+                f"{node.op_type} node '{node.names[0]}': its inputs ({given}) and attributes do not go "
+                f"together ({error}). Check the model with onnx.checker, or export it again."
+            ) from error
+        results = (returned,) if isinstance(returned, Tensor) else tuple(returned)
+        if any(node.outputs[len(results) :]):
+            raise ModelError(
+                f"{node.op_type} node '{node.names[0]}': only {len(results)} outputs are supported"
+            )
+        return results
 
 
 OPERATORS: dict[tuple[str, str], list[Operator]] = {}

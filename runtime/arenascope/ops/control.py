@@ -1,0 +1,128 @@
+"""If, Loop and Scan. They are unrolled while planning; a condition that depends on data is read back."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from arenascope.errors import ModelError, ShapeError
+from arenascope.ir.dtype import DType
+from arenascope.ir.graph import Graph, Value
+from arenascope.ir.tensor import Tensor
+from arenascope.kernels.builder import Builder
+from arenascope.limits import MAX_LOOP_TRIPS
+from arenascope.ops.arguments import axis_index
+from arenascope.ops.registry import Setting, op
+
+
+class Body(Protocol):
+    """A subgraph, bound to the values around it."""
+
+    graph: Graph
+
+    def __call__(self, *inputs: Tensor) -> list[Tensor]: ...
+
+
+@op("If")
+def branch(b: Builder, condition: Setting, *, then_branch: Body, else_branch: Body) -> list[Tensor]:
+    return then_branch() if b.item(condition) else else_branch()
+
+
+def _check_trips(trips: int) -> None:
+    if trips > MAX_LOOP_TRIPS:
+        raise ShapeError(f"it makes more than {MAX_LOOP_TRIPS:,} trips, the most that a loop may")
+
+
+def _stack(b: Builder, rows: list[Tensor], declared: Value, axis: int = 0) -> Tensor:
+    if rows:
+        axis = axis_index(axis, rows[0].rank + 1)
+        return b.concat([row.unsqueeze(axis) for row in rows], axis)
+    if declared.dtype is None:
+        raise ModelError(f"it makes no trip, and the type of {declared.name} is not declared")
+    row = tuple(size if isinstance(size, int) else 0 for size in declared.shape or ())
+    return b.empty((0, *row), declared.dtype).move_axis(0, axis)
+
+
+@op("Loop")
+def loop(
+    b: Builder, limit: Setting | None = None, condition: Setting | None = None, *initial: Tensor, body: Body
+) -> list[Tensor]:
+    trips = b.item(limit) if limit else MAX_LOOP_TRIPS + 1
+    going = bool(b.item(condition)) if condition else True
+    # With a count and no condition, ONNX ignores what the body says.
+    counted = condition is None and limit is not None
+    if counted:
+        _check_trips(trips)
+    state = list(initial)
+    declared = body.graph.outputs[1 + len(state) :]
+    collected: list[Tensor] = []
+    trip = 0
+    with b.keeping(state), b.keeping(collected):
+        while going and trip < trips:
+            _check_trips(trip + 1)
+            again, *results = body(b.constant(trip, DType.int64), b.constant(True), *state)
+            state[:] = results[: len(state)]
+            collected += results[len(state) :]
+            trip += 1
+            going = counted or (trip < trips and bool(b.item(again)))
+    return state + [
+        _stack(b, collected[index :: len(declared)], value) for index, value in enumerate(declared)
+    ]
+
+
+@op("Scan", since=9)
+def scan(
+    b: Builder,
+    *inputs: Tensor,
+    body: Body,
+    num_scan_inputs: int,
+    scan_input_axes: Sequence[int] = (),
+    scan_input_directions: Sequence[int] = (),
+    scan_output_axes: Sequence[int] = (),
+    scan_output_directions: Sequence[int] = (),
+) -> list[Tensor]:
+    state = list(inputs[:-num_scan_inputs])
+    axes = scan_input_axes or [0] * num_scan_inputs
+    backwards = scan_input_directions or [0] * num_scan_inputs
+    scanned = [x.move_axis(axis_index(a, x.rank), 0) for x, a in zip(inputs[len(state) :], axes, strict=True)]
+    trips = scanned[0].shape[0]
+    for x in scanned:
+        if x.shape[0] != trips:
+            raise ShapeError(f"it scans {trips} and {x.shape[0]} elements", found=x.shape[0], expected=trips)
+    _check_trips(trips)
+    collected: list[Tensor] = []
+    with b.keeping(state), b.keeping(collected):
+        for trip in range(trips):
+            rows = [
+                x.select(0, trips - 1 - trip if back else trip)
+                for x, back in zip(scanned, backwards, strict=True)
+            ]
+            results = body(*state, *rows)
+            state[:] = results[: len(state)]
+            collected += results[len(state) :]
+    declared = body.graph.outputs[len(state) :]
+    for index, value in enumerate(declared):
+        order = -1 if scan_output_directions and scan_output_directions[index] else 1
+        axis = scan_output_axes[index] if scan_output_axes else 0
+        state.append(_stack(b, collected[index :: len(declared)][::order], value, axis))
+    return state
+
+
+@op("Scan", since=8)
+def scan_batches(
+    b: Builder,
+    lengths: Tensor | None,
+    *inputs: Tensor,
+    body: Body,
+    num_scan_inputs: int,
+    directions: Sequence[int] = (),
+) -> list[Tensor]:
+    if lengths is not None:
+        raise ModelError("sequence_lens is not supported; export with opset 9 or later")
+    collected: list[Tensor] = []
+    with b.keeping(collected):
+        for batch in range(inputs[0].shape[0]):
+            rows = [x.select(0, batch) for x in inputs]
+            collected += scan(
+                b, *rows, body=body, num_scan_inputs=num_scan_inputs, scan_input_directions=directions
+            )
+    declared = body.graph.outputs
+    return [_stack(b, collected[index :: len(declared)], value) for index, value in enumerate(declared)]

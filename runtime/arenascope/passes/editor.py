@@ -1,0 +1,90 @@
+"""A graph being rewritten, with who makes and who uses each value."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+from arenascope.ir.graph import Graph, Node
+from arenascope.ir.weight import Weight
+
+
+class Editor:
+    """Works on a copy of one graph. Subgraphs have editors of their own, which see these `constants`."""
+
+    def __init__(self, graph: Graph, outer_constants: dict[str, Weight]) -> None:
+        self._graph = graph
+        self._outer = outer_constants
+        self.constants = outer_constants | graph.constants
+        self.nodes = list(graph.nodes)
+        self.makers = {name: node for node in self.nodes for name in node.outputs}
+        self.uses = Counter(name for node in self.nodes for name in node.reads())
+        self.uses.update(value.name for value in graph.outputs)
+        self.uses.update(outer_constants.keys())  # other graphs may use them too
+        self._removed: set[Node] = set()
+        self._absorbed: list[Node] = []
+
+    def maker(self, name: str, *op_types: str) -> Node | None:
+        """The standard ONNX node of one of these types whose first output is `name`."""
+        node = self.makers.get(name)
+        found = node is not None and not node.domain and node.op_type in op_types and node.outputs[0] == name
+        return node if found else None
+
+    def scalar(self, name: str) -> float | None:
+        """The value of a one-element constant."""
+        weight = self.constants.get(name)
+        if weight is None or weight.read_cost != 1 or weight.size != 1 or weight.problem():
+            return None
+        return float(weight.read().item())
+
+    def add_constant(self, name: str, weight: Weight) -> str:
+        while name in self.constants or name in self.makers:
+            name += "'"
+        self.constants[name] = weight
+        return name
+
+    def rewrite(self, rule: Callable[["Editor", Node], Node | None]) -> None:
+        """Offer each node in turn to `rule`, which may give another to make the same outputs."""
+        for position, node in enumerate(self.nodes):
+            if node in self._removed or (new := rule(self, node)) is None:
+                continue
+            self._absorbed = []
+            self.uses.update(new.reads())
+            self._release(node)
+            origins = [name for old in (*reversed(self._absorbed), node) for name in old.names]
+            new = replace(new, origins=tuple(dict.fromkeys([*new.origins, *origins])))
+            self.makers.update(dict.fromkeys(new.outputs, new))
+            self.nodes[position] = new
+
+    def remove(self, node: Node) -> None:
+        self._removed.add(node)
+        for name in node.outputs:
+            self.makers.pop(name, None)
+        self._release(node)
+
+    def _release(self, node: Node) -> None:
+        """Drop the node's uses, and with them every node that only it needed."""
+        pending = list(node.reads())
+        while pending:
+            name = pending.pop()
+            self.uses[name] -= 1
+            maker = self.makers.get(name)
+            if maker is not None and maker not in self._removed and not self.is_used(maker):
+                self._removed.add(maker)
+                self._absorbed.append(maker)
+                pending += maker.reads()
+
+    def is_used(self, node: Node) -> bool:
+        return any(self.uses[name] for name in node.outputs if name)
+
+    def finish(self) -> Graph:
+        """The graph without the nodes and constants that no output needs."""
+        needed = {value.name for value in self._graph.outputs}
+        kept = []
+        for node in reversed(self.nodes):
+            if node not in self._removed and not needed.isdisjoint(node.outputs):
+                needed.update(node.reads())
+                kept.append(node)
+        constants = {
+            name: w for name, w in self.constants.items() if name in needed and name not in self._outer
+        }
+        return Graph(self._graph.inputs, self._graph.outputs, kept[::-1], constants)

@@ -1,0 +1,64 @@
+"""Runs the rewrites, and settles what the device holds."""
+
+from dataclasses import dataclass, replace
+
+from arenascope.ir.graph import Graph, Node
+from arenascope.ir.tensor import Tensor
+from arenascope.ir.weight import Weight
+from arenascope.passes.constants import as_tensor, device_weights, is_at_hand
+from arenascope.passes.editor import Editor
+from arenascope.passes.fold import fold_constants
+
+_REWRITES = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """A graph ready to be planned at any shape."""
+
+    graph: Graph
+    optimize: bool
+    weights: tuple[Weight, ...]  # those on the device
+    constants: dict[str, Tensor]  # of the graph and its subgraphs
+    last_used: dict[Node, list[str]]  # the values of its own graph that no node after this one needs
+
+    @property
+    def constant_bytes(self) -> int:
+        return sum(weight.nbytes for weight in self.weights)
+
+
+def prepare(graph: Graph, *, optimize: bool) -> Prepared:
+    graph = _rewritten(graph, {}, optimize)
+    weights = device_weights(graph)
+    on_device = set(weights)
+    named = {name: weight for part in graph.walk() for name, weight in part.constants.items()}
+    tensors = {w: as_tensor(w, on_device=w in on_device, read=is_at_hand(w)) for w in set(named.values())}
+    last_used = {node: names for part in graph.walk() for node, names in _last_uses(part).items()}
+    constants = {name: tensors[weight] for name, weight in named.items()}
+    return Prepared(graph, optimize, tuple(weights), constants, last_used)
+
+
+def _rewritten(graph: Graph, outer_constants: dict[str, Weight], optimize: bool) -> Graph:
+    editor = Editor(graph, outer_constants)
+    fold_constants(editor)
+    for rule in _REWRITES if optimize else ():
+        editor.rewrite(rule)
+    for position, node in enumerate(editor.nodes):
+        subgraphs = {
+            key: _rewritten(value, editor.constants, optimize)
+            for key, value in node.attributes.items()
+            if isinstance(value, Graph)
+        }
+        if subgraphs:
+            editor.nodes[position] = replace(node, attributes=node.attributes | subgraphs)
+    return editor.finish()
+
+
+def _last_uses(graph: Graph) -> dict[Node, list[str]]:
+    own = {value.name for value in graph.inputs} | {name for node in graph.nodes for name in node.outputs}
+    own -= {"", *(value.name for value in graph.outputs)}
+    last = {name: node for node in graph.nodes for name in (*node.outputs, *node.reads()) if name in own}
+    names: dict[Node, list[str]] = {node: [] for node in graph.nodes}
+    for name, node in last.items():
+        names[node].append(name)
+    return names

@@ -1,0 +1,6 @@
+"""From a prepared graph and shapes to placed steps. Nothing here needs a device."""
+
+from arenascope.planning.schedule import Schedule
+from arenascope.planning.scheduler import schedule
+
+__all__ = ["Schedule", "schedule"]

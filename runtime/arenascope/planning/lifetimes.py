@@ -1,0 +1,79 @@
+"""When each storage of a segment is alive, and which ones take over a dying operand's bytes."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from arenascope.ir.step import Step
+from arenascope.ir.tensor import Storage
+
+
+@dataclass(slots=True)
+class Lifetime:
+    """From step `first` to step `last`, both included. -1 is before the first step.
+
+    `storages` follow one another in the same bytes.
+    """
+
+    storages: list[Storage]
+    first: int
+    last: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.storages[0].nbytes
+
+
+def find_lifetimes(
+    steps: Sequence[Step], present: Iterable[Storage], kept: Collection[Storage], *, in_place: bool
+) -> list[Lifetime]:
+    """`present` storages hold data before the first step, and `kept` ones must after the last."""
+    last = {tensor.storage: at for at, step in enumerate(steps) for tensor in step.reads + step.writes}
+    last.update(dict.fromkeys(kept, len(steps)))
+    lifetimes = [Lifetime([storage], -1, last.get(storage, -1)) for storage in present]
+    owner = {lifetime.storages[0]: lifetime for lifetime in lifetimes}
+    for at, step in enumerate(steps):
+        for position, tensor in enumerate(step.writes):
+            storage = tensor.storage
+            if storage in owner:
+                continue
+            donor = _donor(step, at, last) if in_place and position == 0 else None
+            if donor is None:
+                owner[storage] = Lifetime([], at, at)
+                lifetimes.append(owner[storage])
+            else:
+                owner[storage] = owner[donor]
+            owner[storage].storages.append(storage)
+            owner[storage].last = last[storage]
+    return lifetimes
+
+
+def _donor(step: Step, at: int, last: dict[Storage, int]) -> Storage | None:
+    """An operand that dies at this step and whose every element is read only to make the one in its place."""
+    out, offered = step.writes[0], step.overwritable
+    for operand in offered:
+        storage = operand.storage
+        if (
+            storage.weight is None
+            and last[storage] == at
+            and storage.nbytes == out.storage.nbytes == out.nbytes
+        ):
+            views = [view for view in offered if view.storage is storage]
+            uses = sum(view.storage is storage for view in step.reads + step.writes)
+            if uses == len(views) and all(
+                v.dtype.bits == out.dtype.bits and v.same_elements(out) for v in views
+            ):
+                return storage
+    return None
+
+
+def live_peak(lifetimes: Iterable[Lifetime], steps: int) -> int:
+    """The most bytes alive at once: no placement can need less."""
+    changes = [0] * (steps + 3)
+    for lifetime in lifetimes:
+        changes[lifetime.first + 1] += lifetime.nbytes
+        changes[lifetime.last + 2] -= lifetime.nbytes
+    live = peak = 0
+    for change in changes:
+        live += change
+        peak = max(peak, live)
+    return peak

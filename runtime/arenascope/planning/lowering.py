@@ -1,0 +1,96 @@
+"""Walks a graph at concrete shapes and calls each node's operator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from arenascope.errors import ModelError, ShapeError
+from arenascope.ir.graph import Graph, Node
+from arenascope.ir.tensor import Tensor
+from arenascope.kernels.builder import Builder
+from arenascope.limits import MAX_RANK, MAX_STEPS
+from arenascope.ops.registry import operator_of
+from arenascope.passes import Prepared
+
+
+class Lowering:
+    def __init__(self, prepared: Prepared, b: Builder) -> None:
+        self._prepared = prepared
+        self._b = b
+        self._values: dict[str, Tensor] = {}  # those still needed; names are unique across subgraphs
+        self._nodes_lowered = 0
+
+    def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        with self._b.keeping(self._values.values()):
+            return self.call(self._prepared.graph, inputs)
+
+    def call(self, graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
+        if len(inputs) != len(graph.inputs):
+            raise ModelError(f"its body takes {len(graph.inputs)} inputs and is given {len(inputs)}")
+        outer = set(self._values)
+        self._values.update(zip((value.name for value in graph.inputs), inputs, strict=True))
+        for node in graph.nodes:
+            self._lower(node)
+        outputs = [self._find(value.name) for value in graph.outputs]
+        for name in self._values.keys() - outer:
+            del self._values[name]
+        return outputs
+
+    def _find(self, name: str) -> Tensor:
+        return self._values.get(name) or self._prepared.constants[name]
+
+    def _lower(self, node: Node) -> None:
+        b, operator = self._b, operator_of(node)
+        self._nodes_lowered += 1
+        if max(self._nodes_lowered, len(b.steps)) > MAX_STEPS:
+            raise ShapeError(f"with its loops unrolled the run has more than {MAX_STEPS:,} steps, the limit")
+        inputs = [self._find(name) if name else None for name in node.inputs]
+        arguments = operator.arguments(node)
+        for key, value in node.attributes.items():
+            if isinstance(value, Graph):
+                arguments[key] = _Body(self, b, node, value)
+        label = _label(node)
+        b.begin(node.names, label)
+        results = operator.apply(b, node, inputs, arguments)
+        last_used = self._prepared.last_used[node]
+        for name, result in zip(node.outputs, results, strict=False):
+            if not name or name in last_used:
+                continue
+            if len(result.shape) > MAX_RANK:
+                raise ModelError(
+                    f"{node.op_type} node '{node.name}' gives a rank above {MAX_RANK}, the limit"
+                )
+            if result.storage.data is None and result.storage.weight is None:
+                result = self._settled(node, result)
+                if result.storage.name == label:
+                    result.storage.name = name
+            self._values[name] = result
+        for name in last_used:
+            self._values.pop(name, None)
+
+    def _settled(self, node: Node, view: Tensor) -> Tensor:
+        """The view itself, or a copy where the graph is run as written or a view would pin much memory."""
+        if not self._prepared.optimize:
+            return self._b.contiguous(view)
+        distinct = view.unbroadcast()
+        if len(node.outputs) == 1 and distinct.nbytes * 2 <= view.storage.nbytes:
+            dying = self._prepared.last_used[node]
+            if not any(t.storage is view.storage and name not in dying for name, t in self._values.items()):
+                return self._b.copy(distinct).expand(view.shape)
+        return view
+
+
+def _label(node: Node) -> str:
+    return next(filter(None, node.outputs), node.name)
+
+
+@dataclass
+class _Body:
+    lowering: Lowering
+    b: Builder
+    node: Node
+    graph: Graph
+
+    def __call__(self, *inputs: Tensor) -> list[Tensor]:
+        outputs = self.lowering.call(self.graph, inputs)
+        self.b.begin(self.node.names, _label(self.node))
+        return outputs

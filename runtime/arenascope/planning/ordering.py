@@ -1,0 +1,86 @@
+"""Another order for a segment's steps, which often has a lower peak than the file's."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from arenascope.ir.step import Step
+from arenascope.ir.tensor import Storage
+
+
+def thrifty_order(steps: Sequence[Step], kept: Collection[Storage]) -> list[Step]:
+    """Runs a step only when a result needs it, or as soon as it frees more than it takes."""
+    needs = _dependencies(steps)
+    followers: list[list[int]] = [[] for _ in steps]
+    for at, earlier in enumerate(needs):
+        for other in earlier:
+            followers[other].append(at)
+    touched = [{t.storage for t in step.reads + step.writes if t.storage.weight is None} for step in steps]
+    uses_left = Counter(storage for storages in touched for storage in storages)
+    waiting = [len(earlier) for earlier in needs]
+    unborn = {tensor.storage for step in steps for tensor in step.writes}
+    order: dict[int, None] = {}
+
+    def frees_memory(at: int) -> bool:
+        freed = sum(s.nbytes for s in touched[at] if uses_left[s] == 1 and s not in kept)
+        return freed > sum(s.nbytes for s in touched[at] if s in unborn)
+
+    for wanted in _on_demand(steps, needs, followers):
+        pending = [wanted]
+        while pending:
+            at = pending.pop()
+            if at in order:
+                continue
+            order[at] = None
+            unborn -= touched[at]
+            uses_left.subtract(touched[at])
+            for follower in followers[at]:
+                waiting[follower] -= 1
+                if not waiting[follower] and frees_memory(follower):
+                    pending.append(follower)
+    return [steps[at] for at in order]
+
+
+def _dependencies(steps: Sequence[Step]) -> list[set[int]]:
+    writer: dict[Storage, int] = {}
+    readers: dict[Storage, list[int]] = {}
+    needs = []
+    for at, step in enumerate(steps):
+        earlier = {writer[t.storage] for t in step.reads + step.writes if t.storage in writer}
+        for tensor in step.writes:
+            earlier.update(readers.pop(tensor.storage, ()))
+            writer[tensor.storage] = at
+        for tensor in step.reads:
+            readers.setdefault(tensor.storage, []).append(at)
+        needs.append(earlier)
+    return needs
+
+
+def _on_demand(steps: Sequence[Step], needs: list[set[int]], followers: list[list[int]]) -> list[int]:
+    """Depth first from the results. Of two operands, the one with the higher passing need is made first."""
+    result = [step.writes[0].storage.nbytes for step in steps]
+    peak = result.copy()
+
+    def by_passing_need(group: Collection[int]) -> list[int]:
+        return sorted(group, key=lambda at: (result[at] - peak[at], at))
+
+    operands = []
+    for at, earlier in enumerate(needs):
+        operands.append(by_passing_need(earlier))
+        held = 0
+        for other in operands[at]:
+            peak[at] = max(peak[at], held + peak[other])
+            held += result[other]
+        peak[at] = max(peak[at], held + result[at])
+
+    order: list[int] = []
+    seen = set()
+    stack = [(at, False) for at in reversed(by_passing_need([at for at, f in enumerate(followers) if not f]))]
+    while stack:
+        at, ready = stack.pop()
+        if ready:
+            order.append(at)
+        elif at not in seen:
+            seen.add(at)
+            stack.append((at, True))
+            stack += [(other, False) for other in reversed(operands[at])]
+    return order

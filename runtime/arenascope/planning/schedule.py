@@ -1,0 +1,104 @@
+"""A whole run as placed segments, and its description as a public `Plan`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from arenascope.ir.dtype import Array
+from arenascope.ir.segment import Segment
+from arenascope.ir.tensor import Shape, Storage
+from arenascope.passes import Prepared
+from arenascope.plan import Layout, Plan, PlanStep, PlanTensor, PlanWeight
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    prepared: Prepared
+    input_shapes: dict[str, Shape]
+    segments: tuple[Segment, ...]
+    readbacks: tuple[Array, ...]  # what each segment but the last gave
+    values_read: dict[str, Array]  # the graph inputs whose contents shaped it
+    host_steps: tuple[str, ...]
+    partial_from: str | None
+
+    @property
+    def required_bytes(self) -> int:
+        return max(segment.required_bytes for segment in self.segments)
+
+    @property
+    def largest_bytes(self) -> int:
+        return max((storage.nbytes for segment in self.segments for storage in segment.offsets), default=0)
+
+    def to_plan(self, dimensions: Mapping[str, int]) -> Plan:
+        outputs = zip(self.prepared.graph.outputs, self.segments[-1].results, strict=False)
+        return Plan(
+            dimensions=dict(dimensions),
+            input_shapes=dict(self.input_shapes),
+            output_shapes={}
+            if self.partial_from
+            else {value.name: result.shape for value, result in outputs},
+            constant_bytes=self.prepared.constant_bytes,
+            required_bytes=self.required_bytes,
+            optimized=self.prepared.optimize,
+            data_dependent=bool(self.readbacks or self.values_read or self.partial_from),
+            partial_from=self.partial_from,
+            host_steps=self.host_steps,
+            weights=tuple(
+                [PlanWeight(w.name, w.dtype.name, w.shape, w.nbytes) for w in self.prepared.weights]
+            ),
+            _layout=partial(_layout, self.segments),
+        )
+
+
+@dataclass(slots=True)
+class _Stay:
+    storage: Storage
+    offset: int
+    first: int
+    last: int
+    last_reader: int
+
+
+def _layout(segments: tuple[Segment, ...]) -> Layout:
+    steps = [PlanStep("upload", ())]
+    stays = [_Stay(storage, segments[0].offsets[storage], 0, 0, 0) for storage in segments[0].feeds.values()]
+    current = {stay.storage: stay for stay in stays}
+    for segment in segments:
+        # Host values are copied in anew by each segment that needs them, perhaps to another place.
+        current = {storage: current[storage] for storage in (*segment.feeds.values(), *segment.carried)}
+        for stay in current.values():
+            stay.last = max(stay.last, len(steps) - 1)
+        for step in segment.steps:
+            at = len(steps)
+            steps.append(PlanStep(step.primitive, step.nodes))
+            read = [current[tensor.storage] for tensor in step.reads if tensor.storage in current]
+            for stay in read:
+                stay.last = stay.last_reader = at
+            for storage in (tensor.storage for tensor in step.writes):
+                if storage not in current:
+                    current[storage] = _Stay(storage, segment.offsets[storage], at, at, at)
+                    stays.append(current[storage])
+                    for stay in read:
+                        if storage.nbytes and stay.storage.nbytes and stay.offset == current[storage].offset:
+                            stay.last = at - 1
+                current[storage].last = at
+        end = len(steps) - (segment is not segments[-1])
+        for stay in (current[result.storage] for result in segment.results if result.storage in current):
+            stay.last = stay.last_reader = end
+    steps.append(PlanStep("read back", ()))
+    tensors = [
+        PlanTensor(
+            name=stay.storage.name,
+            kind=stay.storage.kind.value,
+            dtype=stay.storage.dtype.name,
+            shape=stay.storage.shape,
+            nbytes=stay.storage.nbytes,
+            offset=stay.offset,
+            first_step=stay.first,
+            last_step=stay.last,
+            producer=steps[stay.first].name,
+            last_reader=steps[stay.last_reader].name,
+        )
+        for stay in stays
+    ]
+    return tuple(steps), tuple(tensors)

@@ -1,0 +1,187 @@
+"""Lowers a graph and places it, a segment at a time."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from arenascope.errors import ModelError
+from arenascope.fusion import fuse
+from arenascope.ir.dtype import Array
+from arenascope.ir.segment import Literal, Segment
+from arenascope.ir.step import Step
+from arenascope.ir.tensor import Kind, Shape, Storage, Tensor
+from arenascope.kernels.builder import Builder
+from arenascope.passes import Prepared
+from arenascope.planning.barriers import find_barriers
+from arenascope.planning.lifetimes import Lifetime, find_lifetimes, live_peak
+from arenascope.planning.lowering import Lowering
+from arenascope.planning.ordering import thrifty_order
+from arenascope.planning.placement import Interval, place
+from arenascope.planning.schedule import Schedule
+from arenascope.planning.verifier import verify
+
+Execute = Callable[[Segment], Array]
+
+
+class _NeedsDataError(Exception):
+    pass
+
+
+class _ExecutionError(Exception):
+    """Carries an error of `execute` past the operator that asked for the value, which is not to blame."""
+
+
+def schedule(
+    prepared: Prepared,
+    input_shapes: Mapping[str, Shape],
+    *,
+    values: Mapping[str, Array] | None = None,
+    block_bytes: int | None = None,
+    execute: Execute | None = None,
+) -> Schedule:
+    """Plan one run. The same shapes, values and read-backs always give the same segments.
+
+    `values` are the graph inputs whose contents are at hand. When an operator needs a device result, the
+    segment so far goes to `execute`, which gives its one result; without `execute` the schedule ends there
+    and is partial. The last segment is left for the caller to run.
+    """
+    try:
+        with np.errstate(all="ignore"):
+            return _Scheduler(prepared, input_shapes, values or {}, block_bytes, execute).run()
+    except _ExecutionError as carrier:
+        error = carrier.args[0]
+    raise error
+
+
+class _Scheduler:
+    def __init__(
+        self,
+        prepared: Prepared,
+        input_shapes: Mapping[str, Shape],
+        values: Mapping[str, Array],
+        block_bytes: int | None,
+        execute: Execute | None,
+    ) -> None:
+        self._prepared = prepared
+        self._values = values
+        self._block_bytes = block_bytes
+        self._execute = execute
+        self._b = Builder(self._read_back)
+        self._feeds: dict[str, Storage] = {}
+        for value in prepared.graph.inputs:
+            if value.dtype is None:
+                raise ModelError(f"The input '{value.name}' has no element type. Export the model again.")
+            self._feeds[value.name] = Storage(
+                value.name, value.dtype, tuple(input_shapes[value.name]), Kind.INPUT
+            )
+        self._segments: list[Segment] = []
+        self._carried: dict[Storage, int] = {}
+        self._readbacks: list[Array] = []
+        self._seen: dict[Storage, Array] = {}  # whole storages that have been read back
+        self._values_read: dict[str, Array] = {}
+
+    def run(self) -> Schedule:
+        b, partial_from = self._b, None
+        try:
+            outputs = Lowering(self._prepared, b).run(
+                [Tensor(feed, feed.shape) for feed in self._feeds.values()]
+            )
+        except _NeedsDataError:
+            partial_from = b.nodes[0]
+        else:
+            named = zip(self._prepared.graph.outputs, outputs, strict=True)
+            self._close([self._as_output(value.name, tensor) for value, tensor in named], set())
+        return Schedule(
+            self._prepared,
+            {name: feed.shape for name, feed in self._feeds.items()},
+            tuple(self._segments),
+            tuple(self._readbacks),
+            self._values_read,
+            tuple(b.host_steps),
+            partial_from,
+        )
+
+    def _as_output(self, name: str, tensor: Tensor) -> Tensor:
+        self._b.begin((name,), name)
+        among_weights = tensor.storage.weight is not None and not tensor.known
+        tensor = self._b.copy(tensor) if among_weights else self._b.contiguous(tensor)
+        if not tensor.known and tensor.storage.kind is not Kind.INPUT:
+            tensor.storage.kind, tensor.storage.name = Kind.OUTPUT, name
+        return tensor
+
+    def _read_back(self, tensor: Tensor) -> Array:
+        storage = tensor.storage
+        if storage.kind is Kind.INPUT and storage.name in self._values:
+            if storage.name not in self._values_read:
+                self._values_read[storage.name] = np.array(self._values[storage.name], order="C")
+            return tensor.over(self._values_read[storage.name].reshape(-1))
+        if storage in self._seen:
+            return tensor.over(self._seen[storage])
+        segment = self._close([self._b.contiguous(tensor)], self._b.needed())
+        if self._execute is None:
+            raise _NeedsDataError
+        try:
+            value = np.array(self._execute(segment), order="C").reshape(tensor.shape)
+        except Exception as error:
+            raise _ExecutionError(error) from None
+        self._readbacks.append(value)
+        if tensor.is_whole:
+            self._seen[storage] = value.reshape(-1)
+        return value
+
+    def _close(self, results: list[Tensor], needed: set[Storage]) -> Segment:
+        """Turn the steps collected so far into a segment that leaves `results` and `needed` intact."""
+        steps, self._b.steps = self._b.steps, []
+        kept = {
+            storage for storage in needed | {result.storage for result in results} if storage.data is None
+        }
+        feeds = {} if self._segments else self._feeds
+        steps, lifetimes, floor = self._arrange(steps, [*feeds.values(), *self._carried], kept)
+        intervals = [Interval(x.nbytes, x.first, x.last, self._carried.get(x.storages[0])) for x in lifetimes]
+        starts, required_bytes = place(intervals, self._block_bytes, floor)
+        offsets = {storage: at for x, at in zip(lifetimes, starts, strict=True) for storage in x.storages}
+        for tensor in (*results, *(tensor for step in steps for tensor in step.reads)):
+            if not tensor.size and tensor.storage.weight is None:
+                offsets.setdefault(tensor.storage, 0)
+        segment = Segment(
+            steps=tuple(steps),
+            barriers=find_barriers(steps, offsets),
+            offsets=offsets,
+            feeds=feeds,
+            carried=tuple(self._carried),
+            results=tuple(results),
+            required_bytes=required_bytes,
+        )
+        if os.environ.get("ARENASCOPE_VALIDATION") == "1":
+            verify(segment, self._block_bytes)
+        self._segments.append(segment)
+        self._carried = {s: offsets[s] for x in lifetimes for s in x.storages[-1:] if s in kept}
+        return segment
+
+    def _arrange(
+        self, steps: list[Step], present: list[Storage], kept: set[Storage]
+    ) -> tuple[list[Step], list[Lifetime], int]:
+        """The steps in the order with the lowest live peak, their lifetimes, and that peak."""
+        optimize = self._prepared.optimize
+        orders = [fuse(steps, kept) if optimize else steps]
+        if optimize and (other := thrifty_order(orders[0], kept)) != orders[0]:
+            orders.append(other)
+        candidates = []
+        for order in map(_with_literals, orders):
+            lifetimes = find_lifetimes(order, present, kept, in_place=optimize)
+            candidates.append((order, lifetimes, live_peak(lifetimes, len(order))))
+        return min(candidates, key=lambda candidate: candidate[2])
+
+
+def _with_literals(steps: Sequence[Step]) -> list[Step]:
+    """Each host value that a step reads is copied into the arena just before its first use."""
+    copied: set[Storage] = set()
+    complete: list[Step] = []
+    for step in steps:
+        for storage in (tensor.storage for tensor in step.reads if tensor.size):
+            if storage.data is not None and storage.weight is None and storage not in copied:
+                copied.add(storage)
+                complete.append(Literal(out=Tensor(storage, storage.shape), nodes=step.nodes))
+        complete.append(step)
+    return complete

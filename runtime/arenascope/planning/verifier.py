@@ -1,0 +1,89 @@
+"""Checks a placed segment by playing it through, with none of the planner's reasoning.
+
+Vulkan's synchronization validation does not see accesses through buffer device addresses, so this stands in.
+"""
+
+from arenascope.ir.segment import Segment
+from arenascope.ir.step import ALIGNMENT, Step
+from arenascope.ir.tensor import Storage, Tensor
+
+
+class PlanDefect(AssertionError):
+    """A bug in the planner or in a primitive, never the model's fault."""
+
+
+def verify(segment: Segment, block_bytes: int | None = None) -> None:
+    for storage, offset in segment.offsets.items():
+        _check_place(storage, offset, segment.required_bytes, block_bytes)
+
+    def clash(one: Storage, other: Storage) -> bool:
+        start, other_start = segment.offsets[one], segment.offsets[other]
+        return max(start, other_start) < min(start + one.nbytes, other_start + other.nbytes)
+
+    intact: set[Storage] = set()
+
+    def store(storage: Storage) -> None:
+        intact.difference_update([other for other in intact if clash(storage, other)])
+        intact.add(storage)
+
+    for storage in (*segment.feeds.values(), *segment.carried):
+        store(storage)
+    started = set(intact)
+    unfinished: list[tuple[Storage, bool]] = []  # accesses since the last barrier, and whether they write
+    for step, barrier in zip(segment.steps, segment.barriers, strict=True):
+        for tensor in step.reads + step.writes:
+            _check_view(step, tensor)
+        reads = [t for t in step.reads if t.size and t.storage.weight is None]
+        writes = [t for t in step.writes if t.size]
+        continued = [t for t in writes if t.storage in started]
+        for tensor in reads + continued:
+            _require(
+                tensor.storage in intact, step, f"needs {tensor.storage}, which is unwritten or overwritten"
+            )
+        for written in writes:
+            for other in reads + writes:
+                if other.storage is not written.storage and clash(other.storage, written.storage):
+                    _require(_in_place(segment, step, written, other), step, f"tramples {other.storage}")
+        accesses = [(t.storage, False) for t in reads] + [(t.storage, True) for t in writes]
+        unfinished = [] if barrier else unfinished
+        for storage, writing in accesses:
+            racing = any((writing or wrote) and clash(storage, other) for other, wrote in unfinished)
+            _require(not racing, step, f"races on {storage}")
+        unfinished += accesses
+        for tensor in writes:
+            store(tensor.storage)
+            started.add(tensor.storage)
+    for tensor in segment.results:
+        _require(
+            tensor.known or not tensor.size or tensor.storage in intact, None, f"{tensor.storage} is lost"
+        )
+
+
+def _in_place(segment: Segment, step: Step, written: Tensor, operand: Tensor) -> bool:
+    return (
+        written is step.writes[0]
+        and step.reads.count(operand) == step.overwritable.count(operand) > 0
+        and segment.offsets[written.storage] == segment.offsets[operand.storage]
+        and written.dtype.bits == operand.dtype.bits
+        and written.same_elements(operand)
+    )
+
+
+def _check_place(storage: Storage, offset: int, required_bytes: int, block_bytes: int | None) -> None:
+    _require(offset % ALIGNMENT == 0, None, f"{storage} is misaligned")
+    _require(offset >= 0 and offset + storage.nbytes <= required_bytes, None, f"{storage} leaves the arena")
+    if block_bytes and storage.nbytes <= block_bytes:
+        _require(offset % block_bytes + storage.nbytes <= block_bytes, None, f"{storage} crosses a block")
+
+
+def _check_view(step: Step, view: Tensor) -> None:
+    spans = [(size - 1) * stride for size, stride in zip(view.shape, view.strides, strict=True)]
+    lowest = view.offset + sum(span for span in spans if span < 0)
+    highest = view.offset + sum(span for span in spans if span > 0)
+    inside = lowest >= 0 and view.dtype.nbytes(highest + 1) <= view.storage.nbytes
+    _require(inside or not view.size, step, f"reaches outside {view.storage}")
+
+
+def _require(holds: bool, step: Step | None, complaint: str) -> None:
+    if not holds:
+        raise PlanDefect(f"{step.primitive} {step.nodes} {complaint}" if step else complaint)
