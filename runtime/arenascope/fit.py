@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from arenascope.errors import CancelledError, InputError, ShapeError
+from arenascope.errors import CancelledError, Error, InputError, ModelError, ShapeError
 from arenascope.inputs.binding import Shapes, bind, unknown_name
 from arenascope.inputs.defaults import COMMON_SIZES
 from arenascope.inputs.expression import MAX_SIZE
@@ -47,7 +47,7 @@ class _Trial:
     plan: Plan | None = None
     limit: Limit | None = None
     why: str = ""
-    error: InputError | None = None
+    error: Error | None = None
 
 
 def find_fit(
@@ -84,7 +84,7 @@ def find_fit(
         try:
             binding = bind(signature, {**held, vary: size}, planner.defaults)
             schedule = planner.try_schedule(binding, given, optimize)
-        except InputError as error:
+        except (InputError, ModelError) as error:
             return _Trial(limit="model", why=str(error), error=error)
         plan = schedule.to_plan(binding.dimensions)
         if plan.partial:

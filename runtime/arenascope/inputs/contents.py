@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from arenascope.inputs.operands import by_operand
 from arenascope.inputs.site import Contents, Exact, Normal, Site, Uniform, filled
@@ -42,7 +43,7 @@ def _indices(site: Site, table: IndexRange) -> Contents:
     return Uniform(table.low, table.high, whole=True)
 
 
-def _distinct_indices(site: Site, table: IndexRange) -> np.ndarray:
+def _distinct_indices(site: Site, table: IndexRange) -> ArrayLike:
     """A scatter to one place twice has no defined result, so these count up along the scattered axis."""
     node = next(use.node for use in site.uses if use.node.op_type.startswith("Scatter") and use.position == 1)
     rows = table.high - table.low

@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 
-from arenascope.errors import InputError, ShapeError
+from arenascope.errors import Error, ShapeError
 from arenascope.inputs.binding import Defaults
 from arenascope.inputs.guesses import guess_rank, guess_size
 from arenascope.inputs.signature import Signature
@@ -14,7 +14,7 @@ from arenascope.inputs.uses import GraphIndex
 from arenascope.limits import MAX_RANK
 
 Sizes = dict[str, int]
-Probe = Callable[[Defaults], tuple[InputError, int] | None]
+Probe = Callable[[Defaults], tuple[Error, int] | None]
 """Plans at the given sizes. None if that works; else the error, and how far into the graph it arose."""
 
 COMMON_SIZES = (
@@ -45,15 +45,15 @@ _RANKS = (2, 4, 3, 1, 5, 0)
 _MAX_HINTED = 1 << 24
 
 
-def find_defaults(signature: Signature, index: GraphIndex, probe: Probe | None, max_probes: int) -> Defaults:
-    """Sizes that `probe` accepts, or the first guesses if there is no probe or none are found in time."""
+def find_defaults(signature: Signature, index: GraphIndex, probe: Probe, max_probes: int) -> Defaults:
+    """Sizes that `probe` accepts, or the first guesses if `max_probes` tries find none."""
     known = {name: guess_rank(index, name) for name in signature.unranked}
     starts = []
     for common_rank in _RANKS if None in known.values() else _RANKS[:1]:
         ranks = {name: common_rank if rank is None else min(rank, MAX_RANK) for name, rank in known.items()}
         ranked = signature.with_ranks(ranks)
         starts.append(Defaults({name: guess_size(ranked, name) for name in ranked.free}, ranks))
-    if probe is None or (len(starts) == 1 and not starts[0].sizes):
+    if len(starts) == 1 and not starts[0].sizes:
         return starts[0]
     return _search(starts, probe, max_probes) or starts[0]
 
@@ -62,7 +62,7 @@ def _search(starts: list[Defaults], probe: Probe, max_probes: int) -> Defaults |
     """Tries next the changes to whichever sizes got furthest through the graph, the oldest first."""
     order = itertools.count()
     queue: list[tuple[float, int, Iterator[Defaults]]] = [(-math.inf, next(order), iter(starts))]
-    tried = set()
+    tried: set[tuple[tuple[str, int], ...]] = set()
     while queue and len(tried) < max_probes:
         candidate = next(queue[0][2], None)
         if candidate is None:
@@ -86,7 +86,7 @@ def _changed(base: Defaults, changes: Iterator[Sizes]) -> Iterator[Defaults]:
     return (Defaults({**base.sizes, **change}, base.ranks) for change in changes)
 
 
-def _hinted(sizes: Mapping[str, int], error: InputError) -> Iterator[Sizes]:
+def _hinted(sizes: Mapping[str, int], error: Error) -> Iterator[Sizes]:
     """Changes that would make the two sizes in the error agree."""
     if not isinstance(error, ShapeError) or error.found is None or error.expected is None:
         return

@@ -121,6 +121,9 @@ class _SettledValues(Mapping[str, Array]):
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
+    def __bool__(self) -> bool:
+        return bool(self._names)  # without looking at every input, as `__len__` must
+
 
 def _fill(array: Array, dtype: DType, contents: Contents, rng: np.random.Generator) -> None:
     if isinstance(contents, Exact):

@@ -60,18 +60,24 @@ class Planner:
     def inputs(self, binding: Binding, given: GivenValues) -> InputMaker:
         return InputMaker(self._index, binding, given)
 
-    def schedule(self, binding: Binding, given: GivenValues, optimize: bool) -> planning.Schedule:
+    def schedule(
+        self, binding: Binding, given: GivenValues, optimize: bool, block_bytes: int | None = None
+    ) -> planning.Schedule:
         """As far as is possible without running. A refusal names the dimension at fault."""
         try:
-            return self.try_schedule(binding, given, optimize)
+            return self.try_schedule(binding, given, optimize, block_bytes)
         except InputError as error:
             raise self.explain(error, binding, optimize, given) from None
 
-    def try_schedule(self, binding: Binding, given: GivenValues, optimize: bool) -> planning.Schedule:
+    def try_schedule(
+        self, binding: Binding, given: GivenValues, optimize: bool, block_bytes: int | None = None
+    ) -> planning.Schedule:
         """Like `schedule`, but a refusal comes at once, in the operator's words."""
         inputs = self.inputs(binding, given)
         inputs.require_positions_in_tables()
-        return planning.schedule(self.prepared(optimize), binding.shapes, values=inputs.settled_values())
+        return planning.schedule(
+            self.prepared(optimize), binding.shapes, values=inputs.settled_values(), block_bytes=block_bytes
+        )
 
     def explain(
         self, error: InputError, binding: Binding, optimize: bool, given: GivenValues | None = None
@@ -83,14 +89,18 @@ class Planner:
             return self._accepts(sizes, given, optimize)
 
         free = {name: binding.dimensions[name] for name in binding.signature.free}
+        if not free:
+            return error
         if not accepts(free):
             rules = broken_rules(accepts, free, self.defaults().sizes)
         else:
             rules = [_departure(binding, label, size) for label, size in binding.departures().items()]
+            if not rules:  # the sizes are fine, so the data is at fault
+                return error
         sizes = sizes_text(binding.dimensions)
         if rules:
-            return InputError(f"{' and '.join(rules)}: with {sizes}, {_continued(str(error))}")
-        return InputError(f"With {sizes}, {_continued(str(error))}" if sizes else str(error))
+            return InputError(f"{' and '.join(rules)}: with {sizes}, {error}")
+        return InputError(f"With {sizes}, {error}")
 
     @cached_property
     def _index(self) -> GraphIndex:
@@ -116,21 +126,22 @@ class Planner:
     def _find_defaults(self) -> Defaults:
         nodes = [node for graph in self.graph.walk() for node in graph.nodes]
 
-        def probe(candidate: Defaults) -> tuple[InputError, int] | None:
+        def probe(candidate: Defaults) -> tuple[Error, int] | None:
             try:
                 self.try_schedule(
                     bind(self.signature, candidate.sizes, lambda: candidate), self._no_values, True
                 )
-            except InputError as error:
+            except (InputError, ModelError) as error:
                 failed = getattr(error, "node", None)
                 return error, next((place for place, node in enumerate(nodes) if failed in node.names), 0)
             return None
 
         max_probes = min(max(_PROBED_NODES // (len(nodes) + 1), _MIN_PROBES), _MAX_PROBES)
         try:
-            return find_defaults(self.signature, self._index, probe, max_probes)
+            self.prepared(True)
         except ModelError:  # no size mends this, and every plan reports it
-            return find_defaults(self.signature, self._index, None, 0)
+            max_probes = 0
+        return find_defaults(self.signature, self._index, probe, max_probes)
 
 
 def _departure(binding: Binding, label: str, declared: int | None) -> str:
@@ -138,9 +149,3 @@ def _departure(binding: Binding, label: str, declared: int | None) -> str:
     return (
         f"Input {first.name} must have {declared} in axis {axis} ({label}), not {binding.dimensions[label]}"
     )
-
-
-def _continued(sentence: str) -> str:
-    """`sentence` as the rest of another. Only a plain first word is lowered, never a name."""
-    first, _, _ = sentence.partition(" ")
-    return sentence[0].lower() + sentence[1:] if first in ("Node", "The", "Input", "With", "A") else sentence

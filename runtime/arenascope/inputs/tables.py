@@ -36,7 +36,8 @@ class IndexRange:
 
 def index_range(site: Site) -> IndexRange | None:
     """None for an input that indexes nothing."""
-    low, bounds, indexes = 0, [], False
+    bounds: list[tuple[int, str | None]] = []
+    low, indexes = 0, False
     for use in site.uses:
         if not _is_index(use):
             continue

@@ -65,7 +65,7 @@ class _Converter:
         for local, tensor, make in (*stored, *sparse):
             name = self._define(local, scope)
             try:
-                self._add_constant(graph, name, make(name, tensor))  # type: ignore[arg-type]
+                self._add_constant(graph, name, make(name, tensor))
             except UnsupportedTypeError as error:
                 self._unread_weights[name] = str(error)
         # Files before IR version 4 list every weight as an input too.

@@ -1,6 +1,7 @@
 """Finds the body that stands for a node: a function of the model, or the one in ONNX's schema."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto
 
@@ -52,7 +53,8 @@ def too_many_nodes() -> ModelError:
 
 
 def has_body(schema: Schema) -> bool:
-    return bool(schema.native.has_function or schema.native.has_context_dependent_function)
+    native: Any = schema.native  # onnx's type stubs leave out all that concerns functions
+    return bool(native.has_function or native.has_context_dependent_function)
 
 
 def schema_body(
@@ -62,24 +64,24 @@ def schema_body(
 
     None where the definition depends on input types that are unknown, or that it does not cover.
     """
-    native = schema.native
+    native: Any = schema.native
     if native.has_function:
-        version = _version_for(native.function_opset_versions, node.opset)  # type: ignore[attr-defined]
-        serialised = native.get_function_with_opset_version(version)  # type: ignore[attr-defined]
+        version = _version_for(native.function_opset_versions, node.opset)
+        serialised = native.get_function_with_opset_version(version)
     else:
-        version = _version_for(native.context_dependent_function_opset_versions, node.opset)  # type: ignore[attr-defined]
+        version = _version_for(native.context_dependent_function_opset_versions, node.opset)
         input_types = [types.of(name) if name else TypeProto() for name in node.inputs]
         if any(each is None for each in input_types):
             return None
         try:
-            serialised = native.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
+            serialised = native.get_context_dependent_function_with_opset_version(
                 version,
                 as_proto(node, attributes).SerializeToString(),
                 [each.SerializeToString() for each in input_types if each is not None],
             )
         except ONNX_ERRORS:
             return None
-    body = FunctionProto.FromString(serialised)
+    body: FunctionProto = FunctionProto.FromString(serialised)
     if not body.node:
         return None
     if not any(domain_name(entry.domain) == node.domain for entry in body.opset_import):

@@ -100,8 +100,8 @@ def _unreadable(name: str, head: bytes, size: int, error: Exception) -> ModelErr
         return ModelError(
             f"{name} is truncated: it has {size:,} bytes and needs at least {error.needed:,}. {_AGAIN}"
         )
-    detail = error if isinstance(error, wire.WireError) else "it is not valid protobuf"
-    return ModelError(f"{name} is damaged: {detail}. {_AGAIN}")
+    detail = f": {error}" if isinstance(error, wire.WireError) else ""
+    return ModelError(f"{name} is damaged, or is no ONNX model{detail}. {_AGAIN}")
 
 
 def _not_onnx(name: str) -> ModelError:

@@ -35,7 +35,7 @@ def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
     inputs = list(enumerate(native.inputs))
     return Schema(
         native,
-        attribute_types={name: int(attribute.type) for name, attribute in native.attributes.items()},
+        attribute_types={name: attribute.type.value for name, attribute in native.attributes.items()},
         required_attributes=tuple(name for name, each in native.attributes.items() if each.required),
         required_inputs=tuple((index, each.name) for index, each in inputs if each.option == options.Single),
         variadic_from=next((index for index, each in inputs if each.option == options.Variadic), None),

@@ -1,0 +1,121 @@
+"""The default run of a model is a valid one, and a refused size says what the model would take."""
+
+import numpy as np
+import pytest
+
+import arenascope
+from arenascope import InputError
+from support import oracle
+from support.oracle import normal
+from support.text_models import SAMPLES, build
+
+
+def ints(*values):
+    return np.int64(values)
+
+
+def pyramid():
+    """Like a detector, it halves its input five times and adds the levels on the way back."""
+    down = [f"d{n + 1} = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (d{n})" for n in range(5)]
+    up = [f"r{n} = Resize(u{n + 1}, , twice) u{n} = Add(r{n}, d{n})" for n in reversed(range(5))]
+    text = f"g (float[batch, 3, height, width] d0) => (u0) {{ {' '.join(down)} u5 = Neg(d5) {' '.join(up)} }}"
+    return build(text, twice=np.float32([1, 1, 2, 2]))
+
+
+def encoder(rows):
+    text = """g (float[batch, length, 4] x) => (y) {
+        n = Shape <start = 1, end = 2> (x)
+        positions = Slice(table, zero, n)
+        [place] y = Add(x, positions)
+    }"""
+    return build(text, table=normal(rows, 4), zero=ints(0))
+
+
+def classifier(side):
+    text = """g (float[?, ?, ?, ?] x) => (y) {
+        c = Conv(x, filters)
+        p = MaxPool <kernel_shape = [2, 2], strides = [2, 2]> (c)
+        f = Flatten(p)
+        y = Gemm(f, w)
+    }"""
+    return build(text, filters=normal(2, 1, 1, 1), w=normal(2 * (side // 2) ** 2, 3))
+
+
+def one_node(inputs, node, **weights):
+    return build(f"g ({inputs}) => (y) {{ y = {node} }}", **weights)
+
+
+@pytest.mark.parametrize(
+    ("model", "expected"),
+    [
+        (pyramid(), [1, 224, 224]),
+        (encoder(512), [1, 32]),
+        (encoder(10), [1, 10]),
+        (classifier(28), [1, 1, 28, 28]),
+        (classifier(70), [1, 1, 70, 70]),
+        (one_node("float[?, ?, ?, ?] x", "Conv(x, w)", w=normal(2, 3, 3, 3)), [1, 3, 224, 224]),
+        (one_node("float[n, c, h, v] x", "Conv <group = 5> (x, w)", w=normal(5, 2, 3, 3)), [1, 10, 224, 224]),
+        (one_node("float[?, ?, ?, 3] x", "Neg(x)"), [1, 224, 224]),
+        (one_node("float[rows, columns] x", "MatMul(x, w)", w=normal(77, 2)), [1, 77]),
+        (one_node("float[n, 1, t] x", "Conv(x, w)", w=normal(1, 1, 400)), [1, 400]),
+        (one_node("float[n] x", "Reshape(x, s)", s=ints(5, 7)), [35]),
+        (one_node("float[] x", "Conv(x, w)", w=normal(2, 3, 3, 3)), [1, 3, 224, 224]),
+        (one_node("float[] x", "MatMul(x, w)", w=normal(9, 2)), [1, 9]),
+    ],
+    ids=lambda value: str(value) if isinstance(value, list) else "",
+)
+def test_defaults_are_valid_and_modest(model, expected):
+    loaded = arenascope.load(model)
+    assert [dimension.default for dimension in loaded.dimensions] == expected
+    outputs = oracle.expected(model, loaded.make_inputs()).values()
+    assert list(loaded.plan().output_shapes.values()) == [output.shape for output in outputs]
+
+
+def test_an_input_of_unknown_rank_takes_any():
+    model = arenascope.load(one_node("float[] x", "Neg(x)"))
+    assert model.inputs[0].shape is None
+    for shape in ((), (3,), (2, 3, 4)):
+        assert model.plan({"x": shape}).output_shapes == {"y": shape}
+
+
+def test_a_model_that_takes_no_size_still_has_dimensions_and_says_why():
+    model = arenascope.load(one_node("float[n, 3] x", "MatMul(x, w)", w=normal(2, 2)))
+    assert model.dimensions == (arenascope.Dimension("n", 1),)
+    with pytest.raises(InputError, match=r"With n=1, .*MatMul"):
+        model.plan()
+
+
+def decoder(rows):
+    text = """g (int64[batch, length] position_ids, float[batch, 1, past, 4] past_key) => (y) {
+        [positions] y = Gather(table, position_ids)
+    }"""
+    return build(text, table=normal(rows, 4))
+
+
+@pytest.mark.parametrize(
+    ("model", "shapes", "start"),
+    [
+        (encoder(512), {"batch": 4000, "length": 513}, "length can be at most 512: .*place"),
+        (encoder(512), {"length": 2**40}, "length can be at most 512: "),
+        (pyramid(), {"height": 100}, "height must be a multiple of 32, such as 96 or 128: "),
+        (pyramid(), {"height": 100, "width": 40}, "height must be .* and width must be .* 32 or 64: "),
+        (classifier(28), {"x_dim1": 3}, "x_dim1 must be 1: "),
+        (one_node("float[n, 1, t] x", "Conv(x, w)", w=normal(1, 1, 9)), {"t": 4}, "t must be at least 9: "),
+        (one_node("float[a] x, float[b] z", "Add(x, z)"), {"a": 5}, "a must equal b, which is 32: "),
+        (decoder(100), {"length": 101}, "length can be at most 100: .*positions"),
+        (decoder(100), {"length": 30, "past": 90}, "past can be at most 70 with length=30: "),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_refusal_states_the_rule(model, shapes, start):
+    with pytest.raises(InputError, match=f"^{start}") as refusal:
+        arenascope.load(model).plan(shapes)
+    assert type(refusal.value) is InputError
+
+
+def test_a_shape_against_its_declared_expression_names_the_input():
+    model = arenascope.load(SAMPLES / "tiny-llama.onnx")
+    feeds = model.make_inputs({"sequence_length": 4, "past_sequence_length": 3})
+    feeds["attention_mask"] = feeds["attention_mask"][:, :4]
+    with arenascope.Session(model) as session, pytest.raises(InputError, match="attention_mask must have 7"):
+        session.run(feeds)
