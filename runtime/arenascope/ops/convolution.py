@@ -1,0 +1,77 @@
+"""Convolutions."""
+
+from collections.abc import Sequence
+
+from arenascope.errors import ModelError, ShapeError
+from arenascope.ir.tensor import Shape, Tensor
+from arenascope.kernels.builder import Builder
+from arenascope.kernels.convolution import convolve, convolve_transposed
+from arenascope.kernels.window import sliding_window, transposed_window
+from arenascope.ops.matmul import fused_activation
+from arenascope.ops.registry import MICROSOFT, op
+
+
+@op("Conv")
+@op("FusedConv", domain=MICROSOFT)
+def conv(
+    b: Builder,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Sequence[int] = (),
+    group: int = 1,
+    kernel_shape: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+    activation: str = "",
+    activation_params: Sequence[float] = (),
+) -> Tensor:
+    """Only FusedConv has a residual and an activation."""
+    kernel = _kernel(x, w, kernel_shape)
+    window = sliding_window(
+        x.shape[2:], kernel, strides=strides, dilations=dilations, pads=pads, auto_pad=auto_pad
+    )
+    out = convolve(b, x, w, bias, window, group)
+    if residual is not None:
+        out = b.map("add", out, residual)
+    return fused_activation(b, out, activation, activation_params)
+
+
+@op("ConvTranspose")
+def conv_transpose(
+    b: Builder,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Sequence[int] = (),
+    group: int = 1,
+    kernel_shape: Sequence[int] = (),
+    output_padding: Sequence[int] = (),
+    output_shape: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Tensor:
+    window = transposed_window(
+        x.shape[2:],
+        _kernel(x, w, kernel_shape),
+        strides=strides,
+        dilations=dilations,
+        pads=pads,
+        auto_pad=auto_pad,
+        output_padding=output_padding,
+        output_shape=output_shape,
+    )
+    return convolve_transposed(b, x, w, bias, window, group)
+
+
+def _kernel(x: Tensor, w: Tensor, stated: Sequence[int]) -> Shape:
+    if x.rank != w.rank or x.rank < 3:
+        raise ShapeError(f"its input {list(x.shape)} and weights {list(w.shape)} need one rank of at least 3")
+    if stated and tuple(stated) != w.shape[2:]:
+        raise ModelError(f"its kernel_shape {list(stated)} is not that of its weights {list(w.shape)}")
+    return w.shape[2:]

@@ -1,0 +1,102 @@
+"""Matrix products."""
+
+from collections.abc import Sequence
+
+from arenascope.errors import ModelError, ShapeError
+from arenascope.ir.tensor import Tensor
+from arenascope.kernels.builder import Builder
+from arenascope.kernels.matmul import matmul
+from arenascope.ops.arguments import one_of
+from arenascope.ops.registry import MICROSOFT, op
+
+# The operation behind each activation of ONNX Runtime's fused operators, and how many parameters it takes.
+_FUSED_ACTIVATIONS = {
+    "Relu": ("relu", 0),
+    "Sigmoid": ("sigmoid", 0),
+    "Tanh": ("tanh", 0),
+    "Softplus": ("softplus", 0),
+    "LeakyRelu": ("leaky_relu", 1),
+    "Clip": ("clip", 2),
+    "HardSigmoid": ("hard_sigmoid", 2),
+}
+
+
+def fused_activation(b: Builder, x: Tensor, name: str, parameters: Sequence[float]) -> Tensor:
+    if not name:
+        return x
+    one_of("activation", name, *_FUSED_ACTIVATIONS)
+    operation, count = _FUSED_ACTIVATIONS[name]
+    if len(parameters) < count:
+        raise ModelError(f"its activation {name} needs {count} parameters")
+    return b.map(operation, x, *parameters[:count])
+
+
+@op("MatMul")
+def mat_mul(b: Builder, x: Tensor, y: Tensor) -> Tensor:
+    return matmul(b, x, y)
+
+
+@op("Gemm", since=7)
+def gemm(
+    b: Builder,
+    x: Tensor,
+    y: Tensor,
+    c: Tensor | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    if x.rank != 2 or y.rank != 2:
+        raise ShapeError(f"it multiplies matrices, not {list(x.shape)} and {list(y.shape)}")
+    if c is not None and beta != 1:
+        if c.dtype.is_integer and beta != int(beta):
+            raise ModelError(f"integer matrices cannot be scaled by {beta}")
+        c = b.map("mul", c, beta) if beta else None
+    return matmul(b, _oriented(x, transA), _oriented(y, transB), scale=alpha, bias=c)
+
+
+@op("FusedGemm", domain=MICROSOFT)
+def fused_gemm(
+    b: Builder,
+    x: Tensor,
+    y: Tensor,
+    c: Tensor | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+    activation: str = "",
+    activation_alpha: float | None = None,
+    activation_beta: float | None = None,
+) -> Tensor:
+    product = gemm(b, x, y, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
+    parameters = [value for value in (activation_alpha, activation_beta) if value is not None]
+    return fused_activation(b, product, activation, parameters)
+
+
+@op("FusedMatMul", domain=MICROSOFT)
+@op("TransposeMatMul", domain=MICROSOFT)
+def fused_mat_mul(
+    b: Builder,
+    x: Tensor,
+    y: Tensor,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+    transBatchA: int = 0,
+    transBatchB: int = 0,
+) -> Tensor:
+    return matmul(b, _oriented(x, transA, transBatchA), _oriented(y, transB, transBatchB), scale=alpha)
+
+
+def _oriented(x: Tensor, transposed: int, rows_first: int = 0) -> Tensor:
+    """`rows_first` means that the rows come before the batch axes. A vector has no orientation."""
+    if x.rank < 2:
+        return x
+    if rows_first:
+        x = x.move_axis(0, -2)
+    return x.move_axis(-1, -2) if transposed else x

@@ -1,0 +1,20 @@
+// Loads and stores of float32 and float16 alone. Unrolled kernels repeat them hundreds of times, and the driver
+// would have to read through all the types of `load_float` at each.
+#ifndef REAL_GLSL
+#define REAL_GLSL
+
+#include "memory.glsl"
+
+layout(buffer_reference, scalar, buffer_reference_align = 4) buffer Floats { float values[]; };
+layout(buffer_reference, scalar, buffer_reference_align = 2) buffer Halves { uint16_t values[]; };
+
+float load_real(uint64_t base, uint index, uint type) {
+    return type == FLOAT16 ? unpackHalf2x16(uint(Halves(base).values[index])).x : Floats(base).values[index];
+}
+
+void store_real(uint64_t base, uint index, uint type, float value) {
+    if (type == FLOAT16) Halves(base).values[index] = uint16_t(packHalf2x16(vec2(round_to_half(value), 0)));
+    else Floats(base).values[index] = value;
+}
+
+#endif
