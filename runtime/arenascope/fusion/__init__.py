@@ -1,10 +1,20 @@
 """Fusion of steps. It sees concrete shapes and strides, so it holds however an exporter spelled a pattern."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
+from arenascope.fusion.attention import fuse_attention
+from arenascope.fusion.chains import fuse_chains
+from arenascope.fusion.epilogues import fuse_epilogues
+from arenascope.fusion.flow import Flow, without_dead_steps
 from arenascope.ir.step import Step
 from arenascope.ir.tensor import Storage
 
 
-def fuse(steps: list[Step], kept: Collection[Storage]) -> list[Step]:
-    return steps
+def fuse(steps: Sequence[Step], kept: Collection[Storage]) -> list[Step]:
+    """Fewer steps that leave the same contents in the `kept` storages."""
+    flow = Flow(without_dead_steps(steps, kept), kept)
+    # Patterns are matched on single operations, so chains are merged last.
+    fuse_attention(flow)
+    fuse_epilogues(flow)
+    fuse_chains(flow)
+    return list(flow.steps.values())

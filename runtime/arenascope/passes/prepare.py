@@ -5,11 +5,20 @@ from dataclasses import dataclass, replace
 from arenascope.ir.graph import Graph, Node
 from arenascope.ir.tensor import Tensor
 from arenascope.ir.weight import Weight
+from arenascope.passes.activations import fuse_activation
 from arenascope.passes.constants import as_tensor, device_weights, is_at_hand
+from arenascope.passes.convolutions import absorb_padding, fold_into_convolution
 from arenascope.passes.editor import Editor
 from arenascope.passes.fold import fold_constants
+from arenascope.passes.norms import fuse_distributed_norm, fuse_norm
 
-_REWRITES = ()
+_REWRITES = (
+    absorb_padding,
+    fold_into_convolution,
+    fuse_distributed_norm,
+    fuse_norm,
+    fuse_activation,
+)
 
 
 @dataclass(frozen=True, eq=False)

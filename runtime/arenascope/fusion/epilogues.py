@@ -1,0 +1,94 @@
+"""Moves the step that follows a matmul, convolution, norm or attention into it."""
+
+from dataclasses import replace
+
+from arenascope.fusion.flow import Flow, factor_of, single_operation
+from arenascope.fusion.views import as_written
+from arenascope.ir.step import Step
+from arenascope.ir.tensor import Tensor
+from arenascope.kernels.attention import Attention
+from arenascope.kernels.elementwise import Expression
+from arenascope.kernels.epilogue import ACTIVATIONS, Contraction, Epilogue
+from arenascope.kernels.norm import Norm
+from arenascope.kernels.rows import walkable
+
+
+def fuse_epilogues(flow: Flow) -> None:
+    for at in list(flow.steps):
+        while at in flow.steps and _absorb_next(flow, at):
+            pass
+
+
+def _absorb_next(flow: Flow, at: int) -> bool:
+    step = flow.steps[at]
+    if not isinstance(step, Contraction | Norm | Attention) or not step.out.is_whole:
+        return False
+    link = flow.link(step.out.storage)
+    follower = flow.steps[link[1]] if link else None
+    described = follower and single_operation(follower)
+    if not link or not follower or not described:
+        return False
+    operation, arguments = described
+    result = follower.writes[0]
+    views = [a for a in arguments if isinstance(a, Tensor) and a.storage is step.out.storage]
+    others = [a for a in arguments if isinstance(a, Tensor) and a.storage is not step.out.storage]
+    if len(views) != 1 or len(others) > 1 or len(follower.reads) != 1 + len(others):
+        return False
+    # The follower's work moves up, so its other operand must be ready and its result must be its own.
+    if not flow.complete_before(others, at) or flow.sole_writer(result.storage) != link[1]:
+        return False
+    moved = [as_written(tensor, views[0], step.out.shape) for tensor in (result, *others)]
+    out, other = (*moved, None)[:2]
+    if (
+        out is None
+        or None in moved
+        or any(tensor.dtype is not step.out.dtype for tensor in (result, *others))
+    ):
+        return False
+    if other is not None and min(other.strides, default=0) < 0:
+        return False
+    merged: Step | None
+    if isinstance(step, Contraction):
+        epilogue = _extended(step.epilogue, operation, arguments, other)
+        merged = (
+            replace(step, out=out, epilogue=epilogue) if epilogue and step.accepts(out, epilogue) else None
+        )
+    elif isinstance(step, Norm):
+        merged = _extended_norm(replace(step, out=out), operation, other)
+    else:
+        merged = replace(step, out=out) if operation == "copy" and step.accepts(out) else None
+    if merged is not None:
+        flow.merge(at, merged, link[1:])
+    return merged is not None
+
+
+def _extended(
+    epilogue: Epilogue, operation: str, arguments: tuple[Expression, ...], other: Tensor | None
+) -> Epilogue | None:
+    if operation == "copy":
+        return epilogue
+    if operation == "add" and other is not None:
+        if epilogue.bias is None and epilogue.activation is None:
+            return replace(epilogue, bias=other)
+        last = epilogue.activation is not None
+        return replace(epilogue, residual=other, residual_last=last) if epilogue.residual is None else None
+    if epilogue.activation is not None or other is not None:
+        return None
+    if (factor := factor_of(operation, arguments)) is not None and not epilogue.reads:
+        return replace(epilogue, scale=epilogue.scale * factor)
+    if operation in ACTIVATIONS and isinstance(arguments[0], Tensor):
+        numbers = tuple([float(number) for number in arguments if isinstance(number, int | float)])
+        return replace(epilogue, activation=operation, activation_arguments=numbers)
+    return None
+
+
+def _extended_norm(norm: Norm, operation: str, other: Tensor | None) -> Norm | None:
+    if other is None or norm.bias is not None:
+        return None
+    if operation == "add":
+        norm.bias = other
+    elif operation == "mul" and norm.scale is None:
+        norm.scale = other
+    else:
+        return None
+    return norm if walkable([norm.out, *norm.reads], norm.first_axis) else None

@@ -1,0 +1,107 @@
+"""Moves what surrounds a convolution into it: batch norm and scaling into its weights, padding into its pads."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from arenascope.ir.dtype import Array
+from arenascope.ir.graph import Node
+from arenascope.ir.weight import DerivedWeight, Weight
+from arenascope.passes.constants import is_at_hand
+from arenascope.passes.editor import Editor
+from arenascope.passes.fold import MAX_HOST_BYTES
+
+Affine = Callable[[], tuple[Array | float, Array | float]]  # a factor and a shift for each channel
+
+_MAX_FOLDS = 8  # each one reads the weight before it
+
+
+def fold_into_convolution(editor: Editor, node: Node) -> Node | None:
+    if node.domain or node.op_type not in ("BatchNormalization", "Mul", "Add"):
+        return None
+    for position in (0,) if node.op_type == "BatchNormalization" else (0, 1):
+        convolution = editor.maker(node.inputs[position], "Conv", "ConvTranspose")
+        others = [editor.constants.get(name) for at, name in enumerate(node.inputs) if at != position]
+        if convolution is None or editor.uses[convolution.outputs[0]] != 1 or None in others:
+            continue
+        if len(convolution.names) <= _MAX_FOLDS:
+            return _folded(editor, convolution, node, tuple(filter(None, others)))
+    return None
+
+
+def _folded(editor: Editor, convolution: Node, node: Node, parameters: tuple[Weight, ...]) -> Node | None:
+    x, kernel_name, bias_name = (*convolution.inputs, "")[:3]
+    kernel, bias = editor.constants.get(kernel_name), editor.constants.get(bias_name)
+    transposed = convolution.op_type == "ConvTranspose"
+    if kernel is None or not kernel.dtype.is_float or len(kernel.shape) < 3 or kernel.nbytes > MAX_HOST_BYTES:
+        return None
+    if editor.uses[kernel_name] != 1 or (transposed and convolution.attributes.get("group", 1) != 1):
+        return None
+    channels = kernel.shape[transposed]
+    affine = _affine(node, parameters, channels, len(kernel.shape))
+    if affine is None or (bias_name and (bias is None or bias.shape != (channels,))):
+        return None
+
+    def new_kernel() -> Array:
+        factor = np.reshape(affine()[0], (-1,) + (1,) * (len(kernel.shape) - 1 - transposed))
+        return (kernel.read() * factor.astype(np.float32)).astype(kernel.dtype.numpy, copy=False)
+
+    def new_bias() -> Array:
+        factor, shift = affine()
+        return ((bias.read() if bias else np.zeros(channels)) * factor + shift).astype(kernel.dtype.numpy)
+
+    if node.op_type != "Add":
+        scaled = DerivedWeight(kernel.name, kernel.dtype, kernel.shape, (kernel, *parameters), new_kernel)
+        kernel_name = editor.add_constant(kernel_name, scaled)
+    if bias or node.op_type != "Mul":
+        sources = (bias, *parameters) if bias else parameters
+        shifted = DerivedWeight(
+            bias_name or f"{kernel.name}.bias", kernel.dtype, (channels,), sources, new_bias
+        )
+        bias_name = editor.add_constant(shifted.name, shifted)
+    return replace(convolution, inputs=(x, kernel_name, bias_name), outputs=node.outputs[:1])
+
+
+def _affine(node: Node, parameters: tuple[Weight, ...], channels: int, rank: int) -> Affine | None:
+    def read() -> list[Array]:
+        return [weight.read().reshape(-1).astype(np.float64) for weight in parameters]
+
+    if node.op_type != "BatchNormalization":
+        shape = (1,) * (rank - len(parameters[0].shape)) + parameters[0].shape
+        if shape not in ((1,) * rank, (1, channels) + (1,) * (rank - 2)):
+            return None
+        return lambda: (read()[0], 0.0) if node.op_type == "Mul" else (1.0, read()[0])
+    training = node.attributes.get("training_mode") or any(node.outputs[1:])
+    if training or [weight.shape for weight in parameters] != [(channels,)] * 4:
+        return None
+
+    def normalization() -> tuple[Array, Array]:
+        scale, bias, mean, variance = read()
+        with np.errstate(all="ignore"):
+            factor = scale / np.sqrt(variance + node.attributes.get("epsilon", 1e-5))
+            return factor, bias - mean * factor
+
+    return normalization
+
+
+def absorb_padding(editor: Editor, node: Node) -> Node | None:
+    """Zeros added around the spatial axes, as TensorFlow's exporters write it."""
+    pad = editor.maker(node.inputs[0], "Pad") if not node.domain and node.op_type == "Conv" else None
+    if pad is None or node.attributes.get("auto_pad", "NOTSET") not in ("NOTSET", "VALID"):
+        return None
+    _, amounts_name, value_name, axes_name = (*pad.inputs, "", "", "")[:4]
+    amounts = list(pad.attributes.get("pads", ()))
+    if (given := editor.constants.get(amounts_name)) and is_at_hand(given):
+        amounts = given.read().reshape(-1).tolist()
+    value = editor.scalar(value_name) if value_name else pad.attributes.get("value", 0)
+    if axes_name or value != 0 or pad.attributes.get("mode", "constant") != "constant" or len(amounts) < 6:
+        return None
+    before, after = amounts[: len(amounts) // 2], amounts[len(amounts) // 2 :]
+    added = before[2:] + after[2:]
+    own = node.attributes.get("pads") or [0] * len(added)
+    if any(before[:2] + after[:2]) or min(added) < 0 or len(own) != len(added):
+        return None
+    pads = tuple(one + other for one, other in zip(own, added, strict=True))
+    attributes = node.attributes | {"auto_pad": "NOTSET", "pads": pads}
+    return replace(node, inputs=(pad.inputs[0], *node.inputs[1:]), attributes=attributes)

@@ -1,0 +1,86 @@
+"""Layer and RMS normalization from their spelled-out forms."""
+
+from arenascope.ir.graph import Node
+from arenascope.ops.registry import FUSED
+from arenascope.passes.constants import is_at_hand
+from arenascope.passes.editor import Editor
+from arenascope.passes.products import Matcher, Product
+
+Mean = tuple[str, tuple[int, ...]]  # of what, over which axes
+
+
+def fuse_norm(editor: Editor, node: Node) -> Node | None:
+    """`deviation / sqrt(mean(deviation^2) + epsilon)`. Fusion of steps later adds the scale and bias."""
+    if node.domain or node.op_type not in ("Mul", "Div"):
+        return None
+    matcher = Matcher(editor)
+    product = matcher.product_at(node)
+    spread = _spread(matcher, product)
+    if spread is None:
+        return None
+    squared, axes, epsilon = spread
+    scale = [name for name in product.powers if name in editor.constants]
+    others = [name for name in product.powers if name not in scale]
+    if len(others) != 1 or len(scale) > 1 or set(product.powers.values()) != {1}:
+        return None
+    # Exporters may subtract the mean twice over, once for each use.
+    centre = _centred(editor, others[0], axes)
+    if others[0] != squared and (centre is None or centre != _centred(editor, squared, axes)):
+        return None
+    attributes = {"axes": axes, "epsilon": epsilon, "centered": int(centre is not None), "rank": matcher.rank}
+    return Node(node.name, "Norm", (centre or squared, *scale), node.outputs, attributes, FUSED)
+
+
+def fuse_distributed_norm(editor: Editor, node: Node) -> Node | None:
+    """TensorFlow's `x * gain + (bias - mean * gain)`, where `gain` is the scale over the deviation."""
+    if node.domain or node.op_type != "Add":
+        return None
+    for left, right in (node.inputs, node.inputs[::-1]):
+        scaled, shift = editor.maker(left, "Mul"), editor.maker(right, "Sub")
+        moved = shift and editor.maker(shift.inputs[1], "Mul")
+        if not scaled or not shift or not moved or shift.inputs[0] not in editor.constants:
+            continue
+        for x, gain in (scaled.inputs, scaled.inputs[::-1]):
+            means = [name for name in moved.inputs if name != gain]
+            if len(means) != 1 or gain not in editor.makers:
+                continue
+            matcher = Matcher(editor)
+            product = matcher.product_at(editor.makers[gain])
+            spread = _spread(matcher, product)
+            if spread is None or list(product.powers.values()) != [1]:
+                continue
+            (squared, axes, epsilon), (scale,) = spread, product.powers
+            if _mean(editor, means[0]) == (x, axes) and _centred(editor, squared, axes) == x:
+                attributes = {"axes": axes, "epsilon": epsilon, "centered": 1, "rank": matcher.rank}
+                return Node(node.name, "Norm", (x, scale, shift.inputs[0]), node.outputs, attributes, FUSED)
+    return None
+
+
+def _spread(matcher: Matcher, product: Product) -> tuple[str, tuple[int, ...], float] | None:
+    """Takes `(mean(value^2) + epsilon)^-0.5` out of the product, and gives the value, axes and epsilon."""
+    roots = [name for name, power in product.powers.items() if power == -0.5]
+    guarded = matcher.plus_number(roots[0]) if len(roots) == 1 and product.coefficient == 1 else None
+    variance = guarded and _mean(matcher.editor, guarded[0])
+    if not guarded or not variance:
+        return None
+    square = matcher.product(variance[0])
+    if list(square.powers.values()) != [2] or square.coefficient != 1:
+        return None
+    del product.powers[roots[0]]
+    return next(iter(square.powers)), variance[1], guarded[1]
+
+
+def _mean(editor: Editor, name: str) -> Mean | None:
+    node = editor.maker(name, "ReduceMean")
+    if node is None or not node.attributes.get("keepdims", 1):
+        return None
+    axes = node.attributes.get("axes", ())
+    if len(node.inputs) > 1 and (given := editor.constants.get(node.inputs[1])) and is_at_hand(given):
+        axes = given.read().reshape(-1).tolist()
+    return (node.inputs[0], tuple(sorted(axes))) if axes else None
+
+
+def _centred(editor: Editor, name: str, axes: tuple[int, ...]) -> str | None:
+    """The `x` of `x - mean(x)`."""
+    node = editor.maker(name, "Sub")
+    return node.inputs[0] if node and _mean(editor, node.inputs[1]) == (node.inputs[0], axes) else None
