@@ -1,0 +1,178 @@
+"""Planned memory against one dimension or two.
+
+`curve` and `grid` are generators of ever more complete results, coarse first. The last one is the whole.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise, product
+
+from arenascope import Fit, InputError, Plan, PlanTensor
+from arenascope_app.analysis.space import ShapeSpace, Steps
+
+MAX_CHANGES = 8
+"""Changes of the responsible tensor that are narrowed down to the exact value. Each costs several plans."""
+
+_UNBOUNDED = 2**31 - 1  # where `Model.fit` gives up on a dimension that costs nothing
+
+
+@dataclass(frozen=True)
+class Point:
+    """One planned shape. Where it is `partial`, its figures cover only the start of the run."""
+
+    dimensions: Mapping[str, int]
+    constant_bytes: int
+    required_bytes: int
+    total_bytes: int
+    partial: bool
+    responsible: PlanTensor | None  # the largest tensor alive at the peak
+    equals: frozenset[str]  # the tensors of that same size, such as its twins in other layers
+
+    @classmethod
+    def of(cls, plan: Plan) -> "Point":
+        largest = next(iter(plan.alive_at(plan.peak_step)), None)
+        equals = frozenset(t.name for t in plan.tensors if largest and t.nbytes == largest.nbytes)
+        return cls(
+            plan.dimensions,
+            plan.constant_bytes,
+            plan.required_bytes,
+            plan.total_bytes,
+            plan.partial,
+            largest,
+            equals,
+        )
+
+    def same_cause(self, other: "Point") -> bool:
+        """Whether the same tensor, or one that is as large at both shapes, is responsible for both."""
+        if self.responsible is None or other.responsible is None:
+            return self.responsible is other.responsible
+        return self.responsible.name in other.equals and other.responsible.name in self.equals
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The valid values at which a dimension is planned."""
+
+    dimension: str
+    values: tuple[int, ...]
+    steps: Steps
+    limit: str  # why the model takes nothing above the last value; empty where it does
+
+
+@dataclass(frozen=True)
+class Change:
+    """From `value` on, `after` is responsible in place of `before`."""
+
+    value: int
+    before: PlanTensor
+    after: PlanTensor
+
+
+@dataclass(frozen=True)
+class Curve:
+    axis: Axis
+    points: tuple[Point, ...]  # by rising value
+    changes: tuple[Change, ...] = ()
+    complete: bool = False
+
+
+@dataclass(frozen=True)
+class Grid:
+    columns: Axis
+    rows: Axis
+    cells: Mapping[tuple[int, int], Point | None]  # by column and row value; None for a pair that is refused
+
+    @property
+    def complete(self) -> bool:
+        return len(self.cells) == len(self.columns.values) * len(self.rows.values)
+
+
+def axis(space: ShapeSpace, dimension: str, high: int, *, count: int = 25, doubling: bool = False) -> Axis:
+    """About `count` valid values of `dimension` from its lowest up to `high`, or to the model's limit.
+
+    They are evenly spaced, or with `doubling` each is a power of two times the one before.
+    """
+    steps = space.steps(dimension)
+    if steps is None:
+        raise InputError(f"The model takes only {dimension}={space.base[dimension]}. Vary another dimension.")
+    first = space.last_valid(dimension, steps, steps.index_at_least(min(1, steps.anchor)))
+    wanted = max(steps.index_at_most(high), first + 1)
+    last = wanted if wanted <= 0 else space.last_valid(dimension, steps, wanted)
+    limit = space.refusal(dimension, steps.at(last + 1)) if last < wanted else ""
+    targets = (_doubling if doubling else _even)(steps.at(first), steps.at(last), count)
+    indices = {first, last, *(max(first, steps.index_at_most(value)) for value in targets)}
+    return Axis(dimension, tuple(steps.at(index) for index in sorted(indices)), steps, limit)
+
+
+def reach(space: ShapeSpace, dimension: str, budget_bytes: int) -> tuple[int, Fit | None]:
+    """How far a chart of `dimension` is worth drawing, a little past the budget, and what fits on it."""
+    given = space.base[dimension]
+    try:
+        fit = space.fit(budget_bytes, dimension)
+    except InputError:  # the plans are partial
+        return max(8, 8 * given), None
+    if fit.largest is None or (fit.limited_by == "model" and fit.largest >= _UNBOUNDED):
+        return max(8, 8 * given), fit
+    return max(8, given, fit.largest + fit.largest // 4 + 1), fit
+
+
+def _even(low: int, high: int, count: int) -> list[int]:
+    return [low + (high - low) * index // max(count - 1, 1) for index in range(count)]
+
+
+def _doubling(low: int, high: int, count: int) -> list[int]:
+    powers = [1 << power for power in range(high.bit_length()) if 1 << power > low]
+    return powers[:: max(1, -(-len(powers) // max(count - 1, 1)))]
+
+
+def _coarse_first(count: int) -> list[int]:
+    """The indices below `count`: both ends, the middle, the quarters and so on."""
+    return sorted(range(count), key=lambda index: -count if index in (0, count - 1) else -(index & -index))
+
+
+def curve(space: ShapeSpace, along: Axis) -> Iterator[Curve]:
+    """Memory at each value of the axis, and the values at which the responsible tensor changes."""
+    points: dict[int, Point] = {}
+    result = Curve(along, ())
+    for index in _coarse_first(len(along.values)):
+        value = along.values[index]
+        if plan := space.try_plan({along.dimension: value}):
+            points[value] = Point.of(plan)
+            result = replace(result, points=tuple(points[key] for key in sorted(points)))
+            yield result
+    changes: list[Change] = []
+    for before, after in pairwise(result.points):
+        while len(changes) < MAX_CHANGES and not before.same_cause(after):
+            last, before = _narrow(space, along, before, after)
+            if last.responsible and before.responsible:
+                changes.append(
+                    Change(before.dimensions[along.dimension], last.responsible, before.responsible)
+                )
+    yield replace(result, changes=tuple(changes), complete=True)
+
+
+def _narrow(space: ShapeSpace, along: Axis, before: Point, after: Point) -> tuple[Point, Point]:
+    """Two neighbouring shapes between these, of which only the first has the cause of `before`."""
+    low, high = (along.steps.index_at_most(point.dimensions[along.dimension]) for point in (before, after))
+    while high - low > 1:
+        middle = (low + high) // 2
+        plan = space.try_plan({along.dimension: along.steps.at(middle)})
+        if plan is None:
+            break
+        point = Point.of(plan)
+        if point.same_cause(before):
+            low, before = middle, point
+        else:
+            high, after = middle, point
+    return before, after
+
+
+def grid(space: ShapeSpace, columns: Axis, rows: Axis) -> Iterator[Grid]:
+    """Memory at each pair of values."""
+    if columns.dimension == rows.dimension:
+        raise InputError(f"A heat map needs two different dimensions, and both are {rows.dimension}.")
+    cells: dict[tuple[int, int], Point | None] = {}
+    for row, column in product(rows.values, columns.values):
+        plan = space.try_plan({columns.dimension: column, rows.dimension: row})
+        cells[column, row] = Point.of(plan) if plan else None
+        yield Grid(columns, rows, dict(cells))

@@ -1,0 +1,1 @@
+"""The tabs that explain memory: Peak, Scaling, Fit and Compare."""

@@ -1,0 +1,114 @@
+"""What the views share: they work only while on show, and stand back for a message when they have nothing."""
+
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
+from PySide6.QtGui import QHideEvent, QShowEvent
+from PySide6.QtWidgets import QLayout, QStackedWidget, QWidget
+
+from arenascope_app.gui.kit.tasks import LatestTask
+from arenascope_app.gui.kit.widgets import EmptyState, column
+from arenascope_app.gui.workspace import Workspace
+from arenascope_app.monitor.failures import describe
+
+T = TypeVar("T")
+
+_SETTLE_MS = 80  # changes within this time make one refresh
+
+
+class StagedTask(LatestTask):
+    """A task that hands over each stage of its result as it comes."""
+
+    _staged = Signal(object)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._staged.connect(self._deliver_stage, Qt.ConnectionType.QueuedConnection)
+
+    def stream(
+        self,
+        stages: Callable[[threading.Event], Iterable[T]],
+        on_stage: Callable[[T], object],
+        on_error: Callable[[Exception], object],
+    ) -> None:
+        def work(cancel: threading.Event) -> None:
+            for stage in stages(cancel):
+                self._staged.emit((cancel, on_stage, stage))
+
+        self.start(work, lambda _: None, on_error)
+
+    def _deliver_stage(self, message: tuple[threading.Event, Callable[[Any], object], Any]) -> None:
+        cancel, on_stage, stage = message
+        if not cancel.is_set():
+            on_stage(stage)
+
+
+class View(QWidget):
+    """Controls above either the content or a message. A subclass writes `refresh` and calls `invalidate`."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self.workspace = workspace
+        self.task = StagedTask(self)
+        self.controls = QWidget()
+        self.content = QWidget()
+        self.message = EmptyState()
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self.message)
+        self._pages.addWidget(self.content)
+        self._stale = True
+        self._timer = QTimer(self, singleShot=True)
+        self._timer.timeout.connect(self._refresh_now)
+        layout = column(self.controls, self._pages, spacing=8, margins=(12, 10, 12, 8))
+        layout.setStretch(1, 1)
+        self.setLayout(layout)
+
+    @property
+    def busy(self) -> bool:
+        """Whether what is on show is about to change."""
+        return self._timer.isActive() or any(task.busy for task in self.findChildren(LatestTask))
+
+    def arrange(self, controls: QLayout, content: QLayout) -> None:
+        self.controls.setLayout(controls)
+        self.content.setLayout(content)
+
+    def refresh(self) -> None:
+        raise NotImplementedError
+
+    def forget(self) -> None:
+        """Called when work was cut short, so that `refresh` does not take it for done."""
+
+    def invalidate(self) -> None:
+        self._stale = True
+        if self.isVisible() and not self._timer.isActive():
+            self._timer.start(_SETTLE_MS)
+
+    def show_content(self) -> None:
+        self._pages.setCurrentWidget(self.content)
+
+    def show_message(self, title: str, detail: str = "", **options: Any) -> None:
+        """`options` are those of `EmptyState.show_message`."""
+        self.message.show_message(title, detail, **options)
+        self._pages.setCurrentWidget(self.message)
+
+    def show_error(self, error: Exception) -> None:
+        failure = describe(error)
+        self.show_message(failure.title, f"{failure.message} {failure.advice}".strip(), icon="warning")
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if self._stale:
+            self._refresh_now()
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        if self.busy:
+            self._stale = True
+            self._timer.stop()
+            for task in self.findChildren(LatestTask):
+                task.cancel()
+            self.forget()
+
+    def _refresh_now(self) -> None:
+        self._stale = False
+        self.refresh()

@@ -1,0 +1,201 @@
+"""The Compare tab: any two histories, with their differences."""
+
+from pathlib import Path
+
+from PySide6.QtWidgets import QMenu, QPushButton
+
+from arenascope_app.analysis.comparison import Comparison, Difference, compare, write_csv
+from arenascope_app.gui.kit import dialogs
+from arenascope_app.gui.kit.tasks import LatestTask
+from arenascope_app.gui.kit.widgets import button, column, icon_button, label, row
+from arenascope_app.gui.source import Source
+from arenascope_app.gui.views.base import View
+from arenascope_app.gui.views.compare_figures import FIGURES
+from arenascope_app.gui.views.compare_rerun import Rerun, has_runs
+from arenascope_app.gui.views.compare_result import CompareResult
+from arenascope_app.gui.views.controls import Choice, Notice
+from arenascope_app.gui.workspace import Workspace
+from arenascope_app.monitor.files import open_history
+from arenascope_app.monitor.snapshot import OUR_RUNTIME
+
+_SHAPES_SAMPLED = 1000
+
+
+class CompareView(View):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self._pair: list[Source | None] = [None, None]
+        self._known: list[Source] = []
+        self._compared: tuple[Source, Source, int] | None = None
+        # These outlive the view's being hidden, so they are not its children.
+        self._opening, self._exporting = LatestTask(workspace), LatestTask(workspace)
+        self.rerun = Rerun(workspace, self)
+        self.sides = [Choice("History A", 6), Choice("History B", 6)]
+        self.swap_button = icon_button("swap", "Swap A and B", self.swap)
+        self.export_button = button("Export", self.ask_export, icon="export")
+        self.export_button.setAccessibleName("Export the comparison as CSV")
+        self._ways = {
+            "model": ("Same runs on another model…", self.ask_model),
+            "mode": ("Fused against as written", self.rerun.in_other_mode),
+            "file": ("Open a CSV or ONNX Runtime profile…", self.ask_file),
+        }
+        self.menu = QMenu(self)
+        self.menu_actions = {key: self.menu.addAction(text, act) for key, (text, act) in self._ways.items()}
+        self.way_buttons = {key: button(text, act) for key, (text, act) in self._ways.items()}
+        ways = column(*self.way_buttons.values(), margins=(0, 8, 0, 0))
+        self.message.extras.addLayout(row(None, ways, None))
+        add_button = QPushButton("Add   ", accessibleName="Add a history to compare")
+        add_button.setMenu(self.menu)
+        controls = row(
+            *(label("A", "strong"), self.sides[0], self.swap_button, label("B", "strong"), self.sides[1]),
+            *(add_button, self.export_button),
+        )
+        for index, side in enumerate(self.sides):
+            controls.setStretchFactor(side, 1)
+            side.chosen.connect(lambda source, index=index: self._choose(index, source))
+        self.notice = Notice()
+        self.result = CompareResult(workspace.report)
+        self.arrange(controls, column(self.notice, self.result, spacing=8))
+
+        self.rerun.done.connect(self.show_pair)
+        for signal in (
+            workspace.sources_changed,
+            workspace.appended,
+            workspace.device_changed,
+            self.rerun.changed,
+        ):
+            signal.connect(self.invalidate)
+
+    def refresh(self) -> None:
+        sources = [source for source in self.workspace.sources if has_runs(source)]
+        if any(source not in self._known for source in sources):
+            self._known = sources
+            self._pair = [_best_partner(sources), sources[-1]]
+        self._offer_ways(shown=len(sources) < 2 and not self.rerun.active)
+        self.controls.setVisible(len(sources) > 1)
+        if self.rerun.active:
+            self.show_message(
+                "Running both sides",
+                "The queue shows the progress.",
+                busy=True,
+                action=("Cancel", self.rerun.cancel),
+            )
+            self.forget()
+        elif len(sources) < 2:
+            first = f"Compare {sources[0].name} with" if sources else "Compare two histories"
+            self.show_message(
+                first, "int8 against fp32, what fusion saves, or this runtime against another.", icon="swap"
+            )
+        else:
+            for side, source in zip(self.sides, self._pair, strict=True):
+                side.offer({one: _title(one) for one in sources}, source)
+            self._compare(self.sides[0].key, self.sides[1].key)
+
+    def forget(self) -> None:
+        self.task.cancel()
+        self._compared = None
+
+    def show_pair(self, a: Source | None, b: Source | None) -> None:
+        if a is not None and b is not None and has_runs(a) and has_runs(b):
+            self._pair, self._known = [a, b], list(filter(has_runs, self.workspace.sources))
+        self.invalidate()
+
+    def swap(self) -> None:
+        self.show_pair(self.sides[1].key, self.sides[0].key)
+
+    def ask_model(self) -> None:
+        model = self.workspace.model
+        folder = model.path.parent if model is not None and model.path else None
+        path = dialogs.ask_open(self, "Model to compare with", "ONNX models (*.onnx);;All files (*)", folder)
+        if path is not None:
+            self.rerun.on_model(path)
+
+    def ask_file(self) -> None:
+        filters = "Histories and profiles (*.csv *.json);;All files (*)"
+        if (path := dialogs.ask_open(self, "History to compare with", filters)) is not None:
+            workspace = self.workspace
+            self._opening.start(
+                lambda _: Source.of_recording(open_history(path)), workspace.add_source, workspace.report
+            )
+
+    def ask_export(self) -> None:
+        comparison, compared = self.result.comparison, self._compared
+        if comparison is None or compared is None:
+            return
+        names = (compared[0].name, compared[1].name)
+        if (path := dialogs.ask_save(self, "Export comparison", "comparison", "CSV (*.csv)")) is not None:
+            self._exporting.start(
+                lambda _: write_csv(comparison, names, path),
+                lambda _: self._exported(path),
+                self.workspace.report,
+            )
+
+    def _exported(self, path: Path) -> None:
+        self.notice.say(
+            f"Exported the comparison to {path}.", "good", action=("Dismiss", lambda: self.notice.say(""))
+        )
+
+    def _offer_ways(self, *, shown: bool) -> None:
+        can_run = self.workspace.model is not None and self.workspace.adapter is not None
+        for key in self._ways:
+            enabled = key == "file" or (can_run and not self.rerun.active)
+            self.menu_actions[key].setEnabled(enabled)
+            self.way_buttons[key].setEnabled(enabled)
+            self.way_buttons[key].setVisible(shown)
+
+    def _choose(self, index: int, source: Source) -> None:
+        self._pair[index] = source
+        self.invalidate()
+
+    def _compare(self, a: Source, b: Source) -> None:
+        wanted = (a, b, len(a.history) + len(b.history))
+        same_sides = self._compared is not None and self._compared[:2] == (a, b)
+        if same_sides and self.task.busy and wanted != self._compared:
+            self.invalidate()  # let it finish, or a long queue would keep it from ever doing so
+        elif wanted != self._compared:
+            self._compared = wanted
+            if not same_sides:
+                self.export_button.setEnabled(False)
+                self.notice.say(_caveat(a, b))
+            self.task.start(
+                lambda _: _summarised(a, b), lambda done: self._show(*done, a, b), self.show_error
+            )
+
+    def _show(self, comparison: Comparison, summaries: dict[str, Difference], a: Source, b: Source) -> None:
+        self.result.show_comparison(comparison, summaries, (a.name, b.name))
+        self.export_button.setEnabled(True)
+        self.show_content()
+
+
+def _summarised(a: Source, b: Source) -> tuple[Comparison, dict[str, Difference]]:
+    comparison = compare(a.history, b.history)
+    return comparison, {figure.key: comparison.summary(figure.key) for figure in FIGURES}
+
+
+def _title(source: Source) -> str:
+    return source.name if source.runtime == OUR_RUNTIME else f"{source.name} ({source.runtime})"
+
+
+def _caveat(a: Source, b: Source) -> str:
+    """What makes the two sides' figures less than like for like."""
+    if a.runtime != b.runtime:
+        return (
+            f"A has {a.runtime}'s figures and B has {b.runtime}'s. Each counts its own arena in its own way."
+        )
+    first, second = (source.history[int(source.history.rows("run")[0])].adapter for source in (a, b))
+    return f"A ran on {first} and B on {second}, so their times do not compare." if first != second else ""
+
+
+def _best_partner(sources: list[Source]) -> Source:
+    """For the newest source: one that ran the same shapes, in the same mode if possible, and recently."""
+    newest = sources[-1]
+
+    def shapes(source: Source) -> set[str]:
+        history = source.history
+        return set(map(history.text, history.codes("shapes")[history.rows("run")[:_SHAPES_SAMPLED]]))
+
+    def likeness(source: Source) -> tuple[bool, bool]:
+        shared = not shapes(source).isdisjoint(shapes(newest))
+        return shared, shared and source.optimize == newest.optimize
+
+    return max(reversed(sources[:-1]), key=likeness, default=newest)

@@ -1,0 +1,90 @@
+"""What Scaling and Fit ask of a model, in a form that can cross to another thread."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from threading import Event
+from typing import Any
+
+import arenascope
+from arenascope_app.analysis.laws import Growth
+from arenascope_app.analysis.space import ShapeSpace
+from arenascope_app.gui.kit.table import Column
+from arenascope_app.gui.views.base import View
+from arenascope_app.gui.views.wording import dimensions_text
+from arenascope_app.gui.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Question:
+    """Two questions are equal where they differ only in the editor's values for the varied dimensions."""
+
+    model: arenascope.Model
+    varied: tuple[str, ...]
+    held: Mapping[str, int]
+    optimize: bool
+    budget: int
+    values_id: int  # arrays do not compare, and the editor replaces the mapping at each change
+    values: Mapping[str, Any] = field(compare=False)
+    shapes: Mapping[str, int] = field(compare=False)
+
+    @classmethod
+    def of(cls, workspace: Workspace, varied: tuple[str, ...], budget: int) -> "Question":
+        assert workspace.model is not None
+        shapes, values = workspace.shapes, workspace.values
+        held = {name: size for name, size in shapes.items() if name not in varied}
+        return cls(workspace.model, varied, held, workspace.optimize, budget, id(values), values, shapes)
+
+    @property
+    def conditions(self) -> str:
+        """What is held fixed, in words."""
+        parts = [f"at {dimensions_text(self.held)}"] if self.held else []
+        return ", ".join(parts + ([] if self.optimize else ["as written"]))
+
+    def space(self, cancel: Event) -> ShapeSpace:
+        """Around the editor's shape or, if the model refuses that, the varied dimensions' defaults."""
+        space = ShapeSpace(self.model, self.shapes, self.optimize, self.values, cancel)
+        if space.try_plan({}) is None:
+            return ShapeSpace(self.model, self.held, self.optimize, self.values, cancel)
+        return space
+
+
+def can_vary(view: View) -> bool:
+    """Whether the editor has a dimension. If not, the view says so."""
+    workspace = view.workspace
+    view.controls.setVisible(bool(workspace.shapes))
+    if workspace.model is None:
+        view.show_message(
+            "No model yet", "Drop one to see how its memory grows and what fits. No GPU is needed."
+        )
+    elif not workspace.shapes:
+        cause = "The input values fix every dimension" if workspace.values else "Every shape is fixed"
+        action = ("See its peak", lambda: see_peak(workspace, {}))
+        view.show_message("Nothing to vary", f"{cause}, so this model has one size of run.", action=action)
+    return bool(workspace.shapes)
+
+
+def see_peak(workspace: Workspace, dimensions: Mapping[str, int]) -> None:
+    if workspace.source is not workspace.live:
+        workspace.show_source(workspace.live)
+    workspace.select(None)
+    workspace.set_shapes(dimensions)
+    workspace.show_view("Peak")
+
+
+def law_column(growth_of: Any) -> Column:
+    """`growth_of` gives a row's Growth, or None while that is being worked out."""
+
+    def text(row: Any) -> str:
+        growth: Growth | None = growth_of(row)
+        if growth is None:
+            return "…"
+        return growth.text(typeset=True) + (f"  ({growth.condition})" if growth.condition else "")
+
+    return Column(
+        "Growth law",
+        text,
+        stretch=True,
+        tint=lambda row: None if growth_of(row) and growth_of(row).law else "muted",
+        tooltip="The tensor's exact bytes, checked at shapes that the law was not derived from. "
+        "A size that is rounded or capped has no law.",
+    )

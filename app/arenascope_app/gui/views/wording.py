@@ -1,0 +1,21 @@
+"""How the views write dimensions, shares and the parts of the arena."""
+
+from collections.abc import Mapping
+
+PARTS = {
+    "input": ("Inputs", "The model's inputs, from their upload to their last reader."),
+    "output": ("Outputs", "The model's outputs, from the step that writes them to the read-back."),
+    "intermediate": ("Intermediates", "Results that one step writes and a later one reads."),
+    "scratch": ("Scratch", "Working memory that a kernel needs for one step."),
+    "gaps": ("Gaps", "Room that the run needs at other steps, or that lies between tensors."),
+    "idle": ("Idle", "Capacity that the arena has beyond this run's need."),
+}
+"""Each part of the arena, by its theme colour: its name and what it counts."""
+
+
+def dimensions_text(dimensions: Mapping[str, int]) -> str:
+    return ", ".join(f"{name}={size}" for name, size in dimensions.items())
+
+
+def share_text(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else f"{share:.0%}"

@@ -1,0 +1,55 @@
+import pytest
+
+import arenascope
+from arenascope_app.analysis.laws import MIN_CHECKS, growth_laws, peak_laws
+from arenascope_app.analysis.space import ShapeSpace
+from support import growing_models
+
+
+def laws(model_bytes, shapes):
+    space = ShapeSpace(arenascope.load(model_bytes), shapes, optimize=False)
+    return {growth.tensor.name: growth for growth in growth_laws(space)}
+
+
+@pytest.mark.parametrize("shapes", [{"batch": 1, "length": 5}, {"batch": 9, "length": 300}])
+def test_products_and_squares(shapes):
+    found = laws(growing_models.encoder(), shapes)
+    assert found["scores"].text() == "4 x batch x length^2 B"
+    assert found["wide"].text() == "384 x batch x length B"
+    assert found["scores"].checks >= MIN_CHECKS
+    assert found["scores"].condition == ""
+
+
+@pytest.mark.parametrize("past", [0, 100])
+def test_a_sum_of_dimensions(past):
+    found = laws(growing_models.cache(), {"batch": 2, "past": past, "length": 3})
+    assert found["present"].text() == "32 x batch x (past + length) B"
+
+
+def test_a_fraction_holds_in_the_dimensions_steps():
+    growth = laws(growing_models.patches(), {"height": 64})["y"]
+    assert (growth.text(), growth.condition) == ("3/8 x height B", "height in steps of 32")
+
+
+@pytest.mark.parametrize("step", [2, 3, 32, 500])
+def test_a_rounded_size_has_no_law(step):
+    found = laws(growing_models.strided(step), {"length": 20})
+    assert (found["y"].law, found["y"].text()) == (None, "no law")
+    assert found["x"].text() == "16 x length B"
+
+
+@pytest.mark.parametrize("length", [20, 5000])
+def test_a_capped_size_has_no_law_although_it_has_one_nearby(length):
+    found = laws(growing_models.capped(1024), {"length": length})
+    assert found["y"].law is None
+
+
+def test_a_model_with_no_free_dimension_has_constant_laws():
+    assert laws(growing_models.fixed(), {})["y"].text() == "24 B"
+
+
+def test_peak_laws_are_those_of_the_tensors_alive_at_the_peak():
+    space = ShapeSpace(arenascope.load(growing_models.encoder()), {"batch": 2, "length": 200})
+    found = peak_laws(space)
+    assert found[0].text() == "4 x batch x length^2 B"
+    assert "wide" not in {growth.tensor.name for growth in found}
