@@ -1,0 +1,74 @@
+"""Operators that pick elements by index or by position."""
+
+from arenascope.errors import ModelError, ShapeError
+from arenascope.ir.dtype import DType
+from arenascope.ir.tensor import Tensor
+from arenascope.kernels.builder import Builder
+from arenascope.kernels.gather import gather, gather_elements, look_up
+from arenascope.kernels.indexing import positions_along, tuples_lookup
+from arenascope.ops.arguments import axis_index, dtype_of
+from arenascope.ops.registry import Outline, Setting, op
+
+
+@op("Gather")
+def gather_slices(b: Builder, data: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return gather(b, data, indices, axis_index(axis, data.rank))
+
+
+@op("GatherElements", since=11)
+def gather_each(b: Builder, data: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+    return gather_elements(b, data, indices, axis_index(axis, data.rank))
+
+
+@op("GatherND", since=11)
+def gather_tuples(b: Builder, data: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+    return look_up(b, tuples_lookup(data, indices, batch_dims))
+
+
+@op("ReverseSequence", since=10)
+def reverse_sequence(
+    b: Builder, x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0
+) -> Tensor:
+    if {batch_axis, time_axis} != {0, 1} or x.rank < 2:
+        raise ModelError("its batch and time axes must be the first two of its input")
+    lengths = b.reshape(lengths, (x.shape[batch_axis],) + (1,) * (x.rank - 1 - batch_axis))
+    times = positions_along(b, x.shape, time_axis)
+    mirrored = b.map("sub", b.map("sub", lengths, 1), times)
+    return gather_elements(
+        b, x, b.map("where", b.map("lt", times, lengths), mirrored, times).expand(x.shape), time_axis
+    )
+
+
+@op("OneHot", since=9)
+def one_hot(
+    b: Builder, indices: Tensor, depth: Setting, values: Tensor, *, axis: int = -1, opset: int
+) -> Tensor:
+    axis, classes = axis_index(axis, indices.rank + 1), b.item(depth)
+    if not 1 <= classes < 1 << 63:
+        raise ShapeError(f"its depth is {classes}, and must be at least 1")
+    off, on = [b.reshape(values, (2,)).select(0, at) for at in range(2)]
+    indices = b.cast(indices, DType.int64).unsqueeze(axis)
+    if opset >= 11:
+        indices = b.map("where", b.map("lt", indices, 0), b.map("add", indices, int(classes)), indices)
+    shape = (*indices.shape[:axis], int(classes), *indices.shape[axis + 1 :])
+    return b.map("where", b.map("eq", indices, positions_along(b, shape, axis)), on, off)
+
+
+@op("Trilu", since=14)
+def triangle(b: Builder, x: Tensor, k: Setting | None = None, *, upper: int = 1) -> Tensor:
+    if x.rank < 2:
+        raise ShapeError(f"its input {list(x.shape)} is no matrix")
+    inside = _compare_with_diagonal(b, "ge" if upper else "le", *x.shape[-2:], 0 if k is None else b.item(k))
+    return b.map("where", inside, x, 0)
+
+
+@op("EyeLike", since=9)
+def eye_like(b: Builder, x: Outline, *, dtype: int | None = None, k: int = 0) -> Tensor:
+    if x.rank != 2:
+        raise ShapeError(f"its input {list(x.shape)} is no matrix")
+    return b.cast(_compare_with_diagonal(b, "eq", *x.shape, k), dtype_of(dtype) if dtype else x.dtype)
+
+
+def _compare_with_diagonal(b: Builder, comparison: str, rows: int, columns: int, k: int) -> Tensor:
+    diagonal = b.map("add", b.arange(rows), min(max(k, -rows), columns))
+    return b.map(comparison, b.arange(columns), diagonal.unsqueeze(1))

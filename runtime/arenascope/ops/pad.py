@@ -1,0 +1,55 @@
+"""Padding and cropping."""
+
+from collections.abc import Sequence
+
+from arenascope.errors import ShapeError
+from arenascope.ir.tensor import Tensor
+from arenascope.kernels.builder import Builder
+from arenascope.kernels.pad import MODES, pad
+from arenascope.ops.arguments import axis_indices, one_of
+from arenascope.ops.registry import Setting, op
+
+
+@op("Pad", since=2)
+def pad_by_attribute(
+    b: Builder, x: Tensor, *, pads: Sequence[int], mode: str = "constant", value: float = 0.0
+) -> Tensor:
+    return _pad_axes(b, x, range(x.rank), pads, mode, value)
+
+
+@op("Pad", since=11)
+def pad_by_input(
+    b: Builder,
+    x: Tensor,
+    pads: Setting,
+    value: Setting | None = None,
+    axes: Setting | None = None,
+    *,
+    mode: str = "constant",
+) -> Tensor:
+    chosen = range(x.rank) if axes is None else axis_indices(b.ints(axes), x.rank)
+    fill = b.item(value) if value is not None and value.size and mode == "constant" else 0
+    return _pad_axes(b, x, chosen, b.ints(pads), mode, fill)
+
+
+@op("CenterCropPad", since=18)
+def center_crop_pad(b: Builder, x: Tensor, shape: Setting, *, axes: Sequence[int] = ()) -> Tensor:
+    axes, sizes = axis_indices(axes, x.rank) or range(x.rank), b.ints(shape)
+    if len(sizes) != len(axes):
+        raise ShapeError(f"its shape {sizes} does not have one entry for each of {len(axes)} axes")
+    growth = [size - x.shape[axis] for axis, size in zip(axes, sizes, strict=True)]
+    before = [total // 2 if total > 0 else -(-total // 2) for total in growth]
+    after = [total - front for total, front in zip(growth, before, strict=True)]
+    return _pad_axes(b, x, axes, before + after, "constant", 0)
+
+
+def _pad_axes(
+    b: Builder, x: Tensor, axes: Sequence[int], pads: Sequence[int], mode: str, fill: float
+) -> Tensor:
+    one_of("mode", mode, *MODES)
+    if len(pads) != 2 * len(axes):
+        raise ShapeError(f"its pads {list(pads)} are not two numbers for each of {len(axes)} axes")
+    before, after = [0] * x.rank, [0] * x.rank
+    for at, axis in enumerate(axes):
+        before[axis], after[axis] = pads[at], pads[at + len(axes)]
+    return pad(b, x, before, after, mode, fill)

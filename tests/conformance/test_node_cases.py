@@ -1,0 +1,100 @@
+"""Every ONNX node case gives the right answer, or is refused for a reason listed here."""
+
+import re
+
+import numpy as np
+import pytest
+
+import arenascope
+from support.node_cases import node_cases
+from support.oracle import assert_same
+
+REQUIRED_PASSES = 1700
+
+# Cases of plain types that are refused: the pattern of their names, what the error says, and why.
+REFUSED = [
+    ("image_decoder_.*", "ImageDecoder", "decoding image files is work for the host"),
+]
+
+
+def refusal_for(case):
+    return next((message for names, message, _ in REFUSED if re.fullmatch(names, case.name)), None)
+
+
+def check_bernoulli(feeds, outputs):
+    """Enough draws to compare with the probabilities are made in tests of the operator itself."""
+    (chances,), (drawn,) = feeds.values(), outputs.values()
+    assert np.isin(drawn, (0, 1)).all()
+    assert abs(drawn.sum() - chances.sum()) < 4 * np.sqrt((chances * (1 - chances)).sum())
+
+
+def check_dropout(feeds, outputs):
+    (x, ratio, _), (y, *mask) = feeds.values(), outputs.values()
+    kept = mask[0] if mask else y != 0
+    np.testing.assert_allclose(y, np.where(kept, x / (1 - ratio), 0), rtol=1e-5)
+    assert abs((~kept).sum() - ratio * x.size) < 4 * np.sqrt(x.size * ratio * (1 - ratio))
+
+
+# These record numpy's random stream, which ONNX does not prescribe. They are held to what it does prescribe,
+# and do not count as passes.
+RANDOM = {"bernoulli.*": check_bernoulli, "training_dropout(_default)?(_mask)?": check_dropout}
+
+
+def random_check_for(case):
+    return next((check for names, check in RANDOM.items() if re.fullmatch(names, case.name)), None)
+
+
+def pytest_generate_tests(metafunc):
+    for argument, plain in (("plain_case", True), ("other_case", False)):
+        if argument in metafunc.fixturenames:
+            cases = [case for case in node_cases(metafunc.config) if case.plain == plain]
+            metafunc.parametrize(argument, cases, ids=[case.name for case in cases])
+
+
+def run_and_compare(case):
+    with arenascope.Session(arenascope.load(case.model)) as session:
+        for feeds, wanted in case.runs:
+            outputs = session.run(feeds)
+            assert list(outputs) == list(wanted)
+            if check := random_check_for(case):
+                assert [(a.dtype, a.shape) for a in outputs.values()] == [
+                    (a.dtype, a.shape) for a in wanted.values()
+                ]
+                check(feeds, outputs)
+                continue
+            for name, want in wanted.items():
+                if want.dtype.name in ("int4", "uint4"):  # on the host they take a byte each
+                    want = want.astype(want.dtype.name.replace("4", "8"))
+                rtol, atol = (4e-3, 2e-3) if want.dtype == np.float16 else (0, 1e-5)
+                tolerances = (
+                    {"rtol": max(case.rtol, rtol), "atol": max(case.atol, atol)}
+                    if want.dtype.kind == "f"
+                    else {}
+                )
+                assert_same({name: outputs[name]}, {name: want}, **tolerances)
+
+
+def test_plain(plain_case):
+    if message := refusal_for(plain_case):
+        with pytest.raises(arenascope.ModelError, match=message):
+            run_and_compare(plain_case)
+    else:
+        run_and_compare(plain_case)
+
+
+def test_other_types_are_right_or_refused(other_case):
+    try:
+        run_and_compare(other_case)
+    except arenascope.ModelError as error:
+        assert "do not go together" not in str(error), "a valid node was called malformed"
+
+
+def test_enough_cases_must_pass(pytestconfig):
+    """`test_plain` requires each of these to pass."""
+    plain = [case for case in node_cases(pytestconfig) if case.plain]
+    assert sum(not refusal_for(case) and not random_check_for(case) for case in plain) >= REQUIRED_PASSES
+
+
+@pytest.mark.parametrize("names", [names for names, _, _ in REFUSED] + list(RANDOM))
+def test_every_exception_names_a_case(pytestconfig, names):
+    assert any(re.fullmatch(names, case.name) for case in node_cases(pytestconfig) if case.plain)
