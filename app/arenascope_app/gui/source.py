@@ -4,9 +4,11 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+
 import arenascope
 from arenascope_app.monitor.events import Recorded
-from arenascope_app.monitor.files import NodeUse
+from arenascope_app.monitor.files import NodeUse, Recording
 from arenascope_app.monitor.history import History
 from arenascope_app.monitor.snapshot import OUR_RUNTIME
 from arenascope_app.monitor.verdict import Judge
@@ -22,8 +24,15 @@ class Source:
     optimize: bool | None = None
     notes: tuple[str, ...] = ()  # what the reader of its file has to say
     nodes: tuple[NodeUse, ...] = ()  # of an ONNX Runtime profile, largest first
-    saved_rows: int = 0  # how many of its rows are in a file of the user's
+    has_runs: bool = False  # made in this launch; failed and cancelled ones count
     _runs: OrderedDict[int, Recorded] = field(default_factory=OrderedDict)
+
+    @classmethod
+    def of_recording(cls, recording: Recording) -> "Source":
+        """Labels every run at once, so call it off the GUI thread."""
+        source = cls(recording.name, recording.history, notes=recording.notes, nodes=recording.nodes)
+        source.judge.verdict()
+        return source
 
     @cached_property
     def judge(self) -> Judge:
@@ -35,14 +44,16 @@ class Source:
         return self.history[0].runtime if len(self.history) else OUR_RUNTIME
 
     @property
-    def unsaved_runs(self) -> int:
-        return len(self.history.rows("run", self.saved_rows))
+    def counts_allocations(self) -> bool:
+        """A profile does not, and nor does a CSV whose columns were removed."""
+        return self.model is not None or not np.isnan(self.history.column("arena_allocations")).all()
 
     def append(self, recorded: Recorded) -> None:
         if recorded.plan is not None:
             self._runs[len(self.history)] = recorded
             if len(self._runs) > _PLANS_KEPT:
                 self._runs.popitem(last=False)
+        self.has_runs |= recorded.snapshot.run > 0
         self.history.append(recorded.snapshot)
 
     def recorded(self, row: int) -> Recorded | None:

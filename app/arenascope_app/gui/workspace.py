@@ -15,7 +15,15 @@ from arenascope_app.gui.source import Source
 from arenascope_app.monitor.events import Event, Failed, Finished, ModelOpened, Recorded, SessionOpened
 from arenascope_app.monitor.failures import Failure, describe
 from arenascope_app.monitor.jobs import QueueState
-from arenascope_app.monitor.requests import NewSession, OpenModel, Request, Run, SessionOptions, SetLimit
+from arenascope_app.monitor.requests import (
+    NewSession,
+    OpenModel,
+    Request,
+    Run,
+    SessionOptions,
+    SetLimit,
+    Soak,
+)
 from arenascope_app.monitor.snapshot import Snapshot
 from arenascope_app.monitor.worker import Sink, Worker
 
@@ -64,6 +72,9 @@ class Workspace(QObject):
         """In `source`. None means that the window follows the newest row."""
         self.queue = QueueState((), paused=False, held=False)
 
+        self.last_job = 0
+        """The id of the newest job."""
+
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._worker = Worker(self._events.put, sinks)
         self._job_on_show = 0
@@ -88,6 +99,10 @@ class Workspace(QObject):
     @property
     def planning(self) -> bool:
         return self._planner.busy
+
+    @property
+    def running(self) -> bool:
+        return any(job.active for job in self.queue.jobs)
 
     @property
     def idle(self) -> bool:
@@ -163,12 +178,17 @@ class Workspace(QObject):
         """Enqueues the editor's run, with `shapes` in place of its own. `options` are those of Run."""
         return self.submit(Run({**self.shapes, **(shapes or {})}, values=self.values, **options))
 
+    def soak(self) -> None:
+        """Repeats the session's latest shapes, or the editor's where nothing has run."""
+        ran = self.live is not None and len(self.live.history.rows("run"))
+        self.submit(Soak(() if ran else (self.shapes,), values=self.values))
+
     # The worker
 
     def submit(self, request: Request) -> int | None:
         """The job's id, as its events will carry it, or None where a full queue was reported instead."""
         try:
-            job = self._worker.submit(request)
+            job = self.last_job = self._worker.submit(request)
         except arenascope.Error as error:
             self.report(error)
             return None
@@ -307,7 +327,7 @@ class Workspace(QObject):
 
     def _start_history(self, optimize: bool) -> None:
         assert self.model is not None
-        if self.live is not None and not self.live.history.column("run").any():
+        if self.live is not None and not self.live.has_runs:
             self.sources.remove(self.live)  # nothing was run, so nothing is lost
         name = self.model.name if optimize else f"{self.model.name}, as written"
         self.live = Source(name, model=self.model, optimize=optimize)

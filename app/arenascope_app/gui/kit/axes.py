@@ -1,9 +1,11 @@
 """Chart axes. pyqtgraph's own would print 1 MiB as "1.05 MB" and put ticks between whole runs."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import pyqtgraph as pg
+from PySide6.QtCore import QRectF
 
 from arenascope import format_bytes
 
@@ -17,14 +19,20 @@ def _multiples(step: float, low: float, high: float) -> list[float]:
 class _Axis(pg.AxisItem):
     def __init__(self, orientation: str) -> None:
         super().__init__(orientation)
+        self.rename: Callable[[float], str] | None = None
+        """Set this to label ticks with something other than their values."""
         self.enableAutoSIPrefix(False)
         self.setStyle(tickLength=0, tickTextOffset=6, maxTickLevel=0, hideOverlappingLabels=False)
+
+    def boundingRect(self) -> QRectF:
+        """Larger than pyqtgraph's, which drops the labels at either end of an axis with a grid."""
+        return QRectF(super().boundingRect()).adjusted(0, -10, 0, 10)
 
     def tickValues(self, low: float, high: float, size: float) -> Ticks:
         low, high = sorted((low, high))
         if not math.isfinite(high - low) or high == low:
             return []
-        pixels_per_tick = 28 if self.orientation in ("left", "right") else 72
+        pixels_per_tick = 24 if self.orientation in ("left", "right") else 72
         least_step = (high - low) / max(2.0, size / pixels_per_tick)
         if not self.logMode:
             step = self.round_step(least_step)
@@ -34,6 +42,8 @@ class _Axis(pg.AxisItem):
         return [(step, [value for value in _multiples(step, low, high) if value >= 0])]
 
     def tickStrings(self, values: list[float], scale: float, spacing: Any) -> list[str]:
+        if self.rename is not None:
+            return [self.rename(value) for value in values]
         if self.logMode:
             return [self.text(round(10**value), 10**value) for value in values]
         return [self.text(value, spacing) for value in values]

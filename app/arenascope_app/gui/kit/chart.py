@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import pyqtgraph as pg
-from PySide6.QtCore import QBuffer, QEvent, QObject, QPoint, QPointF, QSaveFile, Qt, Signal
-from PySide6.QtGui import QHideEvent, QImage, QImageWriter, QMouseEvent, QPainter, QPen, QRegion
+from PySide6.QtCore import QBuffer, QEvent, QMargins, QMetaMethod, QObject, QPoint, QPointF, QRect, Qt, Signal
+from PySide6.QtGui import QHideEvent, QImage, QImageWriter, QMouseEvent, QPainter, QPen
 from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QWidget
 
@@ -15,8 +15,11 @@ from arenascope_app.gui.kit import dialogs, theme
 from arenascope_app.gui.kit.axes import BytesAxis, CountAxis, NumberAxis
 from arenascope_app.gui.kit.legend import Hover, HoverCard, Legend
 from arenascope_app.gui.kit.widgets import column, icon_button, label, row
+from arenascope_app.monitor.atomic import atomic_write
+from arenascope_app.monitor.failures import FileError
 
 _AXES = {"bytes": BytesAxis, "count": CountAxis, "number": NumberAxis}
+_SAVED_MARGIN = 12
 
 
 def pen(color: str, width: float = 2, *, dashed: bool = False, alpha: float = 1.0) -> QPen:
@@ -35,6 +38,7 @@ class Chart(QWidget):
 
     theme_changed = Signal()
     clicked = Signal(float, float)  # in data coordinates
+    double_clicked = Signal()  # after `clicked`; where nobody listens, it asks for a reset instead
     reset_requested = Signal()  # a double click or the button: show everything again
 
     def __init__(
@@ -65,9 +69,9 @@ class Chart(QWidget):
 
         self.title = label(title, "heading")
         self.legend = Legend()
-        self.reset_button = icon_button("fit", "Show everything (double click)", self.reset_requested.emit)
+        self.reset_button = icon_button("fit", "Show everything", self.reset_requested.emit)
         self.reset_button.hide()
-        self._save_button = icon_button("image", f"Save the {title} chart as PNG or SVG", self.ask_save)
+        self._save_button = icon_button("image", "Save as PNG or SVG", self.ask_save)
         self.header = row(self.title, self.legend, self.reset_button, self._save_button, spacing=12)
         self.setLayout(column(self.header, self.view, spacing=0))
         self._apply_theme()
@@ -81,28 +85,27 @@ class Chart(QWidget):
         if path is not None:
             try:
                 self.save(path)
-            except OSError as error:
+            except FileError as error:
                 self._report(error)
 
     def save(self, path: Path) -> None:
-        """As SVG if the name ends so, else as PNG. A failure raises OSError and leaves an old file whole."""
-        buffer = QBuffer()
+        """As SVG if the name ends so, else as PNG. A failure raises FileError and leaves an old file whole."""
+        buffer, size = QBuffer(), self.size().grownBy(QMargins() + _SAVED_MARGIN)
         if path.suffix.lower() == ".svg":
             drawing = QSvgGenerator(QSvgGenerator.SvgVersion.Svg11)  # the default version cannot clip
             drawing.setOutputDevice(buffer)
             drawing.setResolution(self.logicalDpiX())
-            drawing.setSize(self.size())
-            drawing.setViewBox(self.rect())
+            drawing.setSize(size)
+            drawing.setViewBox(QRect(QPoint(), size))
             drawing.setTitle(self.title.text())
             self._paint_on(drawing)
         else:
-            image = QImage(self.size() * 2, QImage.Format.Format_RGB32)
+            image = QImage(size * 2, QImage.Format.Format_RGB32)
             image.setDevicePixelRatio(2)
             self._paint_on(image)
             QImageWriter(buffer, b"png").write(image)
-        file = QSaveFile(str(path))
-        if not (file.open(QSaveFile.OpenModeFlag.WriteOnly) and file.write(buffer.data()) and file.commit()):
-            raise OSError(f"Cannot write {path}: {file.errorString()}. Choose another folder.")
+        with atomic_write(path) as file:
+            file.write(buffer.data().data())
 
     def changeEvent(self, event: QEvent) -> None:
         super().changeEvent(event)
@@ -130,13 +133,18 @@ class Chart(QWidget):
             axis.setTextPen(pen("muted", 1))
 
     def _paint_on(self, device: QImage | QSvgGenerator) -> None:
-        buttons = [button for button in (self.reset_button, self._save_button) if not button.isHidden()]
-        hidden = QRegion()
-        for button in buttons:
-            hidden += button.geometry()
+        """Paints part by part: QWidget.render would put one bitmap into an SVG."""
         with QPainter(device) as painter:
-            painter.fillRect(self.rect(), theme.color("surface"))
-            self.render(painter, QPoint(), QRegion(self.rect()) - hidden, QWidget.RenderFlag.DrawChildren)
+            painter.translate(_SAVED_MARGIN, _SAVED_MARGIN)
+            painter.fillRect(self.rect().marginsAdded(QMargins() + _SAVED_MARGIN), theme.color("surface"))
+            painter.setPen(theme.color("text"))
+            painter.setFont(self.title.font())
+            painter.drawText(self.title.geometry(), self.title.alignment(), self.title.text())
+            self.view.scene().render(
+                painter, self.view.geometry(), self.view.mapToScene(self.view.rect()).boundingRect()
+            )
+            painter.translate(self.legend.pos())
+            self.legend.paint(painter)
 
     def _data_point(self, scene_position: QPointF) -> QPointF | None:
         box = self.plot.getViewBox()
@@ -147,7 +155,8 @@ class Chart(QWidget):
     def _click(self, event: Any) -> None:
         point = self._data_point(event.scenePos())
         if event.double():
-            self.reset_requested.emit()
+            listened_to = self.isSignalConnected(QMetaMethod.fromSignal(self.double_clicked))
+            (self.double_clicked if listened_to else self.reset_requested).emit()
         elif point is not None and event.button() == Qt.MouseButton.LeftButton:
             self.clicked.emit(point.x(), point.y())
 

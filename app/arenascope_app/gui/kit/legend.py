@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from PySide6.QtCore import QEvent, QPoint, QPointF, QRect, QRectF, QSize, Qt
-from PySide6.QtGui import QFont, QFontMetrics, QHelpEvent, QPainter, QPaintEvent, QPen
+from PySide6.QtCore import QEvent, QPoint, QPointF, QRect, QRectF, QSize, Qt, Signal
+from PySide6.QtGui import QFont, QFontMetrics, QHelpEvent, QKeyEvent, QMouseEvent, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QSizePolicy, QToolTip, QWidget
 
 from arenascope_app.gui.kit import theme
@@ -23,6 +23,7 @@ class LegendEntry:
     color: str  # a theme colour
     mark: Mark = "line"
     tooltip: str = ""
+    optional: bool = False  # a click switches it off and on
 
 
 @dataclass(frozen=True)
@@ -60,9 +61,13 @@ def draw_mark(painter: QPainter, centre: QPointF, mark: Mark, color_name: str) -
 class Legend(QWidget):
     """Entries side by side, wrapping where the width is short."""
 
+    toggled = Signal()  # `switched_off`
+
     def __init__(self) -> None:
         super().__init__()
         self.entries: Sequence[LegendEntry] = ()
+        self.switched_off: set[str] = set()
+        self._current = 0  # the entry that the keyboard is on
         policy = QSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         policy.setHeightForWidth(True)
         self.setSizePolicy(policy)
@@ -71,6 +76,8 @@ class Legend(QWidget):
         if list(entries) != list(self.entries):
             self.entries = entries
             self.setAccessibleName("Legend: " + ", ".join(entry.text for entry in entries))
+            optional = any(entry.optional for entry in entries)
+            self.setFocusPolicy(Qt.FocusPolicy.TabFocus if optional else Qt.FocusPolicy.NoFocus)
             self.updateGeometry()
             self.update()
 
@@ -84,20 +91,47 @@ class Legend(QWidget):
         if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
             for entry, place in self._placed():
                 if place.contains(event.pos()):
-                    QToolTip.showText(
-                        event.globalPos(), plain_tooltip(entry.tooltip or entry.text), self, place
-                    )
+                    hint = "\n\nClick to show or hide it." if entry.optional else ""
+                    text = plain_tooltip((entry.tooltip or entry.text) + hint)
+                    QToolTip.showText(event.globalPos(), text, self, place)
             return True
         return super().event(event)
 
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        for entry, place in self._placed():
+            if place.contains(event.position().toPoint()):
+                self.toggle(entry)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in (Qt.Key.Key_Left, Qt.Key.Key_Right):
+            self._current += 1 if event.key() == Qt.Key.Key_Right else -1
+            self.update()
+        elif event.key() == Qt.Key.Key_Space:
+            self.toggle(self.entries[self._current % len(self.entries)])
+        else:
+            super().keyPressEvent(event)
+
+    def toggle(self, entry: LegendEntry) -> None:
+        if entry.optional:
+            self.switched_off ^= {entry.text}
+            self.update()
+            self.toggled.emit()
+
     def paintEvent(self, event: QPaintEvent) -> None:
         with QPainter(self) as painter:
-            painter.setPen(theme.color("muted"))
-            for entry, place in self._placed():
-                draw_mark(painter, QPointF(place.left() + 7, place.center().y() + 1), entry.mark, entry.color)
-                area = place.adjusted(_MARK_WIDTH, 0, 0, 0)
-                text = self.fontMetrics().elidedText(entry.text, Qt.TextElideMode.ElideMiddle, area.width())
-                painter.drawText(area, _LEFT, text)
+            self.paint(painter)
+            if self.hasFocus() and self.entries:
+                painter.setPen(theme.color("link"))
+                painter.drawRect(self._placed()[self._current % len(self.entries)][1].adjusted(0, 0, -1, -1))
+
+    def paint(self, painter: QPainter) -> None:
+        painter.setFont(self.font())
+        for entry, place in self._placed():
+            off = entry.text in self.switched_off
+            centre = QPointF(place.left() + 7, place.center().y() + 1)
+            draw_mark(painter, centre, entry.mark, "border" if off else entry.color)
+            area = place.adjusted(_MARK_WIDTH, 0, 0, 0)
+            draw_elided(painter, area, _LEFT, entry.text, "disabled" if off else "muted")
 
     def _placed(self) -> list[tuple[LegendEntry, QRect]]:
         top = max(0, (self.height() - self.heightForWidth(self.width())) // 2)
@@ -153,7 +187,7 @@ class HoverCard(QWidget):
             painter.setBrush(theme.color("surface", 0.97))
             painter.drawRoundedRect(QRectF(self.rect()).adjusted(0.5, 0.5, -0.5, -0.5), 6, 6)
             painter.setFont(self._bold())
-            _draw_elided(painter, line, _LEFT, self.content.title, "text")
+            draw_elided(painter, line, _LEFT, self.content.title, "text")
             painter.setFont(self.font())
             for name, value, color in self.content.rows:
                 line.translate(0, self._line_height())
@@ -161,14 +195,14 @@ class HoverCard(QWidget):
                     draw_mark(painter, QPointF(line.left() + 4, line.center().y() + 1), "box", color)
                 indent = 14 if color else 0
                 name_width = min(line.width() * 2 // 3, self.fontMetrics().horizontalAdvance(name) + 2)
-                _draw_elided(
+                draw_elided(
                     painter,
                     QRect(line.left() + indent, line.top(), name_width, line.height()),
                     _LEFT,
                     name,
                     "muted",
                 )
-                _draw_elided(painter, line.adjusted(indent + name_width + 8, 0, 0, 0), _RIGHT, value, "text")
+                draw_elided(painter, line.adjusted(indent + name_width + 8, 0, 0, 0), _RIGHT, value, "text")
             painter.setPen(theme.color("muted"))
             note = QRect(line.left(), line.bottom() + 3, line.width(), self._note_height(line.width()))
             painter.drawText(note, Qt.TextFlag.TextWordWrap, self.content.note)
@@ -188,7 +222,7 @@ class HoverCard(QWidget):
         return min(bounds.height(), 8 * self.fontMetrics().lineSpacing()) + 3
 
 
-def _draw_elided(painter: QPainter, area: QRect, alignment: Qt.AlignmentFlag, text: str, color: str) -> None:
+def draw_elided(painter: QPainter, area: QRect, alignment: Qt.AlignmentFlag, text: str, color: str) -> None:
     painter.setPen(theme.color(color))
     shown = painter.fontMetrics().elidedText(
         text.replace("\n", " "), Qt.TextElideMode.ElideMiddle, area.width()

@@ -2,21 +2,34 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import Any
 
-from PySide6.QtCore import QAbstractTableModel, QModelIndex, QPersistentModelIndex, QPoint, QSize, Qt, Signal
+from PySide6.QtCore import (
+    QAbstractTableModel,
+    QItemSelectionModel,
+    QModelIndex,
+    QPersistentModelIndex,
+    QPoint,
+    QSize,
+    Qt,
+    Signal,
+)
 from PySide6.QtGui import QGuiApplication, QKeyEvent, QKeySequence, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QMenu, QTableView
 
 from arenascope import format_bytes
 from arenascope_app.gui.kit import theme
+from arenascope_app.gui.kit.two_lines import TwoLines
 from arenascope_app.gui.kit.widgets import plain_tooltip
+from arenascope_app.monitor.cells import guard
 
 _Index = QModelIndex | QPersistentModelIndex
 _Role = Qt.ItemDataRole
 _ROOT = QModelIndex()
 _ROWS_MEASURED = 40
 _MIN_STRETCH_WIDTH = 90
+_MAX_COPIED_ROWS = 100_000  # a few seconds' work
 
 
 @dataclass(frozen=True)
@@ -31,6 +44,7 @@ class Column:
     tooltip: str = ""  # of the header
     swatch: Callable[[Any], str | None] | None = None  # row -> theme colour of a mark before the text
     tint: Callable[[Any], str | None] | None = None  # row -> theme colour of the text
+    detail: Callable[[Any], str] | None = None  # row -> a second line; for the first column only
 
     def shown(self, row: Any) -> str:
         value = self.value(row)
@@ -74,7 +88,8 @@ class _Rows(QAbstractTableModel):
         if role == _Role.ToolTipRole:
             row = self.rows[index.row()]
             exact = column.text is format_bytes and column.value(row) is not None
-            return plain_tooltip(f"{column.value(row):,} bytes" if exact else column.shown(row))
+            text = f"{column.value(row):,} bytes" if exact else column.shown(row)
+            return plain_tooltip(f"{text}\n{column.detail(row)}" if column.detail else text)
         if role == _Role.DecorationRole and column.swatch:
             name = column.swatch(self.rows[index.row()])
             return theme.color(name) if name else None
@@ -114,8 +129,13 @@ class Table(QTableView):
         self.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
         self.verticalHeader().setMinimumSectionSize(1)
         self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 8)
+        if columns and columns[0].detail:
+            self.verticalHeader().setDefaultSectionSize(2 * self.fontMetrics().height() + 6)
+            self.setItemDelegateForColumn(0, TwoLines(self, self._two_lines))
         header = self.horizontalHeader()
         header.setHighlightSections(False)
+        # With the table's own, each paint would ask whether every one of a million rows is selected.
+        header.setSelectionModel(QItemSelectionModel(self._model, header))
         header.setSectionsClickable(sortable)
         header.setSortIndicatorShown(sortable)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
@@ -188,12 +208,14 @@ class Table(QTableView):
     def copy_selection(self) -> None:
         """Puts the selected rows, or all if none is, on the clipboard as tab-separated text."""
         spans = sorted((span.top(), span.bottom() + 1) for span in self.selectionModel().selection())
+        ranges = [range(start, stop) for start, stop in spans or [(0, self._model.count)]]
         columns = self._model.columns
         lines = ["\t".join(column.title for column in columns)]
-        for start, stop in spans or [(0, self._model.count)]:
-            for index in range(start, stop):
-                row = self._model.rows[index]
-                lines.append("\t".join(_copied(column, row) for column in columns))
+        for index in islice(chain(*ranges), _MAX_COPIED_ROWS):
+            row = self._model.rows[index]
+            lines.append("\t".join(_copied(column, row) for column in columns))
+        if (left_out := sum(map(len, ranges)) - _MAX_COPIED_ROWS) > 0:
+            lines.append(f"{left_out:,} more rows were not copied.")
         QGuiApplication.clipboard().setText("\n".join(lines) + "\n")
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
@@ -221,6 +243,11 @@ class Table(QTableView):
         for index, width in enumerate(widths):
             self.setColumnWidth(index, width)
 
+    def _two_lines(self, index: int) -> tuple[str, str, str | None]:
+        column, row = self._model.columns[0], self._model.rows[index]
+        assert column.detail is not None
+        return column.shown(row), column.detail(row), column.swatch(row) if column.swatch else None
+
     def _sort(self) -> None:
         self.set_rows(self._given)
 
@@ -245,6 +272,5 @@ def _copied(column: Column, row: Any) -> str:
         return ""
     if column.numeric and isinstance(value, int | float):
         return str(value)
-    text = " ".join(column.text(value).split())
-    # A spreadsheet would take these for the start of a formula or of a quoted cell.
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", '"')) else text
+    text = f"{column.text(value)} ({column.detail(row)})" if column.detail else column.text(value)
+    return guard(" ".join(text.split()))

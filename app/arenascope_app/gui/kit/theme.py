@@ -4,11 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QGuiApplication, QIcon, QPainter, QPixmap
 from PySide6.QtSvg import QSvgRenderer
 
 from arenascope_resources import ICONS
+
+_NEUTRAL = "#7d8695"
 
 # name: (light, dark). The data colours follow Okabe and Ito's hues, which colour-blind people can tell apart.
 _COLORS = {
@@ -22,6 +24,7 @@ _COLORS = {
     "muted": ("#5f6877", "#98a1b0"),
     "disabled": ("#a3aab5", "#5b6472"),
     "accent": ("#1769c2", "#2f7bd6"),
+    "accent_hover": ("#0f559f", "#4a91e6"),
     "link": ("#1769c2", "#72b2f7"),
     "selection": ("#dbe9fa", "#263c59"),
     "good": ("#00785a", "#45cba2"),
@@ -33,6 +36,7 @@ _COLORS = {
     "weights": ("#009e73", "#2fbf94"),
     "total": ("#39465e", "#ccd5e6"),
     "driver": ("#b5548f", "#e08fc0"),
+    "retained": ("#b5548f", "#e08fc0"),
     "host": ("#7b8494", "#8e98a8"),
     "limit": ("#c03d12", "#ff8a66"),
     "time": ("#6a51b8", "#a794f0"),
@@ -73,25 +77,32 @@ def color(name: str, alpha: float = 1.0) -> QColor:
     return current().color(name, alpha)
 
 
-def icon(name: str, tint: str | None = None) -> QIcon:
-    """A glyph from the resources, in a theme colour or else in a grey that suits both themes."""
-    result = QIcon()
-    normal = "#7d8695" if tint is None else current().colors.get(tint, tint)
-    for size in (16, 32, 64, 96):
-        result.addPixmap(_glyph(name, normal, size))
-        result.addPixmap(_glyph(name, "#7d8695", size, opacity=0.45), QIcon.Mode.Disabled)
-    return result
+def tint(name: str, strength: float) -> QColor:
+    """A colour thinned with the surface's. Unlike a translucent one, it does not mix with what is under it."""
+    full, surface = color(name), color("surface")
+    channels = zip(full.getRgb()[:3], surface.getRgb()[:3], strict=True)
+    return QColor(*(round(strength * own + (1 - strength) * under) for own, under in channels))
+
+
+def icon(name: str, tint: str | None = None, *, gap: bool = False) -> QIcon:
+    """A glyph in a theme colour, or else in a grey that suits both themes.
+
+    `gap` makes it a quarter wider, since a style sheet cannot part a button's icon from its text.
+    """
+    return _icon(name, _NEUTRAL if tint is None else current().colors.get(tint, tint), gap)
 
 
 @cache
-def _glyph_source(name: str) -> str:
-    return (ICONS / f"{name}.svg").read_text(encoding="utf-8")
-
-
-def _glyph(name: str, tint: str, size: int, opacity: float = 1.0) -> QPixmap:
-    pixmap = QPixmap(size, size)
-    pixmap.fill(Qt.GlobalColor.transparent)
-    with QPainter(pixmap) as painter:
-        painter.setOpacity(opacity)
-        QSvgRenderer(_glyph_source(name).replace("currentColor", tint).encode()).render(painter)
-    return pixmap
+def _icon(name: str, tint: str, gap: bool) -> QIcon:
+    source = (ICONS / f"{name}.svg").read_text(encoding="utf-8")
+    result = QIcon()
+    for mode, color_name, opacity in ((QIcon.Mode.Normal, tint, 1.0), (QIcon.Mode.Disabled, _NEUTRAL, 0.45)):
+        renderer = QSvgRenderer(source.replace("currentColor", color_name).encode())
+        for size in (16, 32, 64):
+            pixmap = QPixmap(size * 5 // 4 if gap else size, size)
+            pixmap.fill(Qt.GlobalColor.transparent)
+            with QPainter(pixmap) as painter:
+                painter.setOpacity(opacity)
+                renderer.render(painter, QRectF(0, 0, size, size))
+            result.addPixmap(pixmap, mode)
+    return result

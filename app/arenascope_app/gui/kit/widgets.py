@@ -115,8 +115,8 @@ def button(text: str, on_click: Callable[[], object], role: str = "", *, icon: s
     result.setProperty("role", role)
     result.setAutoDefault(False)
     if icon:
-        result.setIcon(theme.icon(icon, "#ffffff" if role == "primary" else None))
-        result.setIconSize(QSize(14, 14))
+        result.setIcon(theme.icon(icon, "#ffffff" if role == "primary" else None, gap=True))
+        result.setIconSize(QSize(20, 16))
     if role == "link":
         result.setCursor(Qt.CursorShape.PointingHandCursor)
     result.clicked.connect(lambda: on_click())
@@ -200,8 +200,11 @@ class EmptyState(QWidget):
         inner = QWidget()
         inner.setMaximumWidth(460)
         inner.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        self.extras = row()
         inner.setLayout(
-            column(STRETCH, self._glyph, self.title, self.detail, self._busy, self.button, STRETCH)
+            column(
+                STRETCH, self._glyph, self.title, self.detail, self._busy, self.button, self.extras, STRETCH
+            )
         )
         for centred in (self._glyph, self._busy, self.button):
             inner.layout().setAlignment(centred, Qt.AlignmentFlag.AlignHCenter)  # type: ignore[union-attr]

@@ -1,0 +1,105 @@
+"""Turns failures into cards with remedies, and takes a card down once its cause has passed."""
+
+from collections.abc import Callable, Iterator, Mapping
+
+from PySide6.QtCore import QObject, QTimer
+
+from arenascope_app.gui import wording
+from arenascope_app.gui.panels.notices import Notice, Notices, Remedy
+from arenascope_app.gui.workspace import Workspace
+from arenascope_app.monitor.events import Finished
+from arenascope_app.monitor.failures import Failure
+from arenascope_app.monitor.requests import NewSession, OpenModel, Request, Run, RunRequest, Runs
+from arenascope_app.monitor.spec import format_spec
+
+_MAX_REMEDY_LENGTH = 48
+
+
+class FailureCards(QObject):
+    """Files have a card of their own, so that a run that works does not hide an export that did not."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        notices: Notices,
+        ask_open: Callable[[], None],
+        copy_diagnostics: Callable[[], None],
+    ) -> None:
+        super().__init__(notices)
+        self._workspace, self._notices = workspace, notices
+        self._ask_open, self._copy_diagnostics = ask_open, copy_diagnostics
+        self.last: Failure | None = None
+        self._request: Request | None = None
+        self._count = 0  # failures of that request
+        self._last_job_before_card = 0
+        self._pending: dict[str, Notice] = {}
+        self._timer = QTimer(self, singleShot=True)  # a sweep can fail a thousand times in one tick
+        self._timer.timeout.connect(self._post_pending)
+        workspace.failed.connect(self._take_failure)
+        workspace.finished.connect(self._take_outcome)
+
+    def _take_failure(self, failure: Failure, request: Request | None) -> None:
+        self._count = self._count + 1 if request is not None and request is self._request else 1
+        self.last, self._request = failure, request
+        title = failure.title
+        if isinstance(request, OpenModel) and failure.kind in ("model", "file"):
+            title = "Cannot open the model"
+        if self._count > 1 and isinstance(request, RunRequest):
+            title += f" ({self._count:,} runs failed; this is the last)"
+        message = failure.message.removeprefix(f"{failure.title}: ")
+        of_a_file = request is None or (failure.kind == "file" and not isinstance(request, OpenModel))
+        key = "file" if of_a_file else "run"
+        self._last_job_before_card = self._workspace.last_job
+        self._pending[key] = Notice(
+            "danger", title, message, failure.advice, list(self._remedies(failure, request))
+        )
+        self._timer.start(0)
+
+    def _take_outcome(self, finished: Finished) -> None:
+        proves_recovery = isinstance(finished.request, RunRequest | OpenModel | NewSession)
+        # Work that was already waiting behind the failure must not take its card down unread.
+        if finished.ok and proves_recovery and finished.job > self._last_job_before_card:
+            self._notices.withdraw("run")
+
+    def _post_pending(self) -> None:
+        for key, notice in self._pending.items():
+            self._notices.post(key, notice)
+        self._pending.clear()
+
+    def _remedies(self, failure: Failure, request: Request | None) -> Iterator[Remedy]:
+        workspace = self._workspace
+        if failure.kind == "memory":
+            if fitting := failure.fitting:
+                yield self._fitting_title(fitting, request), lambda: self._run_fitting(fitting, request)
+            if isinstance(request, RunRequest):
+                yield "Find what fits", lambda: workspace.show_view("Fit")
+            own_limit = isinstance(request, Runs) and request.memory_limit is not None
+            if workspace.memory_limit is not None and not own_limit:
+                yield "Remove the limit", lambda: workspace.set_memory_limit(None)
+        elif failure.kind == "lost":
+            yield "Start a new session and resume", workspace.new_session
+        elif failure.kind == "device":
+            yield "Start a new session", workspace.new_session
+        elif failure.kind == "adapter":
+            if workspace.adapters and workspace.options.adapter is not None:
+                yield "Use the default adapter", lambda: workspace.set_adapter(None)
+            else:
+                yield "Look for adapters again", self._look_again
+        elif failure.kind == "internal":
+            yield "Copy diagnostics", self._copy_diagnostics
+        elif isinstance(request, OpenModel):
+            yield "Open another…", self._ask_open
+
+    def _fitting_title(self, fitting: Mapping[str, int], request: Request | None) -> str:
+        asked = request.shapes if isinstance(request, Run) else self._workspace.shapes
+        changed = {name: size for name, size in fitting.items() if asked.get(name) != size}
+        spec = wording.spaced_spec(format_spec(changed or fitting))
+        return f"Run {spec}" if len(spec) <= _MAX_REMEDY_LENGTH else "Run the shapes that fit"
+
+    def _run_fitting(self, fitting: Mapping[str, int], request: Request | None) -> None:
+        self._workspace.set_shapes(fitting)
+        self._workspace.run(memory_limit=request.memory_limit if isinstance(request, Runs) else None)
+
+    def _look_again(self) -> None:
+        self._workspace.find_adapters()
+        self._workspace.new_session()

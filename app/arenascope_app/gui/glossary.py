@@ -1,0 +1,149 @@
+"""What each number counts and what it does not: the source of tooltips, Help and docs/numbers.md."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Term:
+    title: str
+    counts: str
+    not_counted: str
+
+
+_MEMORY = {
+    "constant_bytes": Term(
+        "Weights",
+        "The model's weights as the device holds them. A tied weight counts once. Shapes never change it.",
+        "Padding between weights, and constants that are only used on the host.",
+    ),
+    "arena_bytes": Term(
+        "Arena",
+        "The capacity of the one pool that holds inputs, outputs, intermediates and kernel scratch. It grows "
+        "when a run needs more, to that need rounded up to 1 MiB, and shrinks only on Trim.",
+        "Weights and staging. It is what the session keeps, which can be far more than a run uses.",
+    ),
+    "required_bytes": Term(
+        "Required",
+        "What the last run needed of the arena, with the gaps between its tensors.",
+        "Weights, and the idle capacity that larger runs left behind.",
+    ),
+    "total_bytes": Term(
+        "Needs",
+        "Weights plus arena in a fresh session after this one run. It is planned, without a device.",
+        "Staging and the driver's own memory. A partial plan also leaves out all that follows the first "
+        "node whose shape depends on data.",
+    ),
+    "memory_limit": Term(
+        "Memory limit",
+        "The most that weights and arena may take together. A run that needs more is refused before anything "
+        "is allocated, so 8 GiB here behaves like a card with 8 GiB free.",
+        "Staging, the driver and other programs. Leave room for them on a real card.",
+    ),
+    "staging_bytes": Term(
+        "Staging",
+        "Host-visible buffers for transfers and bookkeeping.",
+        "Weights and arena. It is part of neither.",
+    ),
+    "driver_usage_bytes": Term(
+        "Driver usage",
+        "What the driver says that this process uses of the device's memory. It is empty where the driver "
+        "has no figure per process, as on software adapters.",
+        "Other programs.",
+    ),
+    "driver_and_other": Term(
+        "Driver and other",
+        "Driver usage less weights and arena: pipelines, command buffers, padding and the driver's own data.",
+        "Other programs, and anything in host memory.",
+    ),
+    "driver_budget_bytes": Term(
+        "Driver budget",
+        "How much of the device's memory the driver offers this process now.",
+        "What other programs hold. It moves when they start or stop.",
+    ),
+    "host_bytes": Term(
+        "Host memory",
+        "Resident memory of this whole process, with the window and the history. On a software adapter that "
+        "includes the weights and the arena.",
+        "Memory on a real GPU.",
+    ),
+    "retained_bytes": Term(
+        "Retained",
+        "In an ONNX Runtime profile: bytes of its arena that were already in use when the run began.",
+        "Idle capacity. A steady rise here means that something keeps earlier results.",
+    ),
+}
+_COUNTS = {
+    "device_allocations": Term(
+        "Device allocations",
+        "Arena and weight buffers allocated since the session began.",
+        "Frees: it never falls, so it is neither a live count nor a size. Staging is left out.",
+    ),
+    "arena_allocations": Term(
+        "Arena allocations",
+        "Arena buffers allocated since the session began. It rises each time the arena grows.",
+        "Frees, and tensors: those are placed inside the arena and allocate nothing.",
+    ),
+    "live_allocations": Term(
+        "Live allocations",
+        "Blocks of Vulkan memory that the session holds now, staging included.",
+        "Blocks that have been freed.",
+    ),
+    "constant_buffers": Term(
+        "Weight buffers", "Device buffers that hold the weights.", "Weight tensors: many share one buffer."
+    ),
+    "host_steps": Term(
+        "Host steps",
+        "Steps of the run that compute on the host by design, such as the selection in NonMaxSuppression.",
+        "Arithmetic on shapes and constants, which planning does.",
+    ),
+}
+_TIMES = {
+    "gpu_ms": Term(
+        "GPU time", "The run's work on the device, by the device's own clock.", "Planning and all host work."
+    ),
+    "wall_ms": Term(
+        "Wall time",
+        "The whole call, from host arrays in to host arrays out. For a load, starting the session.",
+        "Generating the inputs.",
+    ),
+    "plan_ms": Term(
+        "Planning time", "Planning a new shape and recording its commands.", "Shapes met before: those are 0."
+    ),
+}
+TERMS = _MEMORY | _COUNTS | _TIMES
+_NOT_COLUMNS = ("total_bytes", "driver_and_other")
+
+RUN_LABELS = {
+    "first use": "The session's first run, which has to allocate an arena.",
+    "grew for a larger need": "The run needed more than the arena had, so the arena grew.",
+    "reused": "A new shape ran in the capacity that was already there.",
+    "settled": "A shape ran again and nothing grew.",
+    "unexplained growth": "Something grew although the run needed no more than earlier ones.",
+}
+
+SCOPE = (
+    "These are the figures of Arenascope's own Vulkan runtime, from a ledger that every allocation passes "
+    "through. They are not the whole device's, and another runtime will need a different amount. A history "
+    "made from an ONNX Runtime profile shows that runtime's figures and says so."
+)
+
+
+def tooltip(key: str) -> str:
+    term = TERMS[key]
+    return f"{term.title}\n\nCounts: {term.counts}\n\nDoes not count: {term.not_counted}"
+
+
+def labels_tooltip() -> str:
+    return "\n\n".join(f"{label}: {meaning}" for label, meaning in RUN_LABELS.items())
+
+
+def markdown() -> str:
+    lines = ["# What each number means", "", SCOPE, "", "Sizes are binary: 1 MiB is 1,048,576 bytes."]
+    for heading, terms in (("Memory", _MEMORY), ("Counts", _COUNTS), ("Times", _TIMES)):
+        lines += ["", f"## {heading}", "", "| number | counts | does not count |", "| --- | --- | --- |"]
+        for key, term in terms.items():
+            name = f"**{term.title}**" if key in _NOT_COLUMNS else f"**{term.title}** `{key}`"
+            lines.append(f"| {name} | {term.counts} | {term.not_counted} |")
+    lines += ["", "## Run labels", "", "| label | meaning |", "| --- | --- |"]
+    lines += [f"| **{label}** | {meaning} |" for label, meaning in RUN_LABELS.items()]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,264 @@
+"""The window: where the panels stand, and what a drop and a close do."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QMimeData, QSize, Qt
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDragLeaveEvent, QDropEvent, QGuiApplication, QIcon
+from PySide6.QtWidgets import QDialog, QLayout, QMainWindow, QSplitter, QStackedWidget, QTabWidget, QWidget
+
+from arenascope_app.gui import glossary, help, recovery, settings, wording
+from arenascope_app.gui.exporter import Exporter
+from arenascope_app.gui.failure_cards import FailureCards
+from arenascope_app.gui.kit.tasks import close_tasks
+from arenascope_app.gui.kit.widgets import STRETCH, ElidedLabel, button, column, frame, label, row
+from arenascope_app.gui.menus import Menus
+from arenascope_app.gui.opener import Opener
+from arenascope_app.gui.panels.adapter_panel import AdapterPanel
+from arenascope_app.gui.panels.model_panel import ModelPanel
+from arenascope_app.gui.panels.notices import Notice, Notices
+from arenascope_app.gui.panels.pickers import AdapterPicker, HistoryPicker, LimitPicker
+from arenascope_app.gui.panels.queue_panel import QueuePanel
+from arenascope_app.gui.panels.run_editor import RunEditor
+from arenascope_app.gui.panels.tiles import Tiles
+from arenascope_app.gui.panels.verdict_panel import VerdictPanel
+from arenascope_app.gui.panels.welcome import DropOverlay, Welcome
+from arenascope_app.gui.preferences import Preferences
+from arenascope_app.gui.timeline.view import TimelineView
+from arenascope_app.gui.views.compare import CompareView
+from arenascope_app.gui.views.fit import FitView
+from arenascope_app.gui.views.peak import PeakView
+from arenascope_app.gui.views.scaling import ScalingView
+from arenascope_app.gui.workspace import Workspace
+from arenascope_app.monitor import journal
+from arenascope_app.monitor.launch import LaunchOptions
+from arenascope_app.monitor.snapshot import OUR_RUNTIME
+from arenascope_app.monitor.worker import Sink
+from arenascope_resources import ICONS
+
+_VIEWS = {
+    "Timeline": TimelineView,
+    "Peak": PeakView,
+    "Scaling": ScalingView,
+    "Fit": FitView,
+    "Compare": CompareView,
+}
+_GAP = 8
+_STATUS_MS = 12_000
+_CLOSE_SECONDS = 10  # after that the driver is taken to hang, and the process ends without the worker
+
+
+class MainWindow(QMainWindow):
+    def __init__(
+        self,
+        options: LaunchOptions,
+        sinks: Iterable[Sink] = (),
+        settings_path: Path | None = None,
+        journal_folder: Path | None = None,
+    ) -> None:
+        super().__init__()
+        self._options = options
+        self.journal_folder = journal_folder
+        self._journal = journal.Journal(journal_folder)
+        self.worker_ended = False
+        workspace = self.workspace = Workspace(options.session, [self._journal.write, *sinks], self)
+        self.preferences = Preferences(self, workspace, settings_path or settings.default_path())
+        self.preferences.apply_theme()
+        self.opener, self.exporter = Opener(self, workspace), Exporter(self, workspace)
+        self.setWindowIcon(QIcon(str(ICONS / "arenascope.png")))
+        self.setAcceptDrops(True)
+        self._build_panels()
+        self._build_header()
+        self._scope = ElidedLabel(role="caption", elide_end=True)
+        self._scope.explain(glossary.SCOPE)
+        self.statusBar().setSizeGripEnabled(False)
+        self.statusBar().setContentsMargins(6, 0, 10, 0)
+        self.statusBar().addPermanentWidget(self._scope)
+        self.overlay = DropOverlay(self)
+        self.failures = FailureCards(workspace, self.notices, self.opener.ask, self.copy_diagnostics)
+
+        workspace.view_requested.connect(self.show_view)
+        workspace.sources_changed.connect(self._show_state)
+        workspace.device_changed.connect(self._show_state)
+        workspace.device_changed.connect(self._start, Qt.ConnectionType.SingleShotConnection)
+        workspace.model_changed.connect(self._take_model)
+        self.opener.opened.connect(self.preferences.add_recent)
+        self.opener.remarked.connect(self._show_notes)
+        self.exporter.written.connect(partial(self.notices.withdraw, "file"))
+        for speaker in (self.opener, self.exporter):
+            speaker.said.connect(self.say)
+        self.resize(self.screen().availableSize().boundedTo(QSize(1400, 860)))
+        self._set_default_sizes()
+        self.preferences.restore_layout()
+        self.welcome.show_recent(self.preferences.settings.recent)
+        self.welcome.open_button.setFocus()
+        self._show_state()
+
+    def _build_panels(self) -> None:
+        workspace = self.workspace
+        self.model_panel, self.editor = ModelPanel(workspace), RunEditor(workspace)
+        self.queue_panel = QueuePanel(workspace)
+        left = column(self.model_panel, self.editor, self.queue_panel, spacing=_GAP)
+        left.setStretch(0, 1)
+
+        self.notices, self.tiles = Notices(), Tiles(workspace)
+        self.tabs = QTabWidget()
+        self.tabs.tabBar().setAccessibleName("Views")
+        self.history_picker = HistoryPicker(workspace)
+        self.tabs.setCornerWidget(_holder(row(self.history_picker, margins=(0, 2, 6, 3))))
+        self.views = {title: view(workspace) for title, view in _VIEWS.items()}
+        for title, view in self.views.items():
+            self.tabs.addTab(view, title)
+        self.welcome = Welcome(workspace, self.opener)
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self.welcome)
+        self._pages.addWidget(
+            _holder(column(self.tiles, frame(column(self.tabs, margins=(0, 2, 0, 4))), spacing=_GAP))
+        )
+
+        self.adapter_panel, self.verdict_panel = AdapterPanel(workspace), VerdictPanel(workspace)
+        right = column(self.adapter_panel, self.verdict_panel, spacing=_GAP)
+        right.setStretch(1, 1)
+
+        self.sides = {"left": _holder(left), "right": _holder(right)}
+        self._splitter = QSplitter(objectName="panels", childrenCollapsible=False, handleWidth=_GAP)
+        for part in (
+            self.sides["left"],
+            _holder(column(self.notices, self._pages, spacing=_GAP)),
+            self.sides["right"],
+        ):
+            self._splitter.addWidget(part)
+        self._splitter.setStretchFactor(1, 1)
+        self.setCentralWidget(_holder(column(self._splitter, margins=(_GAP, 0, _GAP, 0))))
+
+    def _build_header(self) -> None:
+        self.menus = Menus(self)
+        self.adapter_picker, self.limit_picker = AdapterPicker(self.workspace), LimitPicker(self.workspace)
+        self.adapter_picker.activated.connect(self.preferences.remember_adapter)
+        export = self.menus.commands["Export CSV"]
+        self.export_button = button("Export CSV", export.trigger, icon="export")
+        self.export_button.setEnabled(export.isEnabled())
+        export.enabledChanged.connect(self.export_button.setEnabled)
+        header = row(self.menus, STRETCH, margins=(4, 6, _GAP, 6))
+        header.setAlignment(self.menus, Qt.AlignmentFlag.AlignVCenter)
+        for title, picker in (("Adapter", self.adapter_picker), ("Memory limit", self.limit_picker)):
+            header.addLayout(row(label(title, "muted"), picker, margins=(0, 0, 10, 0)))
+        header.addLayout(row(button("Open", self.opener.ask, icon="open"), self.export_button))
+        self.setMenuWidget(_holder(header))
+
+    def _start(self) -> None:
+        """Runs once the adapters are known, so that the first session is on the remembered one."""
+        self.preferences.restore_adapter()
+        options = self._options
+        if options.path is not None:
+            self.opener.open([options.path], options.runs)
+        elif failure := self.workspace.adapter_failure:
+            self.workspace.failed.emit(failure, None)
+        recovery.offer(self.notices, self.opener, self.journal_folder)
+
+    # Commands
+
+    def say(self, text: str) -> None:
+        self.statusBar().showMessage(text, _STATUS_MS)
+
+    def show_view(self, title: str) -> None:
+        self.tabs.setCurrentWidget(self.views[title])
+
+    def edit_limit(self) -> None:
+        self.limit_picker.setFocus()
+        self.limit_picker.lineEdit().selectAll()  # type: ignore[union-attr]
+
+    def toggle_panels(self, side: str) -> None:
+        stored = self.preferences.settings
+        stored.hidden_panels = sorted({*stored.hidden_panels} ^ {side})
+        self._show_state()
+
+    def reset_layout(self) -> None:
+        self.preferences.settings.hidden_panels, self.preferences.settings.splitters = [], {}
+        self._show_state()
+        self._set_default_sizes()
+
+    def copy_diagnostics(self) -> None:
+        QGuiApplication.clipboard().setText(help.diagnostics(self.workspace, self.failures.last))
+        self.say("Copied the diagnostics. They name the model and its shapes, and hold none of its data.")
+
+    # State
+
+    def _set_default_sizes(self) -> None:
+        side = max(264, 20 * self.fontMetrics().horizontalAdvance("nn") - 20)
+        self._splitter.setSizes([side, self.width() - 2 * side - 4 * _GAP + 16, side - 16])
+
+    def _show_state(self) -> None:
+        workspace, hidden = self.workspace, self.preferences.settings.hidden_panels
+        source, adapter = workspace.source, workspace.adapter
+        self._pages.setCurrentIndex(int(source is not None))
+        self.sides["left"].setVisible(workspace.model is not None and "left" not in hidden)
+        self.sides["right"].setVisible(source is not None and "right" not in hidden)
+        # Qt would take [*] for its "modified" mark.
+        self.setWindowTitle(
+            f"{source.name.replace('[*]', '[*][*]')} – Arenascope" if source else "Arenascope"
+        )
+        if source is not None and source.runtime != OUR_RUNTIME:
+            self._scope.setText(f"Figures of {source.runtime}, from its profile")
+        else:
+            software = source is workspace.live and adapter is not None and adapter.kind == "software"
+            where = " on a software adapter" if software else ""
+            self._scope.setText(
+                f"Figures of Arenascope's runtime{where}, not of the whole device or another runtime"
+            )
+
+    def _take_model(self) -> None:
+        for key in ("run", "file", "notes"):
+            self.notices.withdraw(key)
+        self.editor.focus_first_field()
+
+    def _show_notes(self, name: str, notes: Sequence[str]) -> None:
+        if notes:
+            title = f"{wording.counted(len(notes), 'note')} on {name}"
+            self.notices.post("notes", Notice("warning", title, "\n".join(notes)))
+
+    # Events
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if paths := _local_files(event.mimeData()):
+            event.setDropAction(Qt.DropAction.CopyAction)  # a move would have the source delete the file
+            event.accept()
+            self.overlay.text.setText(
+                f"Drop to open {paths[0].name if len(paths) == 1 else f'{len(paths)} files'}"
+            )
+            self.overlay.setGeometry(self.centralWidget().geometry().adjusted(_GAP, 0, -_GAP, 0))
+            self.overlay.show()
+            self.overlay.raise_()
+
+    def dragLeaveEvent(self, event: QDragLeaveEvent) -> None:
+        self.overlay.hide()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        self.overlay.hide()
+        event.setDropAction(Qt.DropAction.CopyAction)
+        event.accept()
+        self.opener.open(_local_files(event.mimeData()))
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        """Asks nothing: what was run stays under File > Earlier histories."""
+        self.preferences.save()
+        for dialog in self.findChildren(QDialog):
+            dialog.reject()
+        self.hide()
+        self.workspace.cancel()
+        close_tasks(self)
+        self.worker_ended = self.workspace.close(_CLOSE_SECONDS)
+        if self.worker_ended:
+            self._journal.close(keep=any(source.has_runs for source in self.workspace.sources))
+        event.accept()
+
+
+def _holder(layout: QLayout) -> QWidget:
+    widget = QWidget()
+    widget.setLayout(layout)
+    return widget
+
+
+def _local_files(data: QMimeData) -> list[Path]:
+    return [Path(url.toLocalFile()) for url in data.urls() if url.isLocalFile()]

@@ -1,0 +1,179 @@
+"""The menu bar: every command, with its shortcut and when it applies."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QActionGroup, QKeySequence
+from PySide6.QtWidgets import QMenu, QMenuBar, QMessageBox
+
+from arenascope_app.gui import help
+from arenascope_app.gui.kit.chart import Chart
+from arenascope_app.gui.kit.widgets import plain_caption
+from arenascope_app.gui.settings import THEMES
+from arenascope_app.monitor import journal
+from arenascope_app.monitor.requests import Trim
+
+if TYPE_CHECKING:
+    from arenascope_app.gui.main_window import MainWindow
+
+
+class Menus(QMenuBar):
+    def __init__(self, window: "MainWindow") -> None:
+        super().__init__(nativeMenuBar=False, accessibleName="Menus")
+        self._window, self._workspace = window, window.workspace
+        self.commands: dict[str, QAction] = {}
+        """By their text, without the marks for the mnemonic and for a dialog."""
+        self._conditions: list[tuple[QAction, Callable[[], object]]] = []
+        self._add_file_menu()
+        self._add_session_menu()
+        self._add_view_menu()
+        self._add_help_menu()
+        workspace = self._workspace
+        for signal in (
+            workspace.sources_changed,
+            workspace.inputs_changed,
+            workspace.queue_changed,
+            workspace.appended,
+        ):
+            signal.connect(self._refresh)
+        self._refresh()
+
+    def _add(
+        self,
+        menu: QMenu,
+        text: str,
+        act: Callable[[], object],
+        keys: str = "",
+        when: Callable[[], object] | None = None,
+    ) -> QAction:
+        action = menu.addAction(text)
+        action.setShortcut(QKeySequence(keys))
+        action.triggered.connect(lambda: act())
+        self.commands[text.replace("&", "").rstrip("…")] = action
+        if when is not None:
+            self._conditions.append((action, when))
+        return action
+
+    def _has_model(self) -> bool:
+        return self._workspace.model is not None
+
+    def _add_file_menu(self) -> None:
+        window, workspace, menu = self._window, self._workspace, self.addMenu("&File")
+        self._add(menu, "&Open…", window.opener.ask, "Ctrl+O")
+        self.recent = menu.addMenu("Open &recent")
+        self.recent.aboutToShow.connect(self._list_recent)
+        self.earlier = menu.addMenu("Earlier &histories")
+        self.earlier.aboutToShow.connect(self._list_earlier)
+        examples = menu.addMenu("E&xamples")
+        self._add(examples, "Play the &reference case", window.opener.play_reference)
+        self._add(examples, "Explore &attention", window.opener.play_example)
+        menu.addSeparator()
+        self._add(menu, "&Export CSV…", window.exporter.ask_csv, "Ctrl+E", lambda: workspace.snapshot)
+        self._add(menu, "Export Chrome &trace…", window.exporter.ask_trace, "Ctrl+Shift+E", self._has_model)
+        self.charts = menu.addMenu("Save &chart")
+        self.charts.aboutToShow.connect(self._list_charts)
+        menu.addSeparator()
+        self._add(menu, "&Quit", window.close, "Ctrl+Q")
+
+    def _add_session_menu(self) -> None:
+        editor, workspace, menu = self._window.editor, self._workspace, self.addMenu("&Session")
+        self._add(menu, "&Run", editor.run, "Ctrl+R", self._has_model)
+        self._add(menu, "S&weep…", editor.sweep, "Ctrl+Shift+R", lambda: workspace.shapes)
+        self._add(menu, "Soa&k", workspace.soak, "Ctrl+K", self._has_model)
+        menu.addSeparator()
+        self._add(menu, "&Edit shapes", editor.focus_first_field, "Ctrl+L", self._has_model)
+        self._add(menu, "Input &values…", editor.edit_values, "Ctrl+I", self._has_model)
+        self._add(menu, "&As written", editor.as_written.toggle, "Ctrl+U").setCheckable(True)
+        self._add(menu, "Memory &limit", self._window.edit_limit, "Ctrl+M")
+        menu.addSeparator()
+        self._add(menu, "&Pause", self._window.queue_panel.toggle_pause, "Ctrl+P").setCheckable(True)
+        self._add(menu, "&Cancel all", workspace.cancel, "Ctrl+.", lambda: workspace.queue.jobs)
+        menu.addSeparator()
+        self._add(menu, "&Trim", lambda: workspace.submit(Trim()), "Ctrl+T", self._has_model)
+        self._add(menu, "&New session", workspace.new_session, "Ctrl+N", self._has_model)
+
+    def _add_view_menu(self) -> None:
+        window, menu = self._window, self.addMenu("&View")
+        for number, title in enumerate(window.views, 1):
+            self._add(
+                menu,
+                f"&{title}",
+                partial(window.show_view, title),
+                f"Ctrl+{number}",
+                lambda: self._workspace.source,
+            )
+        menu.addSeparator()
+        for side, keys in (("left", "F9"), ("right", "Shift+F9")):
+            action = self._add(
+                menu, f"&{side.capitalize()} panels", partial(window.toggle_panels, side), keys
+            )
+            action.setCheckable(True)
+            action.setChecked(side not in window.preferences.settings.hidden_panels)
+        self._add(menu, "Reset la&yout", self._reset_layout)
+        themes, group = menu.addMenu("T&heme"), QActionGroup(self)
+        for name in THEMES:
+            action = self._add(themes, f"&{name.capitalize()}", partial(window.preferences.set_theme, name))
+            action.setCheckable(True)
+            action.setChecked(name == window.preferences.settings.theme)
+            group.addAction(action)
+
+    def _add_help_menu(self) -> None:
+        window, menu = self._window, self.addMenu("&Help")
+        self._add(menu, "What each &number means", lambda: help.show_numbers(window), "F1")
+        self._add(menu, "&Keyboard", self._show_keyboard)
+        self._add(menu, "Copy &diagnostics", window.copy_diagnostics)
+        menu.addSeparator()
+        self._add(menu, "&About Arenascope", self._show_about)
+
+    def _refresh(self) -> None:
+        for action, applies in self._conditions:
+            action.setEnabled(bool(applies()))
+        self.commands["As written"].setChecked(not self._workspace.optimize)
+        self.commands["Pause"].setChecked(self._workspace.queue.paused)
+
+    def _reset_layout(self) -> None:
+        self._window.reset_layout()
+        for name in ("Left panels", "Right panels"):
+            self.commands[name].setChecked(True)
+
+    def _fill(self, menu: QMenu, entries: list[tuple[str, Callable[[], object]]]) -> None:
+        menu.clear()
+        for text, act in entries:
+            shown = self.fontMetrics().elidedText(" ".join(text.split()), Qt.TextElideMode.ElideMiddle, 560)
+            menu.addAction(plain_caption(shown)).triggered.connect(lambda _=False, act=act: act())
+        if not entries:
+            menu.addAction("None").setEnabled(False)
+
+    def _list_recent(self) -> None:
+        names, opener = self._window.preferences.settings.recent, self._window.opener
+        self._fill(self.recent, [(name, partial(opener.open, [Path(name)])) for name in names])
+
+    def _list_earlier(self) -> None:
+        open_recording = self._window.opener.open_recording
+        kept = journal.kept(self._window.journal_folder)
+        self._fill(
+            self.earlier,
+            [(f"{k.modified:%Y-%m-%d %H:%M}, {k.model}", partial(open_recording, k.read)) for k in kept],
+        )
+
+    def _list_charts(self) -> None:
+        charts = [chart for chart in self._window.findChildren(Chart) if chart.isVisible()]
+        self._fill(self.charts, [(f"{chart.title.text()}…", chart.ask_save) for chart in charts])
+
+    def _show_keyboard(self) -> None:
+        help.HelpPage(self._window, "Keyboard", help.shortcuts_markdown(self.commands.values()), 560).show()
+
+    def _show_about(self) -> None:
+        box = QMessageBox(self._window)
+        box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        box.setWindowTitle("About Arenascope")
+        box.setIconPixmap(self._window.windowIcon().pixmap(64))
+        box.setText(f"Arenascope {help.version()}")
+        box.setInformativeText(
+            "Measures and explains the GPU memory of ONNX models on its own Vulkan runtime.\n\n"
+            "The window is built with Qt for Python (LGPL 3) and pyqtgraph (MIT)."
+        )
+        box.open()

@@ -1,0 +1,142 @@
+"""Opens whatever the user drops, picks or names: a model, a history, a profile, shapes or values."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QWidget
+
+import arenascope
+import arenascope_resources
+from arenascope_app.gui import wording
+from arenascope_app.gui.kit import dialogs
+from arenascope_app.gui.kit.tasks import LatestTask
+from arenascope_app.gui.source import Source
+from arenascope_app.gui.workspace import Workspace
+from arenascope_app.monitor.events import Finished
+from arenascope_app.monitor.failures import FileError
+from arenascope_app.monitor.files import FileKind, Recording, open_history, sniff
+from arenascope_app.monitor.requests import REFERENCE_CASE, Replay, RunRequest, Sweep
+from arenascope_app.monitor.shapes_file import read_shapes
+from arenascope_app.monitor.values import read_values
+
+_FILTERS = (
+    "Models, histories, profiles and shapes (*.onnx *.ONNX *.csv *.json *.npz *.npy);;"
+    "ONNX models (*.onnx *.ONNX);;All files (*)"
+)
+_EXAMPLE_RUNS = (Sweep("length", (32, 64, 128, 256, 512, 128), {"batch": 8}, repeats=2),)
+
+
+class Opener(QObject):
+    """Takes one step at a time, since shapes can be read only once their model is open."""
+
+    opened = Signal(object)  # the Path of a model or a history of the user's
+    said = Signal(str)  # for the status bar
+    remarked = Signal(str, object)  # a file's name, and notes on it that the user should read
+
+    def __init__(self, window: QWidget, workspace: Workspace) -> None:
+        super().__init__(window)
+        self._window, self._workspace = window, workspace
+        self._steps: deque[Callable[[], None]] = deque()
+        self._reader = LatestTask(self)
+        self._opening: tuple[int | None, Path, arenascope.Model | None] | None = (
+            None  # job, file, model before
+        )
+        self._folder: Path | None = None
+        workspace.finished.connect(self._take_finished)
+
+    @property
+    def busy(self) -> bool:
+        return self._reader.busy or self._opening is not None
+
+    def ask(self) -> None:
+        if path := dialogs.ask_open(self._window, "Open", _FILTERS, self._folder):
+            self.open([path])
+
+    def open(self, paths: Iterable[Path], runs: Iterable[RunRequest] = ()) -> None:
+        """Opens the files, models first, and then enqueues `runs`."""
+        order: tuple[FileKind, ...] = ("model", "values", "shapes", "history", "profile")
+        files = sorted(((sniff(path), path) for path in paths), key=lambda file: order.index(file[0]))
+        if any(kind == "model" for kind, _ in files):
+            self._steps.clear()  # they were meant for the model that this one replaces
+            self._opening = None
+            self._workspace.cancel()
+        self._steps.extend(partial(self._open_file, kind, path) for kind, path in files)
+        self._steps.extend(partial(self._enqueue, request) for request in runs)
+        self._advance()
+
+    def open_recording(self, read: Callable[[], Recording]) -> None:
+        self._steps.append(partial(self._read_recording, read, None))
+        self._advance()
+
+    def play_reference(self) -> None:
+        self.open([arenascope_resources.LINEAR], [REFERENCE_CASE])
+
+    def play_example(self) -> None:
+        self.open([arenascope_resources.ATTENTION], _EXAMPLE_RUNS)
+
+    def _advance(self) -> None:
+        while self._steps and not self.busy:
+            self._steps.popleft()()
+
+    def _open_file(self, kind: FileKind, path: Path) -> None:
+        model = self._workspace.model
+        self._folder = path.parent
+        if kind == "model":
+            self._opening = self._workspace.open_model(path), path, model
+        elif kind in ("history", "profile"):
+            self.said.emit(f"Reading {path.name}…")
+            self._read_recording(partial(open_history, path), path)
+        elif model is None:
+            self._workspace.report(FileError(f"{path.name} holds {kind} for a model. Open the model first."))
+        elif kind == "shapes":
+            self._read(lambda: read_shapes(path, model), partial(self._replay, path))
+        else:
+            self._read(lambda: read_values(path, model), partial(self._set_values, path))
+
+    def _take_finished(self, finished: Finished) -> None:
+        if self._opening is None or finished.job != self._opening[0]:
+            return
+        (_, path, before), self._opening = self._opening, None
+        model = self._workspace.model
+        if model is not None and model is not before:
+            if path not in (arenascope_resources.LINEAR, arenascope_resources.ATTENTION):
+                self.opened.emit(path)
+            self.remarked.emit(path.name, model.warnings)
+        if not finished.ok:
+            self._steps.clear()
+        self._advance()
+
+    def _read(self, read: Callable[[], Any], use: Callable[[Any], None]) -> None:
+        def then(handle: Callable[[Any], None], outcome: Any) -> None:
+            self.said.emit("")
+            handle(outcome)
+            self._advance()
+
+        self._reader.start(lambda _: read(), partial(then, use), partial(then, self._workspace.report))
+
+    def _read_recording(self, read: Callable[[], Recording], path: Path | None) -> None:
+        self._read(lambda: Source.of_recording(read()), partial(self._show_source, path))
+
+    def _show_source(self, path: Path | None, source: Source) -> None:
+        self._workspace.show_source(source)
+        self._workspace.show_view("Timeline")
+        self.remarked.emit(source.name, source.notes)
+        if path is not None:
+            self.opened.emit(path)
+
+    def _enqueue(self, request: RunRequest) -> None:
+        self._workspace.submit(request)
+
+    def _replay(self, path: Path, replay: Replay) -> None:
+        self._enqueue(replace(replay, values=self._workspace.values))
+        self.said.emit(f"Enqueued {wording.counted(replay.total, 'run')} from {path.name}.")
+        self.remarked.emit(path.name, replay.notes)
+
+    def _set_values(self, path: Path, values: dict[str, Any]) -> None:
+        self._workspace.set_values(self._workspace.values | values)
+        self.said.emit(f"Took {wording.counted(len(values), 'input value')} from {path.name}.")

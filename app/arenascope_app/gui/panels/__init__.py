@@ -1,0 +1,1 @@
+"""The panels around the tabs, and the dialogs that they open."""

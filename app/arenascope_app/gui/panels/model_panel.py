@@ -1,0 +1,103 @@
+"""What the open model takes, gives and is made of."""
+
+from typing import Any
+
+from PySide6.QtWidgets import QTabWidget
+
+from arenascope import PlanWeight, format_bytes
+from arenascope_app.gui import wording
+from arenascope_app.gui.kit.cards import Card
+from arenascope_app.gui.kit.table import Column, Table, bytes_column
+from arenascope_app.gui.kit.tasks import LatestTask
+from arenascope_app.gui.kit.widgets import ElidedLabel
+from arenascope_app.gui.workspace import Workspace
+
+
+def _type_and_shape(tensor: Any) -> str:
+    return f"{tensor.dtype}, {wording.shape_text(tensor.shape)}"
+
+
+_TENSOR_COLUMNS = (
+    Column(
+        "Input or output",
+        lambda row: row[1].name,
+        stretch=True,
+        swatch=lambda row: row[0],
+        detail=lambda row: f"{row[0].removesuffix('put')}: {_type_and_shape(row[1])}",
+    ),
+)
+_OPERATOR_COLUMNS = (
+    Column("Operator", lambda item: item[0], stretch=True),
+    Column("Nodes", lambda item: item[1], "{:,}".format, numeric=True),
+)
+_WEIGHT_COLUMNS = (
+    Column("Name", lambda weight: weight.name, stretch=True, detail=_type_and_shape),
+    bytes_column("Size", lambda weight: weight.nbytes),
+)
+
+
+class ModelPanel(Card):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__("Model")
+        self._workspace = workspace
+        self._weights_task = LatestTask(self)
+        self._weights_of: tuple[object, bool] | None = None
+        self.name = ElidedLabel(role="title")
+        self.summary = ElidedLabel(role="muted", elide_end=True)
+        self.tensors = Table("Inputs and outputs", _TENSOR_COLUMNS, sortable=False)
+        self.tensors.horizontalHeader().hide()
+        self.tensors.setStyleSheet("QTableView { padding-top: 4px; }")
+        self.operators = Table("Operators", _OPERATOR_COLUMNS)
+        self.weights = Table("Weights", _WEIGHT_COLUMNS)
+        self.operators.sort_by(1, descending=True)
+        self.weights.sort_by(1, descending=True)
+        self.tabs = QTabWidget()
+        self.tabs.setProperty("role", "bare")
+        self.tabs.tabBar().setAccessibleName("Parts of the model")
+        self.tabs.addTab(self.tensors, "In and out")
+        self.tabs.addTab(self.operators, "Operators")
+        self.tabs.addTab(self.weights, "Weights")
+        self.title.hide()
+        self.header.insertWidget(0, self.name)
+        self.body.setSpacing(2)
+        self.body.setContentsMargins(4, 10, 4, 6)
+        self.header.setContentsMargins(8, 0, 8, 0)
+        self.summary.setContentsMargins(8, 0, 8, 0)
+        self.body.addWidget(self.summary)
+        self.body.addWidget(self.tabs, 1)
+        workspace.model_changed.connect(self._show_model)
+        workspace.inputs_changed.connect(self._find_weights)
+
+    def _show_model(self) -> None:
+        model = self._workspace.model
+        assert model is not None
+        self.name.setText(model.name)
+        opsets = ", ".join(f"{domain or 'ai.onnx'} {version}" for domain, version in model.opsets.items())
+        self.name.explain(
+            f"{model.path}\nWritten by {model.producer or 'an unnamed program'}\nOpsets: {opsets}"
+        )
+        self.tensors.set_rows([("input", t) for t in model.inputs] + [("output", t) for t in model.outputs])
+        self.operators.set_rows(list(model.operators.items()))
+        self._show_weights(())
+
+    def _find_weights(self) -> None:
+        """They differ between the fused graph and the one as written, and take a while to work out."""
+        model, optimize = self._workspace.model, self._workspace.optimize
+        if model is not None and self._weights_of != (model, optimize):
+            self._weights_of = model, optimize
+            # Planning meets the same errors, and reports them.
+            self._weights_task.start(
+                lambda _: model.weights(optimize=optimize), self._show_weights, lambda _: None
+            )
+
+    def _show_weights(self, weights: tuple[PlanWeight, ...]) -> None:
+        model = self._workspace.model
+        assert model is not None
+        self.weights.set_rows(weights)
+        parts = [
+            wording.counted(sum(model.operators.values()), "node"),
+            wording.counted(len(model.inputs), "input"),
+        ]
+        if weights:
+            parts.append(format_bytes(sum(weight.nbytes for weight in weights)))
+        self.summary.setText(" · ".join(parts))

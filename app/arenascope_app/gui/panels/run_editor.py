@@ -1,0 +1,112 @@
+"""The next run: a field for each dimension, what it will need, and the buttons that enqueue it."""
+
+from PySide6.QtWidgets import QCheckBox, QGridLayout, QWidget
+
+from arenascope_app.gui import wording
+from arenascope_app.gui.kit.cards import Card, Scroller
+from arenascope_app.gui.kit.fields import SizeField
+from arenascope_app.gui.kit.widgets import (
+    STRETCH,
+    ElidedLabel,
+    button,
+    clear_layout,
+    column,
+    label,
+    plain_tooltip,
+    row,
+)
+from arenascope_app.gui.panels.need import Need
+from arenascope_app.gui.panels.sweep_dialog import SweepDialog
+from arenascope_app.gui.panels.values_dialog import ValuesDialog
+from arenascope_app.gui.workspace import Workspace
+
+AS_WRITTEN_HINT = (
+    "Run the graph node by node with no fusion, to see what fusion saves. This starts a new session and a "
+    "new history, so that Compare can overlay the two."
+)
+
+
+class RunEditor(Card):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__("Next run")
+        self._workspace = workspace
+        self.fields: dict[str, SizeField] = {}
+        self._grid = QGridLayout()
+        self._grid.setVerticalSpacing(4)
+        self._grid.setColumnStretch(0, 1)
+        self.values_button = button("Input values…", self.edit_values, "link")
+        self.need = Need(workspace)
+        self.as_written = QCheckBox("As written")
+        self.as_written.setToolTip(plain_tooltip(AS_WRITTEN_HINT))
+        self.as_written.setChecked(not workspace.optimize)
+        self.as_written.toggled.connect(lambda checked: workspace.set_optimize(not checked))
+        self.repeats = SizeField("Repeats", 1, least=1)
+        self.repeats.setFixedWidth(self.fontMetrics().horizontalAdvance("000000") + 14)
+        self.repeats.returnPressed.connect(self.run)
+        self.run_button = button("Run", self.run, "primary", icon="run")
+        self.sweep_button = button("Sweep…", self.sweep, icon="sweep")
+        self.header.addWidget(self.values_button)
+        self.body.addWidget(Scroller(column(self._grid, self.need, STRETCH, spacing=8), 84), 1)
+        self.body.addLayout(row(self.as_written, STRETCH, label("Repeat", "muted"), self.repeats))
+        self.body.addLayout(row(self.run_button, self.sweep_button))
+        workspace.model_changed.connect(self._build_fields)
+        workspace.inputs_changed.connect(self._show_inputs)
+        workspace.plan_changed.connect(self._show_fixed_sizes)
+
+    def run(self) -> None:
+        self._workspace.run(repeats=self.repeats.value)
+
+    def sweep(self) -> None:
+        if self._workspace.shapes:
+            focused = next((name for name, field in self.fields.items() if field.hasFocus()), None)
+            SweepDialog(self._workspace, self, focused, self.repeats.value).open()
+
+    def edit_values(self) -> None:
+        ValuesDialog(self._workspace, self).open()
+
+    def focus_first_field(self) -> None:
+        first = next((field for field in self.fields.values() if field.isEnabled()), None)
+        (first or self.run_button).setFocus()
+        if first:
+            first.selectAll()
+
+    def _build_fields(self) -> None:
+        model = self._workspace.model
+        assert model is not None
+        clear_layout(self._grid)
+        self.fields = {}
+        previous: QWidget = self.values_button
+        for index, dimension in enumerate(model.dimensions):
+            field = self.fields[dimension.name] = SizeField(dimension.name, dimension.default)
+            field.setFixedWidth(self.fontMetrics().horizontalAdvance("0" * 10) + 14)
+            field.size_changed.connect(self._take_fields)
+            field.returnPressed.connect(self.run)
+            self._grid.addWidget(ElidedLabel(dimension.name), index, 0)
+            self._grid.addWidget(field, index, 1)
+            self.setTabOrder(previous, field)
+            previous = field
+        if not model.dimensions:
+            self._grid.addWidget(label("This model's shapes are fixed.", "muted", wrap=True), 0, 0, 1, 2)
+
+    def _take_fields(self) -> None:
+        self._workspace.set_shapes({name: field.value for name, field in self.fields.items()})
+
+    def _show_inputs(self) -> None:
+        workspace = self._workspace
+        for name, field in self.fields.items():
+            free = name in workspace.shapes
+            field.setEnabled(free)
+            hint = "Up and Down step the size, Page Up and Page Down double and halve it, and Enter runs."
+            field.setToolTip(plain_tooltip(hint if free else "An input's value decides this size."))
+            if free:
+                field.set_value(workspace.shapes[name])
+        self.as_written.setChecked(not workspace.optimize)
+        self.sweep_button.setEnabled(bool(workspace.shapes))
+        count = len(workspace.values)
+        self.values_button.setText(f"{wording.counted(count, 'value')} set…" if count else "Input values…")
+
+    def _show_fixed_sizes(self) -> None:
+        plan = self._workspace.plan
+        for name, field in self.fields.items():
+            if plan is not None and not field.isEnabled() and name in plan.dimensions:
+                field.set_value(plan.dimensions[name])

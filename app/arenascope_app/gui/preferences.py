@@ -1,0 +1,91 @@
+"""Keeps the settings and the window in step."""
+
+from pathlib import Path
+
+from PySide6.QtCore import QByteArray, QObject, QTimer
+from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QSplitter, QWidget
+
+from arenascope_app.gui import settings
+from arenascope_app.gui.kit import style, theme
+from arenascope_app.gui.workspace import Workspace
+
+_SAVE_DELAY_MS = 1000
+
+
+class Preferences(QObject):
+    """Saves soon after each change and not only on closing, so that a crash forgets nothing."""
+
+    def __init__(self, window: QWidget, workspace: Workspace, path: Path) -> None:
+        super().__init__(window)
+        self._window, self._workspace, self._path = window, workspace, path
+        self.settings = settings.load(path)
+        self._timer = QTimer(self, singleShot=True, interval=_SAVE_DELAY_MS)
+        self._timer.timeout.connect(self.save)
+        workspace.model_changed.connect(self._restore_shapes)
+        workspace.plan_changed.connect(self._remember_shapes)
+        QGuiApplication.styleHints().colorSchemeChanged.connect(self.apply_theme)
+
+    def apply_theme(self) -> None:
+        style.apply_theme(
+            {"light": theme.LIGHT, "dark": theme.DARK}.get(self.settings.theme) or style.system_theme()
+        )
+
+    def set_theme(self, name: str) -> None:
+        self.settings.theme = name
+        self.apply_theme()
+        self._timer.start()
+
+    def add_recent(self, path: Path) -> None:
+        self.settings.add_recent(path)
+        self._timer.start()
+
+    def remember_adapter(self, index: int) -> None:
+        self.settings.adapter, self.settings.adapter_index = self._workspace.adapters[index].name, index
+        self._timer.start()
+
+    def restore_adapter(self) -> None:
+        """Call once the adapters are known. One that has gone leaves the default in place."""
+        same = [
+            a.index
+            for a in self._workspace.adapters
+            if a.name == self.settings.adapter and not a.missing_features
+        ]
+        if same and self._workspace.options.adapter is None:
+            self._workspace.set_adapter(
+                self.settings.adapter_index if self.settings.adapter_index in same else same[0]
+            )
+
+    def restore_layout(self) -> None:
+        self._window.restoreGeometry(QByteArray.fromHex(self.settings.geometry.encode()))
+        for splitter in self._splitters():
+            sizes = self.settings.splitters.get(splitter.objectName(), [])
+            if len(sizes) == splitter.count() and all(sizes):
+                splitter.setSizes(sizes)
+            splitter.splitterMoved.connect(self._remember_splitter)
+
+    def save(self) -> None:
+        self._timer.stop()
+        self.settings.geometry = bytes(self._window.saveGeometry().data()).hex()
+        settings.save(self.settings, self._path)
+
+    def _splitters(self) -> list[QSplitter]:
+        return [splitter for splitter in self._window.findChildren(QSplitter) if splitter.objectName()]
+
+    def _remember_splitter(self) -> None:
+        splitter = self.sender()
+        assert isinstance(splitter, QSplitter)
+        if all(splitter.sizes()):  # a hidden part would come back with no size
+            self.settings.splitters[splitter.objectName()] = splitter.sizes()
+            self._timer.start()
+
+    def _restore_shapes(self) -> None:
+        model = self._workspace.model
+        if model is not None and model.path is not None:
+            self._workspace.set_shapes(self.settings.shapes_of(model.path))
+
+    def _remember_shapes(self) -> None:
+        model, plan = self._workspace.model, self._workspace.plan
+        if model is not None and model.path is not None and plan is not None:  # only shapes that it can take
+            self.settings.set_shapes_of(model.path, self._workspace.shapes)
+            self._timer.start()

@@ -1,0 +1,74 @@
+"""One chart of a history's series against its rows."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from arenascope_app.gui.kit.chart import Chart
+from arenascope_app.gui.timeline.envelope import Envelope, bucket_edges
+from arenascope_app.gui.timeline.series import HOST, LIMIT, SESSION_STARTS, Series
+from arenascope_app.gui.timeline.steps import Steps, Trace
+from arenascope_app.monitor.history import History
+
+_MARK_PIXELS = 16
+_LIMIT_REACH = 4  # a limit further above the data than this would flatten the chart, and is left out
+
+
+class HistoryChart(Chart):
+    def __init__(
+        self, title: str, report: Callable[[Exception], object], y: str, series: Sequence[Series]
+    ) -> None:
+        super().__init__(title, report, y=y)
+        self._series = (*series, SESSION_STARTS)
+        self._least_top = 4.0 if y == "count" else 1024.0
+        self._headroom = _MARK_PIXELS if any(one.look == "mark" for one in series) else 3
+        self._history = History()
+        self._envelopes: dict[Series, Envelope] = {}
+        self.box = self.plot.getViewBox()
+        self.box.setMouseEnabled(x=True, y=False)
+        self.box.disableAutoRange()
+        self.steps = Steps(self.box)
+        self.view.setMinimumHeight(72)
+        self.plot.getAxis("bottom").rename = self._row_name
+        self.legend.switched_off.add(HOST.title)  # it dwarfs the rest, and seldom matters
+        self.legend.toggled.connect(self.redraw)
+        self.box.sigResized.connect(self.redraw)
+
+    def set_history(self, history: History) -> None:
+        self._history = history
+        self._envelopes = {series: Envelope(partial(series.read, history)) for series in self._series}
+
+    def mark_row(self, row: int | None) -> None:
+        self.steps.selected_row = row
+        self.steps.update()
+
+    def redraw(self) -> None:
+        low, high = self.box.viewRange()[0]
+        length = len(self._history)
+        start, stop = max(0, int(low + 0.5)), min(length, int(high + 1.5))
+        if start >= stop:
+            self.steps.show_traces(np.empty(0, np.intp), [])
+            return
+        edges = bucket_edges(start, stop, length, int(self.box.width()))
+        traces = [Trace(series, *envelope.over(edges)) for series, envelope in self._envelopes.items()]
+        peaks = {trace.series: float(np.fmax.reduce(trace.highs)) for trace in traces}
+        present = [trace for trace in traces if not np.isnan(peaks[trace.series])]
+        shown = [trace for trace in present if trace.series.title not in self.legend.switched_off]
+        top = max([peaks[trace.series] for trace in shown if trace.series is not LIMIT], default=0.0)
+        if peaks.get(LIMIT, 0.0) > _LIMIT_REACH * top:
+            present, shown = ([t for t in some if t.series is not LIMIT] for some in (present, shown))
+        top = max([self._least_top, *(peaks[trace.series] for trace in shown)])
+        per_pixel = top / max(10.0, self.box.height() - self._headroom)
+        self.box.setYRange(-2 * per_pixel, top + self._headroom * per_pixel, padding=0)
+        self.legend.set_entries([t.series.legend_entry for t in present if t.series is not SESSION_STARTS])
+        self.steps.show_traces(edges, shown)
+        self.plot.getAxis("bottom").picture = None  # the same range may have other names now
+        self.plot.getAxis("bottom").update()
+
+    def _row_name(self, value: float) -> str:
+        row = round(value)
+        if not 0 <= row < len(self._history):
+            return ""
+        snapshot = self._history[row]
+        return {"load": "start", "trim": "trim"}.get(snapshot.event, f"{snapshot.run:,}")

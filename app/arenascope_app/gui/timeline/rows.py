@@ -1,0 +1,124 @@
+"""A history as table rows and as hover cards."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from arenascope import format_bytes
+from arenascope_app.gui import glossary, wording
+from arenascope_app.gui.kit.legend import Hover
+from arenascope_app.gui.kit.table import Column, bytes_column
+from arenascope_app.gui.source import Source
+from arenascope_app.monitor.snapshot import OUR_RUNTIME, Snapshot
+
+_EVENT_WORDS = {"load": "session start", "trim": "trimmed"}
+_TINTS = {"failed": "danger", "unexplained growth": "danger", "cancelled": "muted", "session start": "muted"}
+_SWATCHES = {"failed": "danger", "unexplained growth": "danger", "grew for a larger need": "arena"}
+
+
+@dataclass(frozen=True)
+class Row:
+    index: int
+    snapshot: Snapshot
+    status: str  # the run's label, or else the event
+
+
+class HistoryRows(Sequence[Row]):
+    """Builds only the rows that are asked for, and grows with the history."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._row = lru_cache(maxsize=256)(lambda index: _row(source, index))
+
+    def __len__(self) -> int:
+        return len(self._source.history)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._row(range(len(self))[index])
+
+
+def _row(source: Source, index: int) -> Row:
+    snapshot = source.history[index]
+    return Row(index, snapshot, source.judge.label(index) or _EVENT_WORDS.get(snapshot.event, snapshot.event))
+
+
+def _figure(key: str, title: str = "", text: Callable[[Any], str] = format_bytes) -> Column:
+    return Column(
+        title or glossary.TERMS[key].title,
+        lambda row: getattr(row.snapshot, key),
+        text,
+        numeric=True,
+        tooltip=glossary.tooltip(key),
+    )
+
+
+def _subject(row: Row) -> str:
+    """Why a run failed, which includes its shapes where they matter, or else the shapes."""
+    shapes, message = wording.spaced_spec(row.snapshot.shapes), row.snapshot.message
+    return f"{shapes}: {message}" if shapes and message and shapes not in message else message or shapes
+
+
+def snapshot_columns(runtime: str) -> list[Column]:
+    ours = [
+        _figure("device_allocations", "Allocations", "{:,}".format),
+        _figure("gpu_ms", text=wording.duration),
+    ]
+    return [
+        Column("Run", lambda row: row.snapshot.run or None, "{:,}".format, numeric=True),
+        Column(
+            "Status",
+            lambda row: row.status,
+            tooltip=glossary.labels_tooltip(),
+            tint=lambda row: _TINTS.get(row.status),
+            swatch=lambda row: _SWATCHES.get(row.status, "raised"),
+        ),
+        Column("Shapes", _subject, stretch=True, tint=lambda row: _TINTS.get(row.snapshot.event)),
+        _figure("required_bytes"),
+        _figure("arena_bytes"),
+        *(
+            ours
+            if runtime == OUR_RUNTIME
+            else [_figure("retained_bytes"), _figure("wall_ms", text=wording.duration)]
+        ),
+    ]
+
+
+NODE_COLUMNS = (
+    Column("Node", lambda node: node.name, stretch=True),
+    Column("Operator", lambda node: node.operator),
+    bytes_column("Output", lambda node: node.output_bytes, "The most that the node wrote in one run."),
+    bytes_column("In use", lambda node: node.in_use_bytes, "The most of the arena in use at this node."),
+    bytes_column("Arena grew", lambda node: node.grew_bytes, "What the arena grew by at this node, in all."),
+    Column("Time", lambda node: node.ms, wording.duration, numeric=True),
+)
+
+_HOVERED: tuple[tuple[str, Callable[[Any], str], str | None], ...] = (
+    ("arena_bytes", format_bytes, "arena"),
+    ("required_bytes", format_bytes, "required"),
+    ("constant_bytes", format_bytes, "weights"),
+    ("retained_bytes", format_bytes, "retained"),
+    ("driver_usage_bytes", format_bytes, "driver"),
+    ("host_bytes", format_bytes, "host"),
+    ("memory_limit", format_bytes, "limit"),
+    ("staging_bytes", format_bytes, None),
+    ("device_allocations", "{:,}".format, None),
+    ("arena_allocations", "{:,}".format, None),
+    ("live_allocations", "{:,}".format, None),
+    ("gpu_ms", wording.duration, None),
+    ("wall_ms", wording.duration, None),
+)
+
+
+def hover(row: Row) -> Hover:
+    snapshot = row.snapshot
+    title = wording.event_title(snapshot) + (f": {row.status}" if snapshot.event == "run" else "")
+    figures = [
+        (glossary.TERMS[key].title, text(getattr(snapshot, key)), color)
+        for key, text, color in _HOVERED
+        if getattr(snapshot, key) is not None
+    ]
+    if snapshot.host_steps:
+        figures.append((glossary.TERMS["host_steps"].title, f"{snapshot.host_steps:,}", None))
+    notes = [_subject(row), "Required depends on the input values." if snapshot.data_dependent else ""]
+    return Hover(title, figures, "\n".join(filter(None, notes)))

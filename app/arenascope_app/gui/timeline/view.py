@@ -1,0 +1,181 @@
+"""The Timeline tab. Its charts and its table share one selection."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QKeySequence, QShortcut, QShowEvent
+from PySide6.QtWidgets import QSplitter, QStackedLayout, QTabWidget, QWidget
+
+from arenascope_app.gui.kit.legend import Hover
+from arenascope_app.gui.kit.table import Table
+from arenascope_app.gui.kit.widgets import EmptyState, column
+from arenascope_app.gui.source import Source
+from arenascope_app.gui.timeline import rows, series
+from arenascope_app.gui.timeline.history_chart import HistoryChart
+from arenascope_app.gui.workspace import Workspace
+from arenascope_app.monitor.requests import NewSession, OpenModel
+
+_LEAST_ROWS_SHOWN = 7
+
+
+class TimelineView(QWidget):
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._source: Source | None = None
+        self._rows = rows.HistoryRows(Source(""))
+        self._zoomed = False
+
+        self.memory = HistoryChart("Memory", workspace.report, "bytes", series.BYTES)
+        self.allocations = HistoryChart("Allocations", workspace.report, "count", series.COUNTS)
+        self._charts = (self.memory, self.allocations)
+        for chart in self._charts:
+            chart.hover = self._hover
+            chart.clicked.connect(self._select_near)
+            chart.double_clicked.connect(self._open_peak)
+            chart.reset_requested.connect(self._show_everything)
+            chart.box.sigRangeChangedManually.connect(lambda _, chart=chart: self._zoom_like(chart))
+        self.table = Table("Snapshots", rows.snapshot_columns(""), sortable=False)
+        self.table.setTextElideMode(Qt.TextElideMode.ElideRight)
+        self.table.row_selected.connect(lambda row: workspace.select(row.index))
+        self.table.row_activated.connect(self._open_peak)
+        self._last_scroll_end = 0
+        self.table.verticalScrollBar().rangeChanged.connect(self._keep_newest_in_sight)
+        follow = QShortcut(QKeySequence(Qt.Key.Key_Escape), self, self._follow)
+        follow.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
+        self.nodes = Table("Largest nodes", rows.NODE_COLUMNS)
+        self._tables = QTabWidget(tabBarAutoHide=True)
+        self._tables.setProperty("role", "bare")
+        self._tables.tabBar().setAccessibleName("Tables")
+        self._tables.addTab(self.table, "Snapshots")
+
+        self.splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, objectName="timeline")
+        for part, share in ((self.memory, 220), (self.allocations, 130), (self._tables, 200)):
+            self.splitter.addWidget(part)
+            self.splitter.setStretchFactor(self.splitter.count() - 1, share // 10)
+        self.splitter.setSizes([220, 130, 200])
+        self._content = QWidget()
+        self._content.setLayout(column(self.splitter, margins=(12, 8, 12, 6)))
+        self.empty = EmptyState()
+        self._pages = QStackedLayout(self)
+        self._pages.addWidget(self.empty)
+        self._pages.addWidget(self._content)
+
+        workspace.sources_changed.connect(self.refresh)
+        workspace.appended.connect(self.refresh)
+        workspace.queue_changed.connect(self._choose_page)
+        workspace.device_changed.connect(self._choose_page)
+        workspace.selection_changed.connect(self._show_selection)
+        self.refresh()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.refresh()
+
+    def refresh(self) -> None:
+        self._choose_page()
+        if not self.isVisible():
+            return
+        if self._source is not self._workspace.source:
+            self._take_source(self._workspace.source)
+        self.table.rows_appended()
+        last = max(len(self._rows), _LEAST_ROWS_SHOWN) - 0.5
+        for chart in self._charts:
+            chart.box.setLimits(xMin=-0.5, xMax=last, minXRange=4)
+            if not self._zoomed:
+                chart.box.setXRange(-0.5, last, padding=0)
+            chart.redraw()
+
+    def _take_source(self, source: Source | None) -> None:
+        self._source = source
+        shown = source or Source("")
+        self._rows = rows.HistoryRows(shown)
+        self._set_zoomed(False)
+        for chart in self._charts:
+            chart.set_history(shown.history)
+        self.allocations.setVisible(not len(shown.history) or shown.counts_allocations)
+        self.table.set_rows(self._rows, rows.snapshot_columns(shown.runtime))
+        self.nodes.set_rows(shown.nodes)
+        if shown.nodes and self._tables.count() == 1:
+            self._tables.addTab(self.nodes, "Largest nodes")
+        elif not shown.nodes:
+            self._tables.removeTab(1)
+        self._show_selection()
+
+    def _choose_page(self) -> None:
+        workspace = self._workspace
+        history = workspace.source.history if workspace.source else None
+        if history is not None and (workspace.source is not workspace.live or workspace.source.has_runs):
+            self._pages.setCurrentWidget(self._content)
+            return
+        self._pages.setCurrentWidget(self.empty)
+        job = next(iter(workspace.queue.jobs), None)
+        if job is not None and not workspace.queue.paused:
+            loading = isinstance(job.request, OpenModel | NewSession)
+            title = "Loading the weights" if loading else "Running"
+            detail = "" if loading else "The first run also builds the kernels for this adapter."
+            self.empty.show_message(title, detail, busy=True, action=("Cancel", workspace.cancel))
+        elif workspace.adapter_failure:
+            self.empty.show_message(
+                "Runs need a Vulkan adapter",
+                "Peak, Scaling and Fit are planned, and work without one.",
+                action=("Show Peak", lambda: workspace.show_view("Peak")),
+            )
+        else:
+            self.empty.show_message(
+                "No runs yet",
+                "Each run adds a point here. Sweep a dimension to watch the arena grow, or drop a CSV of "
+                "shapes to replay them. Peak, Scaling and Fit need no run.",
+                action=("Run", workspace.run),
+            )
+
+    def _keep_newest_in_sight(self, _start: int, end: int) -> None:
+        bar = self.table.verticalScrollBar()
+        if bar.value() >= self._last_scroll_end and self._workspace.selected_row is None:
+            bar.setValue(end)
+        self._last_scroll_end = end
+
+    def _row_at(self, x: float) -> int | None:
+        return round(x) if 0 <= round(x) < len(self._rows) else None
+
+    def _hover(self, x: float, y: float) -> Hover | None:
+        row = self._row_at(x)
+        return None if row is None else rows.hover(self._rows[row])
+
+    def _select_near(self, x: float) -> None:
+        self._workspace.select(self._row_at(x))
+
+    def _open_peak(self) -> None:
+        source, snapshot = self._workspace.source, self._workspace.snapshot
+        if source and source.model and snapshot and snapshot.run and snapshot.event != "trim":
+            self._workspace.show_view("Peak")
+
+    def _follow(self) -> None:
+        self._workspace.select(None)
+        self._show_everything()
+        self.table.scrollToBottom()
+
+    def _show_selection(self) -> None:
+        if self._source is not self._workspace.source:
+            return  # shown once the tab is
+        row = self._workspace.selected_row
+        self.table.rows_appended()
+        self.table.select_index(row)
+        for chart in self._charts:
+            chart.mark_row(row)
+        low, high = self.memory.box.viewRange()[0]
+        if self._zoomed and row is not None and not low <= row <= high:
+            self.memory.box.translateBy(x=row - (low + high) / 2)
+            self._zoom_like(self.memory)
+
+    def _zoom_like(self, leader: HistoryChart) -> None:
+        low, high = leader.box.viewRange()[0]
+        self._set_zoomed(high - low < max(len(self._rows), _LEAST_ROWS_SHOWN) - 0.01)
+        for chart in self._charts:
+            chart.box.setXRange(low, high, padding=0)
+            chart.redraw()
+
+    def _show_everything(self) -> None:
+        self._set_zoomed(False)
+        self.refresh()
+
+    def _set_zoomed(self, zoomed: bool) -> None:
+        self._zoomed = zoomed
+        self.memory.reset_button.setVisible(zoomed)
