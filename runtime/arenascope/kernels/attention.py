@@ -1,18 +1,34 @@
-"""The attention primitive. It takes the softmax over one tile of keys at a time, and never stores the scores."""
+"""The attention primitive. It takes the softmax one tile of keys at a time, and stores no scores."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
-from arenascope.ir.step import Step
-from arenascope.ir.tensor import Tensor
+from arenascope.ir.step import Capabilities, Dispatch, Step, spread
+from arenascope.ir.tensor import Kind, Storage, Tensor
 from arenascope.kernels.builder import Builder
-from arenascope.kernels.walk import MAX_AXES
+from arenascope.kernels.walk import MAX_AXES, WORD, divisor
+from arenascope.units import ceil_div
 
 MAX_BIASES = 2
 MAX_HEAD_SIZE = 4096
+
+_CHUNK = 32  # of a head, as in attention_tiled.comp
+_MAX_VALUE_CHUNKS = 4  # in one workgroup; wider values are split, and each part computes the scores again
+_FEW_QUERIES = 3
+_LOOP_BUDGET = 60_000  # lavapipe cuts off an invocation after 65,535 loop iterations
+_CARRIED_PER_QUAD = 6  # four sums, the peak and the total
+_LARGEST_INT = 2**31 - 1
+
+
+class _Tiling(NamedTuple):
+    shader: str
+    queries: int
+    constants: dict[str, int]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -20,7 +36,8 @@ class Attention(Step):
     """`out = softmax(scores) @ v` for `q` [*batch, L, D], `k` [*batch, S, D] and `v` [*batch, S, E].
 
     All views take any strides, and grouped heads are a batch axis with stride 0. A score is `scale * q . k`,
-    changed by the fields below in their order. `keep` and `biases` are views of [*batch, L, S].
+    changed by the fields below in their order. `keep` (bool) and `biases` (float32 or
+    float16) are views of [*batch, L, S].
     """
 
     primitive = "attention"
@@ -62,7 +79,128 @@ class Attention(Step):
 
     @property
     def writes(self) -> tuple[Tensor, ...]:
-        return (self.out,)
+        return (self.out,) if self.carry is None else (self.out, self.carry)
+
+    @property
+    def overwritable(self) -> tuple[Tensor, ...]:
+        """A workgroup is done with its queries when it stores, but one that shares its rows may not be."""
+        alone = all(other.storage is not self.q.storage for other in self.reads[1:])
+        whole_rows = self.out.shape[-1] <= _MAX_VALUE_CHUNKS * _CHUNK
+        return (self.q,) if alone and whole_rows and self.q.shape == self.out.shape else ()
+
+    @cached_property
+    def carry(self) -> Tensor | None:
+        """Scratch that takes the softmax from one launch to the next, where the keys are too many for one."""
+        if self.k.shape[-2] <= self._keys_per_launch:
+            return None
+        shape = (*self.out.shape[:-1], ceil_div(self.out.shape[-1], 4), _CARRIED_PER_QUAD)
+        return Tensor(Storage(self.out.storage.name, DType.float32, shape, Kind.SCRATCH), shape)
+
+    @property
+    def _value_chunks(self) -> int:
+        chunks = ceil_div(self.v.shape[-1], _CHUNK)
+        return chunks if chunks <= 2 else _MAX_VALUE_CHUNKS
+
+    @property
+    def _keys_per_launch(self) -> int:
+        # For 32 keys an invocation loops over each chunk's 32 elements, and stages up to 16 vectors of it.
+        chunks = ceil_div(self.q.shape[-1], _CHUNK) + self._value_chunks
+        return _LOOP_BUDGET // (52 * chunks + 24) * 32
+
+    def dispatches(self, device: Capabilities) -> Iterator[Dispatch]:
+        *batch, queries, value_size = self.out.shape
+        keys, head_size = self.k.shape[-2:]
+        tiling = _choose_tiling(math.prod(batch), queries, self._value_chunks, device)
+        query_tiles = ceil_div(queries, tiling.queries)
+        value_blocks = ceil_div(value_size, self._value_chunks * _CHUNK)
+        tiles = math.prod(batch) * query_tiles * value_blocks
+        axes = [axis for axis, size in enumerate(batch) if size != 1][::-1]
+        lengths = self.key_lengths and self.key_lengths.unsqueeze(-1).unsqueeze(-1)
+        biases = (*self.biases, None, None)[:MAX_BIASES]
+        views = (self.q, self.k, self.v, self.out, self.keep, *biases, lengths)
+        # The kernel for single queries reads a mask key by key.
+        vector_views = len(views) - 1 if tiling.queries > 1 else 4
+        constants = tiling.constants | {
+            f"VIEW{index}": _kind(view, axes, index < vector_views, is_mask=index >= 4)
+            for index, view in enumerate(views)
+        }
+        constants |= {
+            "VALUE_CHUNKS": self._value_chunks,
+            "CAUSAL": self.causal_offset is not None,
+            "CAPPED": self.softcap != 0,
+            "FLOORED": self.floor > -math.inf,
+        }
+        params = {
+            "views": [view and _described(view, axes) for view in views],
+            "carry": self.carry,
+            "batch_sizes": [divisor(size) for size in ([batch[a] for a in axes] + [1] * MAX_AXES)[:MAX_AXES]],
+            "query_tiles": divisor(query_tiles),
+            "value_blocks": divisor(value_blocks),
+            "tile_count": tiles,
+            "query_count": queries,
+            "key_count": keys,
+            "head_size": head_size,
+            "value_size": value_size,
+            "causal_offset": self.causal_offset or 0,
+            "window": _LARGEST_INT // 2
+            if self.window is None
+            else min(max(self.window, 0), _LARGEST_INT // 2),
+            "scale": self.scale,
+            "softcap": self.softcap,
+            "fill": self.fill,
+            "score_floor": self.floor,
+            "keep_when": int(self.keep_when),
+            "empty_row": 0.0 if self.zero_empty_rows or not keys else math.nan,
+        }
+        for begin in range(0, max(keys, 1), self._keys_per_launch):
+            end = min(begin + self._keys_per_launch, keys)
+            yield Dispatch(
+                tiling.shader,
+                spread(tiles),
+                params | {"key_begin": begin, "key_end": end},
+                constants | {"READS_CARRY": begin > 0, "WRITES_CARRY": end < keys},
+                work=math.prod(batch) * queries * (end - begin) * (head_size * value_blocks + value_size),
+            )
+
+
+def _choose_tiling(batch: int, queries: int, value_chunks: int, device: Capabilities) -> _Tiling:
+    if queries <= _FEW_QUERIES:
+        return _Tiling(
+            "attention_row", 1, {"THREADS": 32 if device.software else min(256, device.max_invocations)}
+        )
+    if device.software:
+        return _tiled(32, 8 if queries > 16 and value_chunks <= 2 else 4, 4, unroll=1)
+    return _tiled(128, 4, 4, unroll=8)
+
+
+def _tiled(threads: int, thread_queries: int, thread_keys: int, *, unroll: int) -> _Tiling:
+    constants = {
+        "THREADS": threads,
+        "THREAD_QUERIES": thread_queries,
+        "THREAD_KEYS": thread_keys,
+        "UNROLL": unroll,
+    }
+    return _Tiling("attention_tiled", threads // 8 * thread_queries, constants)
+
+
+def _kind(view: Tensor | None, axes: list[int], may_be_vectors: bool, *, is_mask: bool) -> int:
+    """The shader's description of a view: its type, and a flag in each bit above."""
+    if view is None:
+        return 0
+    steps = (view.offset, view.shape[-1], view.strides[-2], *[view.strides[axis] for axis in axes])
+    vectors = may_be_vectors and view.strides[-1] == 1 and not any(step % 4 for step in steps)
+    rows_equal = is_mask and (view.shape[-2] == 1 or not view.strides[-2])
+    return view.dtype.code | vectors << 8 | rows_equal << 9
+
+
+def _described(view: Tensor, axes: list[int]) -> dict[str, Any]:
+    return {
+        "storage": view.storage,
+        "offset": view.offset,
+        "row_stride": view.strides[-2] & WORD,
+        "column_stride": view.strides[-1] & WORD,
+        "batch_strides": [view.strides[axis] & WORD for axis in axes],
+    }
 
 
 def attention(
@@ -77,7 +215,7 @@ def attention(
     out: Tensor | None = None,
     **options: Any,
 ) -> Tensor:
-    """See `Attention`. Everything is broadcast to the batch shape of `q`. `out` is a view to write, if given."""
+    """See `Attention`. All is broadcast to the batch shape of `q`. `out` is a view to write, if given."""
     batch, (queries, size), keys = q.shape[:-2], q.shape[-2:], k.shape[-2]
     if k.shape[-1] != size:
         message = f"its queries have {size} elements, and its keys {k.shape[-1]}"
@@ -89,8 +227,9 @@ def attention(
             f"attention of {q.dtype} queries {list(q.shape)} to {k.dtype} keys and {v.dtype} values is not "
             f"supported: it takes float32 or float16 throughout, and heads of up to {MAX_HEAD_SIZE} elements"
         )
+    biases = tuple([bias if bias.dtype is q.dtype else b.cast(bias, DType.float32) for bias in biases])
     while len(biases) > MAX_BIASES:
-        biases = (b.map("add", biases[0], biases[1]), *biases[2:])
+        biases = (b.map("add", *[b.cast(bias, DType.float32) for bias in biases[:2]]), *biases[2:])
     scores = (*batch, queries, keys)
     step = Attention(
         q=q,

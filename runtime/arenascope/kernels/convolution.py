@@ -21,7 +21,7 @@ _MAX_POSITION = 2**31
 
 
 class _Sweep(NamedTuple):
-    """Along one axis: the `o`th of `outputs` takes its `t`th of `taps` from `start + o * stride + t * dilation`."""
+    """Along one axis, output number `o` takes tap number `t` from `start + o * stride + t * dilation`."""
 
     outputs: range
     taps: range
@@ -111,8 +111,8 @@ class Convolution(Contraction):
 class TransposedConvolution(Convolution):
     """Here `w` is [C, M / groups, *kernel].
 
-    Outputs that lie a stride apart meet the same taps, so each such phase is a plain convolution with a part of
-    the kernel, and no product with an inserted zero is computed.
+    Outputs that lie a stride apart meet the same taps, so each such phase is a plain convolution with a
+    part of the kernel, and no product with an inserted zero is computed.
     """
 
     primitive = "transposed convolution"

@@ -66,7 +66,7 @@ class _Factor:
     def params(self) -> dict[str, Any]:
         origin = [self.view.offset, *[guard.position.offset for guard in self.guards]]
         return {
-            "storage": self.view.storage if self.view.size else None,
+            "storage": self.view.storage,
             "origin": [offset & WORD for offset in origin],
             "limits": [0, *[guard.limit for guard in self.guards]],
             "line_count": self.lines.count,

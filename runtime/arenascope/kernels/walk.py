@@ -1,48 +1,57 @@
-"""STOPGAP rebuilt from its callers so that the package imports. Its owner, "kernels", replaces it."""
+"""Several axes that a shader counts through with one flat index (walk.glsl)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-from arenascope.ir.tensor import Tensor, coalesce
+from arenascope.ir.tensor import Shape, Tensor, coalesce
 
 MAX_AXES = 4
-WORD = 0xFFFFFFFF
+WORD = 0xFFFFFFFF  # negative strides and offsets wrap around in 32 bits
 
 
-def divisor(value: int) -> dict[str, int]:
-    shift = (value - 1).bit_length()
-    return {
-        "value": value,
-        "multiplier": (((1 << shift) - value) << 32) // max(value, 1) + 1 & WORD,
-        "shift": shift,
-    }
-
-
-@dataclass
+@dataclass(frozen=True, slots=True)
 class Walk:
+    """The fewest axes for up to four views, and each view's strides along them."""
+
     sizes: list[int]
     strides: list[list[int]]
 
-    @staticmethod
-    def over(views: Sequence[Tensor | None], axes: slice) -> "Walk":
-        shape = next(view for view in views if view).shape[axes]
-        return Walk(*coalesce(shape, [view.strides[axes] if view else (0,) * len(shape) for view in views]))
+    @classmethod
+    def over(cls, views: Sequence[Tensor | None], axes: slice) -> "Walk":
+        """The walk over some axes of views of one shape. A view that is None stands still."""
+        shape: Shape = next(view for view in views if view is not None).shape[axes]
+        return cls(*coalesce(shape, [view.strides[axes] if view else (0,) * len(shape) for view in views]))
 
     @property
     def count(self) -> int:
         return prod(self.sizes)
 
-    def innermost_stride(self) -> int:
-        return self.strides[0][-1] if self.sizes else 0
+    def innermost_stride(self, view: int = 0) -> int:
+        return self.strides[view][-1] if self.sizes else 0
 
     def params(self) -> list[dict[str, Any]]:
+        """The shader's `Axis` array, innermost first."""
+        axes = zip(self.sizes, zip(*self.strides, strict=True), strict=True)
         return [
-            {"size": divisor(size), "strides": [view[axis] & WORD for view in self.strides]}
-            for axis, size in enumerate(self.sizes)
-        ]
+            {"size": divisor(size), "strides": [stride & WORD for stride in strides]}
+            for size, strides in axes
+        ][::-1]
 
 
-def has_vectors(view: Tensor, along: Walk, index: int, others: list[int]) -> bool:
-    return False
+def divisor(value: int) -> dict[str, int]:
+    """The shader's `Divisor`: what divides a 31-bit number by `value` with a multiplication and a shift."""
+    shift = (max(value, 1) - 1).bit_length()
+    multiplier = (1 << 32) * ((1 << shift) - value) // value + 1 if value else 0
+    return {"value": value, "multiplier": multiplier, "shift": shift}
+
+
+def has_vectors(view: Tensor, walk: Walk, index: int, others: Sequence[int]) -> bool:
+    """Whether each four steps of `walk` are one aligned vector of `view`, which is its `index`th view.
+
+    `others` are the view's strides along all remaining axes.
+    """
+    if not view.dtype.is_float or walk.innermost_stride(index) != 1 or walk.sizes[-1] % 4:
+        return False
+    return not any(step % 4 for step in (view.offset, *walk.strides[index][:-1], *others))

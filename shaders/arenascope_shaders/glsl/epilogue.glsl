@@ -64,4 +64,9 @@ void store_result(vec4 value, uvec4 row, uint column) {
     }
 }
 
+void finish_and_store(vec4 sums, uint batch, uint row, uint column) {
+    uvec4 place = row_place(batch, row);
+    if (row < ROW_COUNT && column < COLUMN_COUNT) store_result(finish(sums, place, column), place, column);
+}
+
 #endif

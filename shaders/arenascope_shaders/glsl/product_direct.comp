@@ -75,11 +75,11 @@ void main() {
         barrier();
         // Each of the first slices adds up one of the tile's sums.
         uint row = first_row + slice / COLUMN_QUADS, column = first_column + slice % COLUMN_QUADS * 4;
-        if (!has_tile || slice >= SUMS || row >= ROW_COUNT) return;
+        if (!has_tile || slice >= SUMS) return;
         uint apart = SLICES_FIRST ? 1 : TILES;
         vec4 total = vec4(0);
         for (uint i = 0; i < SLICES; i++) total += slice_sums[slice * THREADS + thread + (i - slice) * apart];
-        store_result(finish(total, row_place(batch, row), column), row_place(batch, row), column);
+        finish_and_store(total, batch, row, column);
         return;
     }
 
