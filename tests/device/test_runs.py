@@ -239,3 +239,28 @@ def test_a_size_that_a_kernel_cannot_hold_is_a_typed_error(monkeypatch):
         monkeypatch.setattr(arenascope_shaders.Shader, "pack", overflow)
         with pytest.raises(InputError, match=r"flip.*does not fit 32 bits"):
             session.run({"x": noise(2)})
+
+
+def test_values_that_follow_from_shapes_are_copied_in_by_each_run():
+    text = """g (float[n] x) => (float[n] y) {
+        negated = Neg(x)
+        size = Shape(x)
+        length = Squeeze(size)
+        steps = Range(zero, length, one)
+        ramp = Cast<to = 1>(steps)
+        y = Mul(negated, ramp)
+    }"""
+    with Session(parsed(text, zero=np.array(0), one=np.array(1)), optimize=False) as session:
+        for length in (7, 30, 7):
+            x = noise(length)
+            assert np.array_equal(session.run({"x": x})["y"], -x * np.arange(length, dtype=np.float32))
+            assert "literal" in [step.primitive for step in session.last_plan.steps]
+
+
+def test_four_bit_inputs_and_outputs_take_a_byte_each_on_the_host():
+    text = "g (int4[n] x) => (int4[n] same, int32[n] wide) { same = Identity(x) wide = Cast<to = 6>(x) }"
+    x = np.array([-8, 7, -1, 0, 3], np.int8)
+    with Session(parsed(text)) as session:
+        assert [array.tolist() for array in session.run({"x": x}).values()] == [x.tolist()] * 2
+        with pytest.raises(InputError, match="-8 to 7"):
+            session.run({"x": x * 2})

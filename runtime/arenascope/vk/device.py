@@ -21,6 +21,7 @@ class Device:
         self.lost = False
         self.queue_lock = threading.Lock()
         with ExitStack() as cleanup:
+            cleanup.callback(lambda _kept: None, instance())  # the instance must outlive its devices
             self.handle = _create(physical)
             cleanup.callback(lambda handle: vk.lib.vkDestroyDevice(handle, vk.null), self.handle)
             queue = vk.ffi.new("VkQueue*")
