@@ -93,7 +93,8 @@ def describe(error: BaseException) -> Failure:
     if isinstance(error, BrokenPipeError):
         return Failure("file", "Cannot use the file", "Its reader has gone.", "", Exit.BROKEN_PIPE)
     if isinstance(error, OSError):
-        message = f"{error.filename}: {os_reason(error)}." if error.filename else f"{os_reason(error)}."
+        reason = os_reason(error)
+        message = f"{error.filename}: {reason}." if error.filename else f"{reason.capitalize()}."
         return Failure("file", "Cannot use the file", message, "", Exit.BAD_INPUT)
     for error_type, kind, title, advice, exit_code in _KNOWN:
         if isinstance(error, error_type):

@@ -186,9 +186,13 @@ class SessionWatch:
         unexplained = retained > baseline.high and not excused
         if unexplained:
             self.rises["retained_bytes"].add(at, baseline.row, retained - baseline.high)
-        elif visit == 1 and retained <= baseline.high and at != baseline.row:
+        if retained > baseline.high:
+            self.level_rows.clear()
+        elif visit == 1 and at != baseline.row:
             self.level_rows.append(at)
-        baseline.fell |= retained < baseline.high
+        if retained < baseline.high:
+            baseline.fell = True
+            self.rises["retained_bytes"].swing = 2 * self._largest_need
         baseline.high, baseline.row = max(baseline.high, retained), at
         baseline.largest_neighbour = (
             max(need, baseline.largest_neighbour[0]),

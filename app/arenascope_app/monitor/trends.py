@@ -23,6 +23,7 @@ class Rises:
     last_step_row: int = 0
     gain: float = 0
     gain_from_row: int = 0
+    swing: float = 0  # of a counter that also falls: a gain within this may be only its ups and downs
 
     def add(self, row: int, compared_row: int, amount: float) -> None:
         """Record that the counter at `row` is `amount` above what it was at `compared_row`."""
@@ -46,7 +47,7 @@ class Rises:
         span, quiet = self.last_row - self.first_row, last_row - self.last_row
         pace = (self.last_step_row - self.first_row) / max(self.steps - 1, 1)
         dense = self.count >= 3 and self.steps >= 2 and 2 * self.count > span
-        if (dense or self.steps >= 4) and quiet <= 2 * pace:
+        if (dense or self.steps >= 4) and quiet <= 2 * pace and self.gain > self.swing:
             return "rising"
         return "over" if quiet >= max(2, 3 * pace, span / 2) else "unclear"
 
