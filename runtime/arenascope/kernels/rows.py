@@ -32,8 +32,6 @@ def require_float(*tensors: Tensor | None) -> None:
 
 def walkable(views: Sequence[Tensor], first_column: int) -> bool:
     """Whether the shader can walk these views of one shape, whose rows span the axes from `first_column`."""
-    if any(stride < 0 for view in views for stride in view.strides):
-        return False
     if views[0].rank <= _MAX_COLUMN_RANK:
         return True
     (row_sizes, _), (column_sizes, _) = _axes(views, first_column)

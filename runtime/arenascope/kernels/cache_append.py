@@ -1,0 +1,56 @@
+"""The primitive that extends a key or value cache whose batch entries differ in length."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from arenascope.ir.step import Capabilities, Dispatch, Step, spread
+from arenascope.ir.tensor import Tensor
+from arenascope.kernels.builder import Builder
+from arenascope.units import ceil_div
+
+_GROUP_SIZE = 256  # as in cache_append.comp
+
+
+@dataclass(eq=False, kw_only=True)
+class CacheAppend(Step):
+    """All are [batch, head, position, feature] but `lengths`, an int32 [batch] that counts `fresh` in."""
+
+    primitive = "cache_append"
+
+    past: Tensor
+    fresh: Tensor
+    lengths: Tensor
+    out: Tensor
+
+    @property
+    def reads(self) -> tuple[Tensor, ...]:
+        return self.past, self.fresh, self.lengths
+
+    @property
+    def writes(self) -> tuple[Tensor, ...]:
+        return (self.out,)
+
+    def dispatches(self, device: Capabilities) -> Iterator[Dispatch]:
+        params = {
+            "past": {"address": self.past, "strides": self.past.strides},
+            "fresh": {"address": self.fresh, "strides": self.fresh.strides},
+            "lengths": self.lengths,
+            "result": self.out,
+            "sizes": self.out.shape,
+            "past_rows": self.past.shape[2],
+            "fresh_rows": self.fresh.shape[2],
+        }
+        groups = spread(ceil_div(self.out.size, _GROUP_SIZE))
+        yield Dispatch("cache_append", groups, params, {"BITS": self.out.dtype.bits}, self.out.size)
+
+    def describe_fault(self, value: int) -> str:
+        shortest = self.fresh.shape[2]
+        longest = min(shortest + self.past.shape[2], self.out.shape[2])
+        return f"a sequence is said to have {value} tokens, and its past and new ones make {shortest} to {longest}"
+
+
+def append_to_cache(b: Builder, past: Tensor, fresh: Tensor, lengths: Tensor, capacity: int) -> Tensor:
+    """Each entry's past rows, then its `fresh` ones, which end at its length, then zeros up to `capacity`."""
+    out = b.empty((*fresh.shape[:2], capacity, fresh.shape[3]), fresh.dtype)
+    b.emit(CacheAppend(past=past, fresh=fresh, lengths=b.contiguous(lengths), out=out))
+    return out

@@ -1,0 +1,99 @@
+"""The layer norms that ONNX Runtime's optimizer joins with the sums before them."""
+
+from collections.abc import Collection, Sequence
+
+from arenascope.errors import ShapeError
+from arenascope.ir.dtype import DType
+from arenascope.ir.tensor import Tensor
+from arenascope.kernels.builder import Builder
+from arenascope.kernels.gather import gather
+from arenascope.kernels.norm import normalize
+from arenascope.kernels.reduce import reduce
+from arenascope.ops.normalization import row_statistics
+from arenascope.ops.registry import MICROSOFT, op
+
+_EPSILON = 1e-12
+
+
+def _skip_norm(
+    b: Builder,
+    parts: Sequence[Tensor | None],
+    gamma: Tensor,
+    beta: Tensor | None,
+    epsilon: float,
+    asked: Collection[int],
+    *,
+    centered: bool,
+) -> Sequence[Tensor]:
+    total, *addends = filter(None, parts)
+    for addend in addends:
+        total = b.map("add", total, addend.expand(total.shape))
+    statistics = (total, total)  # stand-ins for outputs that have no name
+    if 1 in asked or 2 in asked:
+        statistics = row_statistics(b, total, total.rank - 1, epsilon, centered=centered)
+    out = normalize(b, total, -1, epsilon=epsilon, centered=centered, scale=gamma, bias=beta)
+    return out, *statistics, total
+
+
+@op("SkipLayerNormalization", domain=MICROSOFT)
+def skip_layer_normalization(
+    b: Builder,
+    x: Tensor,
+    skip: Tensor,
+    gamma: Tensor,
+    beta: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    epsilon: float = _EPSILON,
+    asked: Collection[int],
+) -> Sequence[Tensor]:
+    return _skip_norm(b, (x, bias, skip), gamma, beta, epsilon, asked, centered=True)
+
+
+@op("SkipSimplifiedLayerNormalization", domain=MICROSOFT)
+def skip_simplified_layer_normalization(
+    b: Builder,
+    x: Tensor,
+    skip: Tensor,
+    gamma: Tensor,
+    bias: Tensor | None = None,
+    *,
+    epsilon: float = _EPSILON,
+    asked: Collection[int],
+) -> Sequence[Tensor]:
+    return _skip_norm(b, (x, bias, skip), gamma, None, epsilon, asked, centered=False)
+
+
+@op("EmbedLayerNormalization", domain=MICROSOFT)
+def embed_layer_normalization(
+    b: Builder,
+    ids: Tensor,
+    segment_ids: Tensor | None,
+    words: Tensor,
+    positions: Tensor,
+    segments: Tensor | None,
+    gamma: Tensor,
+    beta: Tensor,
+    mask: Tensor | None = None,
+    position_ids: Tensor | None = None,
+    *,
+    epsilon: float = _EPSILON,
+    mask_index_type: int = 1,
+    asked: Collection[int],
+) -> Sequence[Tensor]:
+    """The second result counts each row's tokens that the mask keeps."""
+    batch, length = ids.shape
+    if position_ids is not None:
+        placed = gather(b, positions, position_ids, 0)
+    elif length <= positions.shape[0]:
+        placed = positions.narrow(0, 0, length)
+    else:
+        message = f"its table has {positions.shape[0]} positions, and the sequence {length}"
+        raise ShapeError(message, found=length, expected=positions.shape[0])
+    total = b.map("add", gather(b, words, ids, 0), placed)
+    if segment_ids is not None and segments is not None:
+        total = b.map("add", total, gather(b, segments, segment_ids, 0))
+    counts = b.full((batch,), 0, DType.int32)
+    if mask is not None and 1 in asked:
+        counts = reduce(b, "sum", b.cast(b.map("eq", mask, 1), DType.int32), [1], keepdims=False)
+    return normalize(b, total, -1, epsilon=epsilon, scale=gamma, bias=beta), counts, total

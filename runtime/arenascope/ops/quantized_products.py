@@ -1,0 +1,212 @@
+"""Matrix products and convolutions of quantized tensors."""
+
+from collections.abc import Sequence
+
+from arenascope.errors import ModelError, ShapeError
+from arenascope.ir.dtype import DType
+from arenascope.ir.tensor import Tensor
+from arenascope.kernels.builder import Builder
+from arenascope.kernels.integer_product import Rescaling, integer_convolve, integer_matmul
+from arenascope.kernels.packed_matmul import PackedMatmul
+from arenascope.kernels.quantized_product import RUN
+from arenascope.kernels.rows import require_float
+from arenascope.kernels.terms import Term, compute
+from arenascope.kernels.window import sliding_window
+from arenascope.ops.arguments import one_of
+from arenascope.ops.convolution import kernel_of
+from arenascope.ops.quantization import dynamic_quantize_linear
+from arenascope.ops.registry import MICROSOFT, op
+from arenascope.units import ceil_div
+
+
+def _by_row(values: Tensor) -> Tensor:
+    """A vector of the left operand's scales or zero points has one for each row."""
+    return values.unsqueeze(1) if values.rank == 1 else values
+
+
+@op("MatMulInteger", since=10)
+def matmul_integer(
+    b: Builder, x: Tensor, y: Tensor, x_zero: Tensor | None = None, y_zero: Tensor | None = None
+) -> Tensor:
+    return integer_matmul(b, x, x_zero and _by_row(x_zero), y, y_zero, Rescaling())
+
+
+@op("QLinearMatMul", since=10)
+def qlinear_matmul(
+    b: Builder,
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor,
+    y: Tensor,
+    y_scale: Tensor,
+    y_zero: Tensor,
+    out_scale: Tensor,
+    out_zero: Tensor,
+) -> Tensor:
+    scale = compute(b, Term(_by_row(x_scale)) * y_scale / out_scale, DType.float32)
+    return integer_matmul(b, x, _by_row(x_zero), y, y_zero, Rescaling(out_zero.dtype, scale, zero=out_zero))
+
+
+@op("MatMulIntegerToFloat", domain=MICROSOFT)
+def matmul_integer_to_float(
+    b: Builder,
+    x: Tensor,
+    y: Tensor,
+    x_scale: Tensor,
+    y_scale: Tensor,
+    x_zero: Tensor | None = None,
+    y_zero: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    scale = compute(b, Term(x_scale) * y_scale, DType.float32)
+    out = integer_matmul(b, x, x_zero, y, y_zero, Rescaling(DType.float32, scale))
+    return b.cast(out, x_scale.dtype) if bias is None else compute(b, Term(out) + bias, x_scale.dtype)
+
+
+@op("DynamicQuantizeMatMul", domain=MICROSOFT)
+def dynamic_quantize_matmul(
+    b: Builder,
+    x: Tensor,
+    y: Tensor,
+    y_scale: Tensor,
+    y_zero: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    codes, scale, zero = dynamic_quantize_linear(b, x)
+    return matmul_integer_to_float(b, codes, y, scale, y_scale, zero, y_zero, bias)
+
+
+@op("QGemm", domain=MICROSOFT)
+def quantized_gemm(
+    b: Builder,
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor,
+    y: Tensor,
+    y_scale: Tensor,
+    y_zero: Tensor,
+    bias: Tensor | None = None,
+    out_scale: Tensor | None = None,
+    out_zero: Tensor | None = None,
+    *,
+    alpha: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Tensor:
+    """The result is float32 unless it has a zero point."""
+    if x.rank != 2 or y.rank != 2:
+        raise ShapeError(f"{list(x.shape)} and {list(y.shape)} are not both matrices")
+    scale = Term(x_scale) * alpha * y_scale
+    if out_scale is not None:
+        scale /= out_scale
+    dtype = out_zero.dtype if out_zero else DType.float32
+    rescaling = Rescaling(dtype, compute(b, scale, DType.float32), bias, out_zero)
+    x, y = x.move_axis(0, int(bool(transA))), y.move_axis(0, int(bool(transB)))
+    return integer_matmul(b, x, x_zero, y, y_zero, rescaling)
+
+
+@op("ConvInteger", since=10)
+def conv_integer(
+    b: Builder,
+    x: Tensor,
+    w: Tensor,
+    x_zero: Tensor | None = None,
+    w_zero: Tensor | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Sequence[int] = (),
+    group: int = 1,
+    kernel_shape: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Tensor:
+    kernel = kernel_of(x, w, kernel_shape)
+    window = sliding_window(
+        x.shape[2:], kernel, strides=strides, dilations=dilations, pads=pads, auto_pad=auto_pad
+    )
+    return integer_convolve(b, x, x_zero, w, w_zero, Rescaling(), window, group)
+
+
+@op("QLinearConv", since=10)
+@op("QLinearConv", domain=MICROSOFT)
+def qlinear_conv(
+    b: Builder,
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor,
+    w: Tensor,
+    w_scale: Tensor,
+    w_zero: Tensor,
+    out_scale: Tensor,
+    out_zero: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    channels_last: int = 0,
+    dilations: Sequence[int] = (),
+    group: int = 1,
+    kernel_shape: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Tensor:
+    """Only ONNX Runtime's has `channels_last`."""
+    channel_axis = -1 if channels_last else 1
+    x = x.move_axis(channel_axis, 1)
+    kernel = kernel_of(x, w, kernel_shape)
+    window = sliding_window(
+        x.shape[2:], kernel, strides=strides, dilations=dilations, pads=pads, auto_pad=auto_pad
+    )
+    scale = compute(b, Term(x_scale) * w_scale / out_scale, DType.float32)
+    rescaling = Rescaling(out_zero.dtype, scale, bias, out_zero)
+    return integer_convolve(b, x, x_zero, w, w_zero, rescaling, window, group).move_axis(1, channel_axis)
+
+
+@op("MatMulNBits", domain=MICROSOFT)
+def matmul_n_bits(
+    b: Builder,
+    x: Tensor,
+    codes: Tensor,
+    scales: Tensor,
+    zero_points: Tensor | None = None,
+    group_indices: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    bits: int = 4,
+    accuracy_level: int = 0,
+    weight_prepacked: int = 0,
+) -> Tensor:
+    """`accuracy_level` only permits rounding `x`, which is never done here."""
+    require_float(x)
+    one_of("bits", bits, 2, 4, 8)
+    one_of("weight_prepacked", weight_prepacked, 0)
+    if group_indices is not None:
+        raise ModelError("its input g_idx is not supported. Quantize the model without reordering")
+    if block_size < RUN or block_size.bit_count() != 1:
+        raise ModelError(f"its block_size {block_size} is not a power of two of at least {RUN}")
+    if x.shape[-1] != K:
+        raise ShapeError(f"its input {list(x.shape)} does not end in K={K}", found=x.shape[-1], expected=K)
+    blocks = ceil_div(K, block_size)
+
+    def laid_out(name: str, values: Tensor, dtype: DType, *shape: int) -> Tensor:
+        if values.dtype is not dtype:
+            raise ModelError(f"its {name} are {values.dtype}, not {dtype}")
+        return b.reshape(values if values.is_whole else b.copy(values), shape)
+
+    if zero_points is not None and zero_points.dtype is DType.uint8:
+        zero_points = laid_out("zero points", zero_points, DType.uint8, N, ceil_div(blocks * bits, 8))
+    elif zero_points is not None:
+        zero_points = laid_out("zero points", zero_points, x.dtype, N, blocks)
+    step = PackedMatmul(
+        x=b.contiguous(x),
+        codes=laid_out("weights", codes, DType.uint8, N, blocks, block_size * bits // 8),
+        scales=laid_out("scales", scales, x.dtype, N, blocks),
+        zero_points=zero_points,
+        bias=bias and laid_out("biases", bias, x.dtype, N),
+        out=b.empty((*x.shape[:-1], N), x.dtype),
+        bits=bits,
+    )
+    b.emit(step)
+    return step.out

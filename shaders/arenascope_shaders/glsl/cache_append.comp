@@ -1,0 +1,45 @@
+#version 460
+// Builds a key or value cache in which each batch entry has its own length: the entry's past, then its new
+// rows, then zeros.
+#include "memory.glsl"
+#include "fault.glsl"
+
+layout(local_size_x = 256) in;
+
+layout(constant_id = 0) const uint BITS = 32;
+
+struct View {
+    uint64_t address;
+    uvec4 strides; // batch, head, position, feature
+};
+
+PARAMS {
+    View past;
+    View fresh;
+    uint64_t lengths; // int32 [batch], with the new rows counted
+    uint64_t result;
+    Fault fault;
+    uvec4 sizes;
+    uint past_rows;
+    uint fresh_rows;
+};
+
+uvec2 load(View view, uvec4 position) {
+    uvec4 parts = position * view.strides;
+    return load_bits(view.address, parts.x + parts.y + parts.z + parts.w, BITS);
+}
+
+void main() {
+    uint element = group_index() * 256 + gl_LocalInvocationID.x;
+    uint row = element / sizes.w;
+    uvec4 position = uvec4(row / sizes.z / sizes.y, row / sizes.z % sizes.y, row % sizes.z, element % sizes.w);
+    if (position.x >= sizes.x) return;
+
+    int length = load_int32(lengths, position.x, INT32);
+    uint start = uint(length) - fresh_rows;
+    uvec2 value = uvec2(0);
+    if (uint(length) > sizes.z || start > past_rows) report_fault(fault, int64_t(length));
+    else if (position.z < start) value = load(past, position);
+    else if (position.z < uint(length)) value = load(fresh, position - uvec4(0, 0, start, 0));
+    store_bits(result, element, BITS, value);
+}
