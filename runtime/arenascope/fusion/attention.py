@@ -1,4 +1,4 @@
-"""Finds matmul, softmax, matmul with the usual steps between, and makes one step that never stores the scores."""
+"""Makes one step, which never stores the scores, of matmul, softmax, matmul and what lies between."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -41,7 +41,7 @@ def fuse_attention(flow: Flow) -> None:
 
 
 def _next_reader(flow: Flow, match: _Match, scores: Tensor) -> Tensor | None:
-    """Adds the one step that reads the scores to the match, and gives its view of them, if that is in order."""
+    """Adds the scores' only reader to the match, and gives its view of them if that keeps their order."""
     link = flow.link(scores.storage) if scores.is_whole and scores.dtype in _FLOATS else None
     views = [t for t in flow.steps[link[1]].reads if t.storage is scores.storage] if link else []
     if not link or len(views) != 1 or not views[0].is_whole or len(match.positions) > _MAX_STEPS_BETWEEN:

@@ -7,7 +7,7 @@ from arenascope.ir.tensor import Shape, Tensor, coalesce, dense_strides
 
 
 def as_read(operand: Tensor, view: Tensor) -> Tensor | None:
-    """One of the writer's operands, arranged as the reader's `view` arranges the result. None if no strides can."""
+    """An operand of the writer, arranged as `view` arranges the result. None if no strides do that."""
     sizes, (steps,) = coalesce(operand.shape, [operand.strides])
     if len(sizes) <= 1:
         step = steps[0] if steps else 0

@@ -22,7 +22,7 @@ Operand = Tensor | Number
 
 
 class Builder:
-    """`read_back` gives the value of a tensor that is neither constant nor shape, ending a segment if need be."""
+    """`read_back` gives the value of a tensor that depends on data, ending a segment if need be."""
 
     def __init__(self, read_back: Callable[[Tensor], Array], host_elements: float = HOST_ELEMENTS) -> None:
         self.steps: list[Step] = []
@@ -150,7 +150,7 @@ class Builder:
         distinct = [o.unbroadcast() if isinstance(o, Tensor) else o for o in operands]
         computed = broadcast_shapes(*[o.shape for o in distinct if isinstance(o, Tensor)])
         out = self.empty(computed, DType.bool if OPERATIONS[operation].predicate else dtype)
-        expression = Apply(operation, tuple([_argument(operand, computed) for operand in distinct]))
+        expression = Apply(operation, tuple([as_argument(operand, computed) for operand in distinct]))
         domain = domain_of(dtype)
         self.emit(Elementwise(out=out, expression=expression, domain=domain))
         if out.size and not out.known:
@@ -192,7 +192,7 @@ class Builder:
         """Write `source`, broadcast, into a view of a tensor that the caller has made with `empty`."""
         if isinstance(source, Tensor) and source.dtype is not target.dtype:
             raise ModelError(f"its operands mix {target.dtype} and {source.dtype}")
-        expression = _argument(source, target.shape)
+        expression = as_argument(source, target.shape)
         self.emit(Elementwise(out=target, expression=expression, domain=domain_of(target.dtype)))
 
     def copy(self, x: Tensor) -> Tensor:
@@ -270,7 +270,7 @@ def _checked(shape: Shape) -> Shape:
     return shape
 
 
-def _argument(operand: Operand, shape: Shape) -> Expression:
+def as_argument(operand: Operand, shape: Shape) -> Expression:
     """A single known value becomes an immediate, and takes no memory."""
     if not isinstance(operand, Tensor):
         return operand

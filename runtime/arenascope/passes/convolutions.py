@@ -1,4 +1,4 @@
-"""Moves what surrounds a convolution into it: batch norm and scaling into its weights, padding into its pads."""
+"""Moves batch norm and scaling into a convolution's weights, and padding into its pads."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,7 +8,6 @@ import numpy as np
 from arenascope.ir.dtype import Array
 from arenascope.ir.graph import Node
 from arenascope.ir.weight import DerivedWeight, Weight
-from arenascope.passes.constants import is_at_hand
 from arenascope.passes.editor import Editor
 from arenascope.passes.fold import MAX_HOST_BYTES
 
@@ -90,10 +89,8 @@ def absorb_padding(editor: Editor, node: Node) -> Node | None:
     pad = editor.maker(node.inputs[0], "Pad") if not node.domain and node.op_type == "Conv" else None
     if pad is None or node.attributes.get("auto_pad", "NOTSET") not in ("NOTSET", "VALID"):
         return None
-    _, amounts_name, value_name, axes_name = (*pad.inputs, "", "", "")[:4]
-    amounts = list(pad.attributes.get("pads", ()))
-    if (given := editor.constants.get(amounts_name)) and is_at_hand(given):
-        amounts = given.read().reshape(-1).tolist()
+    value_name, axes_name = (*pad.inputs[2:], "", "")[:2]
+    amounts = editor.integers(pad, 1, "pads")
     value = editor.scalar(value_name) if value_name else pad.attributes.get("value", 0)
     if axes_name or value != 0 or pad.attributes.get("mode", "constant") != "constant" or len(amounts) < 6:
         return None

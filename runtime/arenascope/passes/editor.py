@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from arenascope.ir.graph import Graph, Node
 from arenascope.ir.weight import Weight
+from arenascope.passes.constants import is_at_hand
 
 
 class Editor:
@@ -35,6 +36,19 @@ class Editor:
         if weight is None or weight.read_cost != 1 or weight.size != 1 or weight.problem():
             return None
         return float(weight.read().item())
+
+    def integers(self, node: Node, position: int, attribute: str) -> list[int]:
+        """A list that newer opsets take as an input and older ones as an attribute; empty unless constant."""
+        given = self.constants.get(node.inputs[position]) if position < len(node.inputs) else None
+        if given is None or not is_at_hand(given):
+            return list(node.attributes.get(attribute, ()))
+        return list(given.read().reshape(-1).tolist())
+
+    def reduction(self, name: str, op_type: str) -> tuple[str, tuple[int, ...]] | None:
+        """The operand and axes of the reduction that makes `name`, if it keeps its axes."""
+        node = self.maker(name, op_type)
+        axes = self.integers(node, 1, "axes") if node and node.attributes.get("keepdims", 1) else ()
+        return (node.inputs[0], tuple(sorted(axes))) if node and axes else None
 
     def add_constant(self, name: str, weight: Weight) -> str:
         while name in self.constants or name in self.makers:

@@ -2,11 +2,8 @@
 
 from arenascope.ir.graph import Node
 from arenascope.ops.registry import FUSED
-from arenascope.passes.constants import is_at_hand
 from arenascope.passes.editor import Editor
 from arenascope.passes.products import Matcher, Product
-
-Mean = tuple[str, tuple[int, ...]]  # of what, over which axes
 
 
 def fuse_norm(editor: Editor, node: Node) -> Node | None:
@@ -50,7 +47,7 @@ def fuse_distributed_norm(editor: Editor, node: Node) -> Node | None:
             if spread is None or list(product.powers.values()) != [1]:
                 continue
             (squared, axes, epsilon), (scale,) = spread, product.powers
-            if _mean(editor, means[0]) == (x, axes) and _centred(editor, squared, axes) == x:
+            if editor.reduction(means[0], "ReduceMean") == (x, axes) and _centred(editor, squared, axes) == x:
                 attributes = {"axes": axes, "epsilon": epsilon, "centered": 1, "rank": matcher.rank}
                 return Node(node.name, "Norm", (x, scale, shift.inputs[0]), node.outputs, attributes, FUSED)
     return None
@@ -60,7 +57,7 @@ def _spread(matcher: Matcher, product: Product) -> tuple[str, tuple[int, ...], f
     """Takes `(mean(value^2) + epsilon)^-0.5` out of the product, and gives the value, axes and epsilon."""
     roots = [name for name, power in product.powers.items() if power == -0.5]
     guarded = matcher.plus_number(roots[0]) if len(roots) == 1 and product.coefficient == 1 else None
-    variance = guarded and _mean(matcher.editor, guarded[0])
+    variance = guarded and matcher.editor.reduction(guarded[0], "ReduceMean")
     if not guarded or not variance:
         return None
     square = matcher.product(variance[0])
@@ -70,17 +67,11 @@ def _spread(matcher: Matcher, product: Product) -> tuple[str, tuple[int, ...], f
     return next(iter(square.powers)), variance[1], guarded[1]
 
 
-def _mean(editor: Editor, name: str) -> Mean | None:
-    node = editor.maker(name, "ReduceMean")
-    if node is None or not node.attributes.get("keepdims", 1):
-        return None
-    axes = node.attributes.get("axes", ())
-    if len(node.inputs) > 1 and (given := editor.constants.get(node.inputs[1])) and is_at_hand(given):
-        axes = given.read().reshape(-1).tolist()
-    return (node.inputs[0], tuple(sorted(axes))) if axes else None
-
-
 def _centred(editor: Editor, name: str, axes: tuple[int, ...]) -> str | None:
     """The `x` of `x - mean(x)`."""
     node = editor.maker(name, "Sub")
-    return node.inputs[0] if node and _mean(editor, node.inputs[1]) == (node.inputs[0], axes) else None
+    return (
+        node.inputs[0]
+        if node and editor.reduction(node.inputs[1], "ReduceMean") == (node.inputs[0], axes)
+        else None
+    )

@@ -11,12 +11,16 @@ from arenascope.passes.convolutions import absorb_padding, fold_into_convolution
 from arenascope.passes.editor import Editor
 from arenascope.passes.fold import fold_constants
 from arenascope.passes.norms import fuse_distributed_norm, fuse_norm
+from arenascope.passes.quantized_gather import gather_before_dequantizing
+from arenascope.passes.softmax import fuse_softmax
 
 _REWRITES = (
+    gather_before_dequantizing,
     absorb_padding,
     fold_into_convolution,
     fuse_distributed_norm,
     fuse_norm,
+    fuse_softmax,
     fuse_activation,
 )
 

@@ -1,0 +1,103 @@
+import numpy as np
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import arenascope
+from support.oracle import assert_same, check, expected, normal
+from support.sketch import Sketch
+
+FLOAT, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
+
+
+def subgraph(g, inputs, outputs):
+    def declared(types):
+        return [
+            helper.make_tensor_value_info(name, kind, None if kind == FLOAT else [])
+            for name, kind in types.items()
+        ]
+
+    constants = [numpy_helper.from_array(value, name) for name, value in g.constants.items()]
+    return helper.make_graph(g.nodes, "body", declared(inputs), declared(outputs), constants)
+
+
+def growing_loop(*, until=None):
+    """Each trip doubles the state's length, and reads a value and a weight from outside."""
+    g, body = Sketch(), Sketch("body/")
+    weights, outside = g.constant(normal(4, 4) / 3), g.Tanh("x")
+    mixed = body.Add(body.MatMul("state", weights), body.ReduceMean(outside, axes=[0]))
+    state = body.Concat("state", mixed, axis=0)
+    going = (
+        body.Identity("going")
+        if until is None
+        else body.Less(body.ReduceSum(body.Abs(state), keepdims=0), until)
+    )
+    graph = subgraph(
+        body,
+        {"trip": INT64, "going": BOOL, "state": FLOAT},
+        {going: BOOL, state: FLOAT, body.ReduceMax(mixed, axes=[0]): FLOAT},
+    )
+    final, rows = g.Loop(np.array(5 if until is None else 2**62), np.array(True), "x", body=graph, outputs=2)
+    feeds = {"x": normal(3, 4)}
+    return g.model(feeds, final, rows, g.Neg(outside)), feeds
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_a_counted_loop_is_planned_in_full(optimize):
+    model, feeds = growing_loop()
+    plan = arenascope.load(model).plan(optimize=optimize)
+    assert not plan.data_dependent
+    assert plan.required_bytes == check(model, feeds, optimize=optimize).required_bytes
+    assert plan.constant_bytes == 64
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_a_loop_that_stops_on_data_is_partial_until_it_has_run(optimize):
+    model, feeds = growing_loop(until=300.0)
+    partial = arenascope.load(model).plan(optimize=optimize)
+    assert partial.partial_from == "Loop1"
+    ran = check(model, feeds, optimize=optimize)
+    assert ran.data_dependent and not ran.partial
+    assert ran.required_bytes > partial.required_bytes
+    assert all(ran.breakdown(step)["gaps"] >= 0 for step in range(len(ran.steps)))
+
+
+def test_the_arena_grows_in_the_middle_of_a_loop_and_keeps_its_contents():
+    model, feeds = growing_loop(until=3e5)
+    with arenascope.Session(arenascope.load(model)) as session:
+        assert_same(session.run(feeds), expected(model, feeds), atol=1e-4)
+        assert session.info().arena_allocations > 1
+
+
+def test_one_session_follows_each_branch_in_turn():
+    g, then, otherwise = Sketch(), Sketch("then/"), Sketch("else/")
+    before = g.Exp("x")
+    chosen = g.If(
+        g.Greater(g.ReduceSum("x", keepdims=0), 0.0),
+        then_branch=subgraph(then, {}, {then.Concat(before, "x", axis=0): FLOAT}),
+        else_branch=subgraph(otherwise, {}, {otherwise.Mul("x", normal(4)): FLOAT}),
+    )
+    x = abs(normal(4))
+    model = g.model({"x": x}, g.Sin(chosen))
+    with arenascope.Session(arenascope.load(model)) as session:
+        for feeds in ({"x": x}, {"x": -x}, {"x": 2 * x}, {"x": -2 * x}):
+            assert_same(session.run(feeds), expected(model, feeds))
+
+
+def test_scan_along_other_axes_and_backwards():
+    g, body = Sketch(), Sketch("body/")
+    total = body.Add("total", "row")
+    graph = subgraph(body, {"total": FLOAT, "row": FLOAT}, {total: FLOAT, body.Tanh(total): FLOAT})
+    directions = {"scan_input_axes": [1], "scan_input_directions": [1], "scan_output_axes": [-1]}
+    outputs = g.Scan("start", "x", body=graph, num_scan_inputs=1, outputs=2, **directions)
+    feeds = {"start": normal(3), "x": normal(3, 5)}
+    check(g.model(feeds, *outputs), feeds)
+
+
+def test_an_endless_loop_is_refused(monkeypatch):
+    monkeypatch.setattr("arenascope.ops.control.MAX_LOOP_TRIPS", 50)
+    g, body = Sketch(), Sketch("body/")
+    outputs = {body.Identity("going"): BOOL, body.Neg("state"): FLOAT}
+    graph = subgraph(body, {"trip": INT64, "going": BOOL, "state": FLOAT}, outputs)
+    model = g.model({"x": normal(2)}, g.Loop("", np.array(True), "x", body=graph))
+    with pytest.raises(arenascope.Error, match="more than 50 trips"):
+        arenascope.load(model).plan()
