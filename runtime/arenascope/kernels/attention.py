@@ -11,7 +11,8 @@ from arenascope.ir.dtype import DType
 from arenascope.ir.step import Capabilities, Dispatch, Step, spread
 from arenascope.ir.tensor import Kind, Storage, Tensor
 from arenascope.kernels.builder import Builder
-from arenascope.kernels.walk import MAX_AXES, WORD, divisor
+from arenascope.kernels.launch import MAX_LOOP, WORD
+from arenascope.kernels.walk import MAX_AXES, divisor
 from arenascope.units import ceil_div
 
 MAX_BIASES = 2
@@ -20,7 +21,6 @@ MAX_HEAD_SIZE = 4096
 _CHUNK = 32  # of a head, as in attention_tiled.comp
 _MAX_VALUE_CHUNKS = 4  # in one workgroup; wider values are split, and each part computes the scores again
 _FEW_QUERIES = 3
-_LOOP_BUDGET = 60_000  # lavapipe cuts off an invocation after 65,535 loop iterations
 _CARRIED_PER_QUAD = 6  # four sums, the peak and the total
 _LARGEST_INT = 2**31 - 1
 
@@ -105,12 +105,12 @@ class Attention(Step):
     def _keys_per_launch(self) -> int:
         # For 32 keys an invocation loops over each chunk's 32 elements, and stages up to 16 vectors of it.
         chunks = ceil_div(self.q.shape[-1], _CHUNK) + self._value_chunks
-        return _LOOP_BUDGET // (52 * chunks + 24) * 32
+        return MAX_LOOP // (52 * chunks + 24) * 32
 
     def dispatches(self, device: Capabilities) -> Iterator[Dispatch]:
         *batch, queries, value_size = self.out.shape
         keys, head_size = self.k.shape[-2:]
-        tiling = _choose_tiling(math.prod(batch), queries, self._value_chunks, device)
+        tiling = choose_tiling(math.prod(batch), queries, self._value_chunks, device)
         query_tiles = ceil_div(queries, tiling.queries)
         value_blocks = ceil_div(value_size, self._value_chunks * _CHUNK)
         tiles = math.prod(batch) * query_tiles * value_blocks
@@ -163,17 +163,17 @@ class Attention(Step):
             )
 
 
-def _choose_tiling(batch: int, queries: int, value_chunks: int, device: Capabilities) -> _Tiling:
+def choose_tiling(batch: int, queries: int, value_chunks: int, device: Capabilities) -> _Tiling:
     if queries <= _FEW_QUERIES:
         return _Tiling(
             "attention_row", 1, {"THREADS": 32 if device.software else min(256, device.max_invocations)}
         )
     if device.software:
-        return _tiled(32, 8 if queries > 16 and value_chunks <= 2 else 4, 4, unroll=1)
-    return _tiled(128, 4, 4, unroll=8)
+        return tiled(32, 8 if queries > 16 and value_chunks <= 2 else 4, 4, unroll=1)
+    return tiled(128, 4, 4, unroll=8)
 
 
-def _tiled(threads: int, thread_queries: int, thread_keys: int, *, unroll: int) -> _Tiling:
+def tiled(threads: int, thread_queries: int, thread_keys: int, *, unroll: int) -> _Tiling:
     constants = {
         "THREADS": threads,
         "THREAD_QUERIES": thread_queries,

@@ -12,8 +12,9 @@ import arenascope_shaders
 from arenascope.ir.step import Capabilities, Dispatch, spread
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.epilogue import MAX_DEPTH, Contraction
+from arenascope.kernels.launch import WORD
 from arenascope.kernels.tiling import Problem, choose_tiling
-from arenascope.kernels.walk import WORD, Walk, divisor, has_vectors
+from arenascope.kernels.walk import Walk, divisor, has_vectors
 from arenascope.units import ceil_div
 
 
@@ -82,13 +83,13 @@ def product_dispatches(step: Contraction, product: Product, device: Capabilities
     rows, columns, depth = left.lines.count, right.lines.count, left.depth.count
     if not batch.count * rows * columns:
         return
-    problem = Problem(batch.count, rows, columns, depth, step.out.dtype, right.along_depth, right.vectors)
+    problem = Problem(batch.count, rows, columns, depth, step.out.dtype, right.along_depth)
     tiling = choose_tiling(problem, device)
     row_tiles, column_tiles = ceil_div(rows, tiling.rows), ceil_div(columns, tiling.columns)
     tiles = batch.count * row_tiles * column_tiles
     constants = tiling.constants | {
-        "LEFT": left.kind(not device.software or tiling.shares_memory),
-        "RIGHT": right.kind(not device.software or tiling.shares_memory),
+        "LEFT": left.kind(tiling.uses_vectors),
+        "RIGHT": right.kind(tiling.uses_vectors),
         "FACTOR_BATCH_RANK": len(batch.sizes),
     }
     params = {

@@ -6,9 +6,9 @@ from math import prod
 from typing import Any
 
 from arenascope.ir.tensor import Shape, Tensor, coalesce
+from arenascope.kernels.launch import WORD
 
 MAX_AXES = 4
-WORD = 0xFFFFFFFF  # negative strides and offsets wrap around in 32 bits
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,7 +30,7 @@ def conv(
     activation_params: Sequence[float] = (),
 ) -> Tensor:
     """Only FusedConv has a residual and an activation."""
-    kernel = _kernel(x, w, kernel_shape)
+    kernel = kernel_of(x, w, kernel_shape)
     window = sliding_window(
         x.shape[2:], kernel, strides=strides, dilations=dilations, pads=pads, auto_pad=auto_pad
     )
@@ -58,7 +58,7 @@ def conv_transpose(
 ) -> Tensor:
     window = transposed_window(
         x.shape[2:],
-        _kernel(x, w, kernel_shape),
+        kernel_of(x, w, kernel_shape),
         strides=strides,
         dilations=dilations,
         pads=pads,
@@ -69,7 +69,7 @@ def conv_transpose(
     return convolve_transposed(b, x, w, bias, window, group)
 
 
-def _kernel(x: Tensor, w: Tensor, stated: Sequence[int]) -> Shape:
+def kernel_of(x: Tensor, w: Tensor, stated: Sequence[int]) -> Shape:
     if x.rank != w.rank or x.rank < 3:
         raise ShapeError(f"its input {list(x.shape)} and weights {list(w.shape)} need one rank of at least 3")
     if stated and tuple(stated) != w.shape[2:]:

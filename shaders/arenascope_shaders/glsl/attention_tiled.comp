@@ -180,7 +180,7 @@ void main() {
             store_quad(QUERY(row), column, sums[0][chunk], peaks[0][0], total);
         }
         [[unroll]] for (uint i = 1; i < THREAD_QUERIES; i++) {
-            sums[i - 1] = sums[i];
+            [[unroll]] for (uint chunk = 0; chunk < VALUE_CHUNKS; chunk++) sums[i - 1][chunk] = sums[i][chunk];
             peaks[(i - 1) / 4][(i - 1) % 4] = peaks[i / 4][i % 4];
         }
     }

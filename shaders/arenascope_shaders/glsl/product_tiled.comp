@@ -124,6 +124,8 @@ void main() {
                 if (first_row + row < ROW_COUNT) store_result(sums[row][quad], places[row], tile.z + COLUMN_QUAD(quad) * 4);
             }
         }
-        [[unroll]] for (uint row = 4; row < THREAD_ROWS; row++) sums[row - 4] = sums[row];
+        [[unroll]] for (uint row = 4; row < THREAD_ROWS; row++) {
+            [[unroll]] for (uint quad = 0; quad < COLUMN_QUADS; quad++) sums[row - 4][quad] = sums[row][quad];
+        }
     }
 }

@@ -1,0 +1,135 @@
+"""The attention primitive against its definition in numpy, by the kernels for a CPU and by those for a GPU."""
+
+import numpy as np
+import pytest
+
+import arenascope
+from arenascope.kernels import attention as kernel
+from arenascope.kernels.attention import attention
+from support.kernel_paths import choosing_for, run_primitive
+from support.oracle import normal
+
+LOWEST = float(np.finfo(np.float32).min)
+
+
+def defined(q, k, v, *, scale, biases=(), keep=None, key_lengths=None, **options):
+    scores = scale * (q.astype(float) @ k.swapaxes(-1, -2))
+    if cap := options.get("softcap"):
+        scores = cap * np.tanh(scores / cap)
+    if keep is not None:
+        scores = np.where(keep == options.get("keep_when", True), scores, options.get("fill", -np.inf))
+    scores = np.maximum(scores + sum(biases), options.get("floor", -np.inf))
+    queries, keys = np.indices(scores.shape[-2:])
+    offset, seen = options.get("causal_offset"), np.ones(scores.shape, bool)
+    if key_lengths is not None:
+        lengths = key_lengths[..., None, None]
+        seen &= keys < lengths
+        v = np.where(lengths > keys[:1].T, v, 0)
+        offset = None if offset is None else lengths - scores.shape[-2]
+    if offset is not None:
+        seen &= (keys <= queries + offset) & (keys > queries + offset - options.get("window", np.inf))
+    scores = np.where(seen, scores, -np.inf)
+    with np.errstate(invalid="ignore"):
+        weights = np.exp(scores - scores.max(-1, keepdims=True))
+        weights /= weights.sum(-1, keepdims=True)
+    return (np.nan_to_num(weights) if options.get("zero_empty_rows") else weights) @ v
+
+
+def check(q, k, v, *, biases=(), tolerance=2e-5, **options):
+    options = {"scale": q.shape[-1] ** -0.5, **options}
+    arrays = {name: value for name, value in options.items() if isinstance(value, np.ndarray)}
+
+    def subject(b, q, k, v, *rest):
+        tensors = dict(zip(arrays, rest, strict=False))
+        return attention(b, q, k, v, biases=rest[len(arrays) :], **options | tensors)
+
+    got, plan = run_primitive(subject, q, k, v, *arrays.values(), *biases)
+    np.testing.assert_allclose(
+        got, defined(q, k, v, biases=biases, **options), rtol=tolerance, atol=tolerance
+    )
+    return plan
+
+
+def heads(queries, keys, size, value_size=None, *, batch=(2,), dtype=np.float32):
+    shapes = [(queries, size), (keys, size), (keys, value_size or size)]
+    return [normal(*batch, *shape, seed=seed, dtype=dtype) for seed, shape in enumerate(shapes)]
+
+
+@pytest.fixture(params=["the adapter's kernels", "a GPU's kernels"])
+def either_kernel(request):
+    with choosing_for(kernel, **({"software": False} if "GPU" in request.param else {})):
+        yield
+
+
+@pytest.mark.usefixtures("either_kernel")
+@pytest.mark.parametrize("queries", [2, 70])
+def test_padding_mask_over_several_tiles(queries):
+    mask = np.where(np.arange(300) < np.array([[[290]], [[41]]]), 0, LOWEST).astype(np.float32)
+    check(*heads(queries, 300, 32), biases=[mask])
+
+
+@pytest.mark.parametrize("queries", [1, 9])
+@pytest.mark.parametrize(("size", "value_size"), [(5, 7), (64, 64), (260, 132)])
+def test_head_sizes(queries, size, value_size):
+    check(*heads(queries, 37, size, value_size))
+
+
+@pytest.mark.parametrize("queries", [3, 45])
+@pytest.mark.parametrize("options", [{}, {"window": 9}])
+def test_causal_with_a_past(queries, options):
+    check(*heads(queries, 50 + queries, 8), causal_offset=50, **options)
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(2, 40), (6, 40), (6, 39)])
+def test_every_change_to_the_scores_in_its_order(queries, keys):
+    keep = normal(queries, keys) > 0
+    biases = [normal(2, queries, keys), normal(keys)]
+    options = {"softcap": 1.5, "keep": keep, "keep_when": False, "fill": -0.5, "floor": -1.0}
+    check(*heads(queries, keys, 8), biases=biases, **options)
+
+
+@pytest.mark.parametrize("queries", [2, 6])
+@pytest.mark.parametrize("options", [{}, {"zero_empty_rows": True}, {"fill": LOWEST}])
+def test_rows_with_nothing_to_see(queries, options):
+    keep = np.ones((queries, 40), bool)
+    keep[0], keep[1, :36] = False, False
+    check(*heads(queries, 40, 8), keep=keep, **options)
+
+
+@pytest.mark.parametrize("queries", [1, 6])
+def test_key_lengths_hide_the_rest_of_a_cache(queries):
+    q, k, v = heads(queries, 50, 8)
+    k[0, 9:], v[0, 9:] = np.nan, np.nan
+    check(q, k, v, key_lengths=np.array([9, 50], np.int32), causal_offset=0)
+    with pytest.raises(arenascope.InputError, match="51"):
+        check(q, k, v, key_lengths=np.array([9, 51], np.int32), causal_offset=0)
+
+
+def test_grouped_heads_in_strided_views():
+    q, k, v = normal(2, 9, 2, 3, 8), normal(2, 2, 1, 8, 11), normal(2, 11, 2, 1, 8)
+
+    def subject(b, q, k, v):
+        out = b.empty(q.shape, q.dtype)
+        views = q.move_axis(1, 3), k.move_axis(3, 4), v.move_axis(1, 3)
+        attention(b, *views, scale=0.3, out=out.move_axis(1, 3))
+        return out
+
+    want = defined(np.moveaxis(q, 1, 3), k.swapaxes(3, 4), np.moveaxis(v, 1, 3), scale=0.3)
+    np.testing.assert_allclose(run_primitive(subject, q, k, v)[0], np.moveaxis(want, 3, 1), atol=2e-5)
+
+
+@pytest.mark.parametrize("queries", [1, 6])
+def test_float16(queries):
+    check(*heads(queries, 40, 8, dtype=np.float16), biases=[normal(40, dtype=np.float16)], tolerance=2e-3)
+
+
+@pytest.mark.parametrize("queries", [1, 4])
+def test_more_keys_than_one_launch_takes(queries):
+    q, k, v = heads(queries, 70_000, 4, batch=())
+    k[-1], v[-1] = 4 * q[0], 5  # the peak moves in the last launch
+    check(q, k, v, tolerance=1e-4)
+
+
+def test_the_scores_take_no_memory():
+    q, k, v = heads(256, 256, 8)
+    assert check(q, k, v).required_bytes <= 4 * q.nbytes
