@@ -79,7 +79,7 @@ def encoder_layer(g: GraphWriter, name: str, x: str) -> str:
 
 
 def attention() -> onnx.ModelProto:
-    """An encoder whose learned positions stop at 1024 tokens, so that a fit can meet the model's own limit."""
+    """An encoder whose positions stop at 1024 tokens, so that a fit can meet the model's own limit."""
     g = GraphWriter()
     g.constant("split_heads", [0, 0, HEADS, HIDDEN // HEADS], np.int64)
     g.constant("merge_heads", [0, 0, HIDDEN], np.int64)

@@ -32,3 +32,35 @@ def workspace(qtbot):
     workspace = Workspace()
     yield workspace
     assert workspace.close(timeout=30)
+
+
+@pytest.fixture
+def window(qtbot, tmp_path):
+    """The whole window, with nothing open. `qtbot` fails the test on an exception in any slot."""
+    from support.window import open_window
+
+    with open_window(tmp_path / "home") as window:
+        yield window
+
+
+@pytest.fixture
+def linear(window):
+    """The window with linear.onnx open."""
+    from arenascope_resources import LINEAR
+    from support.window import drop
+
+    drop(window, LINEAR)
+    return window
+
+
+@pytest.fixture
+def answer_dialogs(monkeypatch):
+    """Call it with the path that the user will choose in the next file dialogs."""
+    from arenascope_app.gui.kit import dialogs
+
+    def answer(path):
+        for name in ("ask_open", "ask_save"):
+            monkeypatch.setattr(dialogs, name, lambda *_, **__: path)
+        return path
+
+    return answer

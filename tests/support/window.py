@@ -10,7 +10,10 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel
 
 from arenascope_app.gui.kit.tasks import LatestTask
 from arenascope_app.gui.main_window import MainWindow
+from arenascope_app.gui.panels.view_tabs import VIEWS
+from arenascope_app.gui.views.base import View
 from arenascope_app.monitor.launch import LaunchOptions
+from support.text_models import build
 
 
 @contextmanager
@@ -49,7 +52,7 @@ def settle(window, seconds=120):
     """Waits until the worker, the background tasks and the views have nothing left to do."""
 
     def quiet():
-        busy = [*window.findChildren(LatestTask), window.opener, *window.views.values()]
+        busy = [*window.findChildren(LatestTask), window.opener, *window.findChildren(View)]
         return window.workspace.idle and not any(getattr(part, "busy", False) for part in busy)
 
     wait_for(quiet, seconds)
@@ -63,7 +66,7 @@ def drag_in(window, *paths, at=None):
     place = window.rect().center() if at is None else at.mapTo(window, at.rect().center())
     rest = (Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
     # Qt ignores a Drop that no DragEnter and DragMove came before.
-    for event in (QDragEnterEvent(place, *rest), QDragMoveEvent(place, *rest)):
+    for event in (QDragEnterEvent(QPointF(place), *rest), QDragMoveEvent(QPointF(place), *rest)):
         QApplication.sendEvent(window.windowHandle(), event)
     return lambda: QApplication.sendEvent(window.windowHandle(), QDropEvent(QPointF(place), *rest))
 
@@ -85,7 +88,7 @@ def button_named(root, text):
 
 def click_tab(window, title):
     bar = window.tabs.tabBar()
-    index = window.tabs.indexOf(window.views[title])
+    index = list(VIEWS).index(title)
     QTest.mouseClick(bar, Qt.MouseButton.LeftButton, pos=bar.tabRect(index).center())
     settle(window)
 
@@ -106,3 +109,20 @@ def run_shapes(window, **sizes):
 
 def visible_text(root):
     return "\n".join(label.text() for label in root.findChildren(QLabel) if label.isVisible())
+
+
+def column_of(window, name):
+    """One field of every snapshot of the history on show."""
+    return [getattr(snapshot, name) for snapshot in window.workspace.source.history]
+
+
+def cells(table, title):
+    """What a table shows under one heading."""
+    model = table.model()
+    titles = [model.headerData(index, Qt.Orientation.Horizontal) for index in range(model.columnCount())]
+    return [model.index(row, titles.index(title)).data() for row in range(model.rowCount())]
+
+
+def write_model(path, text, **weights):
+    path.write_bytes(build(text, **weights))
+    return path

@@ -6,30 +6,26 @@ from pathlib import Path
 
 from PySide6.QtCore import QMimeData, QSize, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDragLeaveEvent, QDropEvent, QGuiApplication, QIcon
-from PySide6.QtWidgets import QDialog, QLayout, QMainWindow, QSplitter, QStackedWidget, QTabWidget, QWidget
+from PySide6.QtWidgets import QDialog, QMainWindow, QSplitter, QStackedWidget
 
 from arenascope_app.gui import glossary, help, recovery, settings, wording
 from arenascope_app.gui.exporter import Exporter
 from arenascope_app.gui.failure_cards import FailureCards
 from arenascope_app.gui.kit.tasks import close_tasks
-from arenascope_app.gui.kit.widgets import STRETCH, ElidedLabel, button, column, frame, label, row
+from arenascope_app.gui.kit.widgets import STRETCH, ElidedLabel, button, column, frame, holder, label, row
 from arenascope_app.gui.menus import Menus
 from arenascope_app.gui.opener import Opener
 from arenascope_app.gui.panels.adapter_panel import AdapterPanel
 from arenascope_app.gui.panels.model_panel import ModelPanel
 from arenascope_app.gui.panels.notices import Notice, Notices
-from arenascope_app.gui.panels.pickers import AdapterPicker, HistoryPicker, LimitPicker
+from arenascope_app.gui.panels.pickers import AdapterPicker, LimitPicker
 from arenascope_app.gui.panels.queue_panel import QueuePanel
 from arenascope_app.gui.panels.run_editor import RunEditor
 from arenascope_app.gui.panels.tiles import Tiles
 from arenascope_app.gui.panels.verdict_panel import VerdictPanel
+from arenascope_app.gui.panels.view_tabs import ViewTabs
 from arenascope_app.gui.panels.welcome import DropOverlay, Welcome
 from arenascope_app.gui.preferences import Preferences
-from arenascope_app.gui.timeline.view import TimelineView
-from arenascope_app.gui.views.compare import CompareView
-from arenascope_app.gui.views.fit import FitView
-from arenascope_app.gui.views.peak import PeakView
-from arenascope_app.gui.views.scaling import ScalingView
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor import journal
 from arenascope_app.monitor.launch import LaunchOptions
@@ -37,13 +33,6 @@ from arenascope_app.monitor.snapshot import OUR_RUNTIME
 from arenascope_app.monitor.worker import Sink
 from arenascope_resources import ICONS
 
-_VIEWS = {
-    "Timeline": TimelineView,
-    "Peak": PeakView,
-    "Scaling": ScalingView,
-    "Fit": FitView,
-    "Compare": CompareView,
-}
 _GAP = 8
 _STATUS_MS = 12_000
 _CLOSE_SECONDS = 10  # after that the driver is taken to hang, and the process ends without the worker
@@ -78,7 +67,6 @@ class MainWindow(QMainWindow):
         self.overlay = DropOverlay(self)
         self.failures = FailureCards(workspace, self.notices, self.opener.ask, self.copy_diagnostics)
 
-        workspace.view_requested.connect(self.show_view)
         workspace.sources_changed.connect(self._show_state)
         workspace.device_changed.connect(self._show_state)
         workspace.device_changed.connect(self._start, Qt.ConnectionType.SingleShotConnection)
@@ -103,34 +91,28 @@ class MainWindow(QMainWindow):
         left.setStretch(0, 1)
 
         self.notices, self.tiles = Notices(), Tiles(workspace)
-        self.tabs = QTabWidget()
-        self.tabs.tabBar().setAccessibleName("Views")
-        self.history_picker = HistoryPicker(workspace)
-        self.tabs.setCornerWidget(_holder(row(self.history_picker, margins=(0, 2, 6, 3))))
-        self.views = {title: view(workspace) for title, view in _VIEWS.items()}
-        for title, view in self.views.items():
-            self.tabs.addTab(view, title)
+        self.tabs = ViewTabs(workspace)
         self.welcome = Welcome(workspace, self.opener)
         self._pages = QStackedWidget()
         self._pages.addWidget(self.welcome)
         self._pages.addWidget(
-            _holder(column(self.tiles, frame(column(self.tabs, margins=(0, 2, 0, 4))), spacing=_GAP))
+            holder(column(self.tiles, frame(column(self.tabs, margins=(0, 2, 0, 4))), spacing=_GAP))
         )
 
         self.adapter_panel, self.verdict_panel = AdapterPanel(workspace), VerdictPanel(workspace)
         right = column(self.adapter_panel, self.verdict_panel, spacing=_GAP)
         right.setStretch(1, 1)
 
-        self.sides = {"left": _holder(left), "right": _holder(right)}
+        self.sides = {"left": holder(left), "right": holder(right)}
         self._splitter = QSplitter(objectName="panels", childrenCollapsible=False, handleWidth=_GAP)
         for part in (
             self.sides["left"],
-            _holder(column(self.notices, self._pages, spacing=_GAP)),
+            holder(column(self.notices, self._pages, spacing=_GAP)),
             self.sides["right"],
         ):
             self._splitter.addWidget(part)
         self._splitter.setStretchFactor(1, 1)
-        self.setCentralWidget(_holder(column(self._splitter, margins=(_GAP, 0, _GAP, 0))))
+        self.setCentralWidget(holder(column(self._splitter, margins=(_GAP, 0, _GAP, 0))))
 
     def _build_header(self) -> None:
         self.menus = Menus(self)
@@ -145,7 +127,7 @@ class MainWindow(QMainWindow):
         for title, picker in (("Adapter", self.adapter_picker), ("Memory limit", self.limit_picker)):
             header.addLayout(row(label(title, "muted"), picker, margins=(0, 0, 10, 0)))
         header.addLayout(row(button("Open", self.opener.ask, icon="open"), self.export_button))
-        self.setMenuWidget(_holder(header))
+        self.setMenuWidget(holder(header))
 
     def _start(self) -> None:
         """Runs once the adapters are known, so that the first session is on the remembered one."""
@@ -161,9 +143,6 @@ class MainWindow(QMainWindow):
 
     def say(self, text: str) -> None:
         self.statusBar().showMessage(text, _STATUS_MS)
-
-    def show_view(self, title: str) -> None:
-        self.tabs.setCurrentWidget(self.views[title])
 
     def edit_limit(self) -> None:
         self.limit_picker.setFocus()
@@ -252,12 +231,6 @@ class MainWindow(QMainWindow):
         if self.worker_ended:
             self._journal.close(keep=any(source.has_runs for source in self.workspace.sources))
         event.accept()
-
-
-def _holder(layout: QLayout) -> QWidget:
-    widget = QWidget()
-    widget.setLayout(layout)
-    return widget
 
 
 def _local_files(data: QMimeData) -> list[Path]:

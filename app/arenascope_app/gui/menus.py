@@ -12,9 +12,9 @@ from PySide6.QtWidgets import QMenu, QMenuBar, QMessageBox
 from arenascope_app.gui import help
 from arenascope_app.gui.kit.chart import Chart
 from arenascope_app.gui.kit.widgets import plain_caption
+from arenascope_app.gui.panels.view_tabs import VIEWS
 from arenascope_app.gui.settings import THEMES
 from arenascope_app.monitor import journal
-from arenascope_app.monitor.requests import Trim
 
 if TYPE_CHECKING:
     from arenascope_app.gui.main_window import MainWindow
@@ -92,16 +92,16 @@ class Menus(QMenuBar):
         self._add(menu, "&Pause", self._window.queue_panel.toggle_pause, "Ctrl+P").setCheckable(True)
         self._add(menu, "&Cancel all", workspace.cancel, "Ctrl+.", lambda: workspace.queue.jobs)
         menu.addSeparator()
-        self._add(menu, "&Trim", lambda: workspace.submit(Trim()), "Ctrl+T", self._has_model)
+        self._add(menu, "&Trim", workspace.trim, "Ctrl+T", self._has_model)
         self._add(menu, "&New session", workspace.new_session, "Ctrl+N", self._has_model)
 
     def _add_view_menu(self) -> None:
         window, menu = self._window, self.addMenu("&View")
-        for number, title in enumerate(window.views, 1):
+        for number, title in enumerate(VIEWS, 1):
             self._add(
                 menu,
                 f"&{title}",
-                partial(window.show_view, title),
+                partial(self._workspace.show_view, title),
                 f"Ctrl+{number}",
                 lambda: self._workspace.source,
             )

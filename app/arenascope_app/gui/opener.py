@@ -66,7 +66,7 @@ class Opener(QObject):
             self._opening = None
             self._workspace.cancel()
         self._steps.extend(partial(self._open_file, kind, path) for kind, path in files)
-        self._steps.extend(partial(self._enqueue, request) for request in runs)
+        self._steps.extend(partial(self._workspace.enqueue, request) for request in runs)
         self._advance()
 
     def open_recording(self, read: Callable[[], Recording]) -> None:
@@ -129,11 +129,8 @@ class Opener(QObject):
         if path is not None:
             self.opened.emit(path)
 
-    def _enqueue(self, request: RunRequest) -> None:
-        self._workspace.submit(request)
-
     def _replay(self, path: Path, replay: Replay) -> None:
-        self._enqueue(replace(replay, values=self._workspace.values))
+        self._workspace.enqueue(replace(replay, values=self._workspace.values))
         self.said.emit(f"Enqueued {wording.counted(replay.total, 'run')} from {path.name}.")
         self.remarked.emit(path.name, replay.notes)
 

@@ -23,6 +23,7 @@ from arenascope_app.monitor.requests import (
     SessionOptions,
     SetLimit,
     Soak,
+    Trim,
 )
 from arenascope_app.monitor.snapshot import Snapshot
 from arenascope_app.monitor.worker import Sink, Worker
@@ -181,9 +182,14 @@ class Workspace(QObject):
     def soak(self) -> None:
         """Repeats the session's latest shapes, or the editor's where nothing has run."""
         ran = self.live is not None and len(self.live.history.rows("run"))
-        self.submit(Soak(() if ran else (self.shapes,), values=self.values))
+        self.enqueue(Soak(() if ran else (self.shapes,), values=self.values))
 
     # The worker
+
+    def enqueue(self, request: Request) -> None:
+        """Submits, and goes back to following the newest row so that the result is seen."""
+        self.select(None)
+        self.submit(request)
 
     def submit(self, request: Request) -> int | None:
         """The job's id, as its events will carry it, or None where a full queue was reported instead."""
@@ -198,9 +204,12 @@ class Workspace(QObject):
     def open_model(self, path: Path) -> int | None:
         return self.submit(OpenModel(path, self.options))
 
+    def trim(self) -> None:
+        self.enqueue(Trim())
+
     def new_session(self) -> None:
         if self._has_or_awaits_model():
-            self.submit(NewSession(self.options))
+            self.enqueue(NewSession(self.options))
 
     def set_optimize(self, optimize: bool) -> None:
         if optimize != self.optimize:

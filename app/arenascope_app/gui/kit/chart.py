@@ -89,7 +89,7 @@ class Chart(QWidget):
                 self._report(error)
 
     def save(self, path: Path) -> None:
-        """As SVG if the name ends so, else as PNG. A failure raises FileError and leaves an old file whole."""
+        """As SVG if the name ends so, else as PNG. Raises FileError, and then an old file is whole."""
         buffer, size = QBuffer(), self.size().grownBy(QMargins() + _SAVED_MARGIN)
         if path.suffix.lower() == ".svg":
             drawing = QSvgGenerator(QSvgGenerator.SvgVersion.Svg11)  # the default version cannot clip

@@ -1,6 +1,5 @@
 """Dresses the application in a theme: palette, font and style sheet."""
 
-from pathlib import Path
 from string import Template
 
 from PySide6.QtCore import Qt
@@ -39,8 +38,10 @@ def apply_theme(theme: Theme) -> None:
             palette.setColor(role, theme.color(name))
     for role in _ROLES["text"]:
         palette.setColor(QPalette.ColorGroup.Disabled, role, theme.color("disabled"))
-    application.setPalette(palette)
-    application.setStyleSheet(_style_sheet(theme, ICONS))
+    sheet = _style_sheet(theme)
+    if sheet != application.styleSheet():  # setting it restyles every widget
+        application.setPalette(palette)
+        application.setStyleSheet(sheet)
 
 
 def _choose_font() -> None:
@@ -52,11 +53,11 @@ def _choose_font() -> None:
         QApplication.setFont(font)
 
 
-def _style_sheet(theme: Theme, icons: Path) -> str:
+def _style_sheet(theme: Theme) -> str:
     points = QFontInfo(QApplication.font()).pointSizeF()
     sizes = {"small": points * 0.92, "large": points * 1.15, "figure": points * 1.6, "hero": points * 2}
     return Template(STYLE_SHEET.read_text(encoding="utf-8")).substitute(
         theme.colors,
-        icons=icons.as_posix(),
+        icons=ICONS.as_posix(),
         **{name: f"{size:.1f}pt" for name, size in sizes.items()},
     )

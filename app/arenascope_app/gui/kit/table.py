@@ -45,6 +45,7 @@ class Column:
     swatch: Callable[[Any], str | None] | None = None  # row -> theme colour of a mark before the text
     tint: Callable[[Any], str | None] | None = None  # row -> theme colour of the text
     detail: Callable[[Any], str] | None = None  # row -> a second line; for the first column only
+    widest: int = 360  # pixels; longer text is cut
 
     def shown(self, row: Any) -> str:
         value = self.value(row)
@@ -197,7 +198,7 @@ class Table(QTableView):
         sample = [self._model.rows[index] for index in indices]
         self._widths = [
             min(
-                360,
+                column.widest,
                 max(metrics.horizontalAdvance(text) for text in {column.title, *map(column.shown, sample)}),
             )
             + (36 if column.swatch else 20)

@@ -78,7 +78,7 @@ def color(name: str, alpha: float = 1.0) -> QColor:
 
 
 def tint(name: str, strength: float) -> QColor:
-    """A colour thinned with the surface's. Unlike a translucent one, it does not mix with what is under it."""
+    """A colour thinned with the surface. Unlike a translucent one, it hides what is under it."""
     full, surface = color(name), color("surface")
     channels = zip(full.getRgb()[:3], surface.getRgb()[:3], strict=True)
     return QColor(*(round(strength * own + (1 - strength) * under) for own, under in channels))

@@ -140,6 +140,13 @@ def frame(layout: QLayout, role: str = "card") -> QFrame:
     return result
 
 
+def holder(layout: QLayout) -> QWidget:
+    """For where Qt wants a widget and a layout is all there is."""
+    result = QWidget()
+    result.setLayout(layout)
+    return result
+
+
 def progress_bar(name: str) -> QProgressBar:
     bar = QProgressBar()
     bar.setTextVisible(False)

@@ -9,7 +9,6 @@ from arenascope_app.gui import glossary
 from arenascope_app.gui.kit.cards import Card, Facts, Scroller
 from arenascope_app.gui.kit.widgets import STRETCH, button, column, label, row, set_tone
 from arenascope_app.gui.workspace import Workspace
-from arenascope_app.monitor.requests import Trim
 from arenascope_app.monitor.snapshot import OUR_RUNTIME, Snapshot
 
 Fact = tuple[str, str, str]
@@ -71,7 +70,7 @@ class AdapterPanel(Card):
         self.facts = Facts()
         self.session_button = button("New session", workspace.new_session, icon="restart")
         self.session_button.setToolTip(NEW_SESSION_HINT)
-        self.trim_button = button("Trim", lambda: workspace.submit(Trim()), icon="trim")
+        self.trim_button = button("Trim", workspace.trim, icon="trim")
         self.trim_button.setToolTip(TRIM_HINT)
         self.header.addWidget(self.kind)
         self.header.setAlignment(self.kind, Qt.AlignmentFlag.AlignVCenter)

@@ -14,7 +14,7 @@ _NO_LIMIT = "None"
 _CARD_GIB = (1, 2, 4, 6, 8, 12, 16, 24, 48, 80)
 
 
-class _Picker(QComboBox):
+class Picker(QComboBox):
     """Keeps its width whatever the names are, and shortens the current one to fit."""
 
     def __init__(self, name: str, characters: int) -> None:
@@ -38,7 +38,7 @@ class _Picker(QComboBox):
             painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
 
-class AdapterPicker(_Picker):
+class AdapterPicker(Picker):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__("Adapter", 18)
         self._workspace = workspace
@@ -102,7 +102,7 @@ class LimitPicker(QComboBox):
         self.setEditText(text)
 
 
-class HistoryPicker(_Picker):
+class HistoryPicker(Picker):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__("History on show", 20)
         self._workspace = workspace

@@ -61,13 +61,14 @@ class QueuePanel(Card):
         self.state = label(role="caption")
         self.pause_button = icon_button("pause", "Pause", self.toggle_pause)
         self.cancel_button = button("Cancel all", workspace.cancel, "link")
-        self.rows = [JobRow(workspace) for _ in range(_JOBS_SHOWN)]
+        self.rows = [JobRow(workspace)]
         self.remainder = label(role="muted", wrap=True)
         self.header.insertSpacing(1, 6)
         self.header.insertWidget(2, self.state)
         self.header.addWidget(self.cancel_button)
         self.header.addWidget(self.pause_button)
-        scroller = Scroller(column(*self.rows, self.remainder, STRETCH, spacing=4))
+        self._list = column(*self.rows, self.remainder, STRETCH, spacing=4)
+        scroller = Scroller(self._list)
         scroller.setFixedHeight(
             2 * self.rows[0].sizeHint().height() + 6
         )  # so that Run never moves under the pointer
@@ -82,6 +83,9 @@ class QueuePanel(Card):
 
     def _show(self) -> None:
         queue = self._workspace.queue
+        while len(self.rows) < min(len(queue.jobs), _JOBS_SHOWN):
+            self.rows.append(JobRow(self._workspace))
+            self._list.insertWidget(len(self.rows) - 1, self.rows[-1])
         for index, job_row in enumerate(self.rows):
             job_row.setVisible(index < len(queue.jobs))
             if index < len(queue.jobs):

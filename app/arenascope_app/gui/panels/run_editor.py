@@ -54,6 +54,7 @@ class RunEditor(Card):
         workspace.plan_changed.connect(self._show_fixed_sizes)
 
     def run(self) -> None:
+        self._workspace.select(None)
         self._workspace.run(repeats=self.repeats.value)
 
     def sweep(self) -> None:

@@ -61,7 +61,7 @@ class SweepDialog(QDialog):
         self._planner.close()
         if result == QDialog.DialogCode.Accepted:
             workspace, name = self._workspace, self.dimension.currentText()
-            workspace.submit(
+            workspace.enqueue(
                 Sweep(
                     name, self._sizes, workspace.shapes, values=workspace.values, repeats=self.repeats.value
                 )

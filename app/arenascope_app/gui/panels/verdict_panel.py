@@ -37,6 +37,7 @@ class VerdictPanel(Card):
         self._timer = QTimer(self, singleShot=True, interval=_REFRESH_MS)
         self._timer.timeout.connect(self._show)
         workspace.appended.connect(self._show_soon)
+        workspace.queue_changed.connect(self._show_soon)
         for signal in (workspace.selection_changed, workspace.device_changed):
             signal.connect(self._show)
 

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QSplitter, QStackedLayout, QTabWidget, QWidget
 
 from arenascope_app.gui.kit.legend import Hover
 from arenascope_app.gui.kit.table import Table
-from arenascope_app.gui.kit.widgets import EmptyState, column
+from arenascope_app.gui.kit.widgets import EmptyState, button, column
 from arenascope_app.gui.source import Source
 from arenascope_app.gui.timeline import rows, series
 from arenascope_app.gui.timeline.history_chart import HistoryChart
@@ -33,6 +33,9 @@ class TimelineView(QWidget):
             chart.double_clicked.connect(self._open_peak)
             chart.reset_requested.connect(self._show_everything)
             chart.box.sigRangeChangedManually.connect(lambda _, chart=chart: self._zoom_like(chart))
+        self.follow_button = button("Back to the latest", self._follow, "link")
+        self.follow_button.setToolTip("Clear the selection and follow new runs again (Esc).")
+        self.memory.header.insertWidget(2, self.follow_button)
         self.table = Table("Snapshots", rows.snapshot_columns(""), sortable=False)
         self.table.setTextElideMode(Qt.TextElideMode.ElideRight)
         self.table.row_selected.connect(lambda row: workspace.select(row.index))
@@ -158,6 +161,7 @@ class TimelineView(QWidget):
         row = self._workspace.selected_row
         self.table.rows_appended()
         self.table.select_index(row)
+        self.follow_button.setVisible(row is not None)
         for chart in self._charts:
             chart.mark_row(row)
         low, high = self.memory.box.viewRange()[0]
