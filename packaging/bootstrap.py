@@ -105,9 +105,7 @@ def main(arguments: list[str]) -> int:
         print(__doc__, file=sys.stderr)
         return 2
     if sys.version_info < (3, 11):  # noqa: UP036 - this script is what meets an older Python
-        say(
-            f"Python 3.11 or later is needed, and this is {sys.version.split()[0]}. Run this with a newer one."
-        )
+        say(f"Python 3.11 or later is needed, and this is {sys.version.split()[0]}.")
         return 2
     testing = arguments[0] == "test"
     try:

@@ -56,15 +56,16 @@ def opt(g):
 
 def grouped_heads(g):
     def repeated(name):
-        shared = g.Unsqueeze(heads(g, g.Slice(name, [0], [2 * SIZE], [2]), count=2), [2])
+        shared = g.Unsqueeze(heads(g, name, count=2), [2])
         return g.Reshape(g.Expand(shared, [BATCH, 2, 2, LENGTH, SIZE]), [BATCH, HEADS, LENGTH, SIZE])
 
-    product = g.MatMul(heads(g, "q"), g.Transpose(repeated("k"), perm=(0, 1, 3, 2)))
-    return mix(g, g.Softmax(g.Add(g.Mul(product, 0.35), "bias"), axis=-1), repeated("v"))
+    product = g.MatMul(heads(g, "q"), g.Transpose(repeated("few_k"), perm=(0, 1, 3, 2)))
+    return mix(g, g.Softmax(g.Add(g.Mul(product, 0.35), "bias"), axis=-1), repeated("few_v"))
 
 
 def run(build):
     feeds = {name: normal(BATCH, LENGTH, HEADS * SIZE, seed=seed) for seed, name in enumerate("qkv")}
+    feeds |= {f"few_{name}": feeds[name][..., : 2 * SIZE].copy() for name in "kv"}
     feeds["bias"] = normal(BATCH, 1, 1, LENGTH)
     feeds["hiding"] = np.where(np.tril(CAUSAL, -1), 0, -np.inf).astype(np.float32)  # its first row hides all
     g = Sketch()

@@ -9,10 +9,12 @@ from arenascope.fusion.flow import Flow, without_dead_steps
 from arenascope.ir.step import Step
 from arenascope.ir.tensor import Storage
 
+__all__ = ["fuse", "without_dead_steps"]
+
 
 def fuse(steps: Sequence[Step], kept: Collection[Storage]) -> list[Step]:
     """Fewer steps that leave the same contents in the `kept` storages."""
-    flow = Flow(without_dead_steps(steps, kept), kept)
+    flow = Flow(steps, kept)
     # Patterns are matched on single operations, so chains are merged last.
     fuse_attention(flow)
     fuse_epilogues(flow)

@@ -17,6 +17,7 @@ class Lowering:
         self._prepared = prepared
         self._b = b
         self._values: dict[str, Tensor] = {}  # those still needed; names are unique across subgraphs
+        self._outputs = {value.name for value in prepared.graph.outputs}
         self._nodes_lowered = 0
 
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -60,19 +61,19 @@ class Lowering:
                     f"{node.op_type} node '{node.name}' gives a rank above {MAX_RANK}, the limit"
                 )
             if result.storage.data is None and result.storage.weight is None:
-                result = self._settled(node, result)
+                result = self._settled(node, name, result)
                 if result.storage.name == label:
                     result.storage.name = name
             self._values[name] = result
         for name in last_used:
             self._values.pop(name, None)
 
-    def _settled(self, node: Node, view: Tensor) -> Tensor:
-        """The view itself, or a copy where the graph is run as written or a view would pin much memory."""
-        if not self._prepared.optimize:
-            return self._b.contiguous(view)
+    def _settled(self, node: Node, output: str, view: Tensor) -> Tensor:
+        """The view itself, or a copy where one is due anyway or the view would pin memory that is done with."""
+        if not self._prepared.optimize or output in self._outputs:
+            view = self._b.contiguous(view)
         distinct = view.unbroadcast()
-        if len(node.outputs) == 1 and distinct.nbytes * 2 <= view.storage.nbytes:
+        if len(node.outputs) == 1 and distinct.nbytes < view.storage.nbytes:
             dying = self._prepared.last_used[node]
             if not any(t.storage is view.storage and name not in dying for name, t in self._values.items()):
                 return self._b.copy(distinct).expand(view.shape)

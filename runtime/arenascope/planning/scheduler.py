@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from arenascope.errors import ModelError
-from arenascope.fusion import fuse
+from arenascope.fusion import fuse, without_dead_steps
 from arenascope.ir.dtype import Array
 from arenascope.ir.segment import Literal, Segment
 from arenascope.ir.step import Step
@@ -164,9 +164,13 @@ class _Scheduler:
     ) -> tuple[list[Step], list[Lifetime], int]:
         """The steps in the order with the lowest live peak, their lifetimes, and that peak."""
         optimize = self._prepared.optimize
-        orders = [fuse(steps, kept) if optimize else steps]
-        if optimize and (other := thrifty_order(orders[0], kept)) != orders[0]:
-            orders.append(other)
+        orders = [steps]
+        if optimize:
+            # Fusion prolongs some operands. In the rare graph where that raises the peak, it is dropped.
+            steps = without_dead_steps(steps, kept)
+            fused = fuse(steps, kept)
+            reordered = thrifty_order(fused, kept)
+            orders = [fused, steps] if reordered == fused else [fused, reordered, steps]
         candidates = []
         for order in map(_with_literals, orders):
             lifetimes = find_lifetimes(order, present, kept, in_place=optimize)
