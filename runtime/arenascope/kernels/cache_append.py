@@ -46,7 +46,7 @@ class CacheAppend(Step):
     def describe_fault(self, value: int) -> str:
         shortest = self.fresh.shape[2]
         longest = min(shortest + self.past.shape[2], self.out.shape[2])
-        return f"a sequence is said to have {value} tokens, and its past and new ones make {shortest} to {longest}"
+        return f"a sequence's length is {value}, and its past and new tokens make {shortest} to {longest}"
 
 
 def append_to_cache(b: Builder, past: Tensor, fresh: Tensor, lengths: Tensor, capacity: int) -> Tensor:

@@ -37,7 +37,7 @@ class Rescaling:
 class IntegerMatmul(Step):
     """`left` [*batch, M, K] by `right` [*batch, K, N] into `out` [*batch, M, N].
 
-    `extras` are zero points and the parts of a `Rescaling`, by their names in the shader, as views like `out`.
+    `extras` are the zero points and the `Rescaling`, by their names in the shader, as views like `out`.
     """
 
     primitive = "integer matmul"

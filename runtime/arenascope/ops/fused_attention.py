@@ -50,7 +50,7 @@ def _self_attention(
     scoring: Scoring,
     asked: Collection[int],
 ) -> Sequence[Tensor]:
-    """`projected` holds queries, keys and values side by side, and `past` keys and values one above the other."""
+    """`projected` holds queries, keys and values side by side. `past` stacks keys and values."""
     sizes = sizes or [projected.shape[-1] // 3] * 3
     if len(sizes) != 3 or min(sizes) < 1 or sum(sizes) != projected.shape[-1]:
         raise ModelError(f"its weights' {projected.shape[-1]} columns cannot be divided into {list(sizes)}")

@@ -69,7 +69,7 @@ class Scoring:
     key_lengths: Tensor | None = None
 
     def attend(self, b: Builder, q: Tensor, k: Tensor, v: Tensor, *, merged: bool = True) -> Tensor:
-        """The result is [batch, position, head * feature] if `merged`. A query that sees no key gives zeros."""
+        """A `merged` result is [batch, position, head * feature]. A query that sees no key gives zeros."""
         (batch, heads, queries, _), (_, groups, keys, size) = q.shape, v.shape
         _require_groups(q, k, v)
         if merged:

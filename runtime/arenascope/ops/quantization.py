@@ -85,7 +85,7 @@ def quantize_linear(
     precision: int = 0,
     saturate: int = 1,
 ) -> Tensor:
-    """`saturate` concerns only float8. As in ONNX Runtime, the division is float32 unless `precision` is set."""
+    """`saturate` concerns only float8. As in ONNX Runtime, the division is float32 by default."""
     dtype = zero.dtype if zero else dtype_of(output_dtype or DType.uint8.code)
     if not dtype.is_integer or dtype.bits > 16:
         raise ModelError(f"quantizing to {dtype} is not supported")

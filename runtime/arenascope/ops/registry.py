@@ -27,7 +27,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 class Operator:
     """`function(b, *inputs, **attributes)` gives a tensor or a sequence of them; omitted inputs are None.
 
-    Besides attributes it may ask for the keywords `opset` and `output_count`.
+    Besides attributes it may ask for the keywords `opset`, `output_count` and `asked`, the positions of the
+    outputs that have a name.
     """
 
     function: Callable[..., Any]
@@ -41,7 +42,9 @@ class Operator:
         return self.roles[position] if position < len(self.roles) else "data"
 
     def arguments(self, node: Node) -> dict[str, Any]:
-        context = {"opset": node.opset, "output_count": len(node.outputs)}
+        context: dict[str, Any] = {"opset": node.opset, "output_count": len(node.outputs)}
+        if "asked" in self.keywords:
+            context["asked"] = {position for position, name in enumerate(node.outputs) if name}
         return node.attributes | {key: value for key, value in context.items() if key in self.keywords}
 
     def apply(

@@ -12,7 +12,7 @@ from arenascope.ops.registry import MICROSOFT, op
 
 
 def rotate(b: Builder, x: Tensor, cos: Tensor, sin: Tensor, *, interleaved: bool) -> Tensor:
-    """Turn pairs of the first features of `x` [batch, head, position, feature] by angles [batch, position, pair]."""
+    """Turn the first features of each head, in pairs, by angles that are [batch, position, pair]."""
     pairs, size = cos.shape[-1], x.shape[3]
     if 2 * pairs > size:
         message = f"it rotates {2 * pairs} features of heads that have {size}"
