@@ -94,8 +94,7 @@ def find_fit(
             )
         return _judge(plan, schedule.largest_bytes, budget, adapter)
 
-    room = min(budget, adapter.memory_bytes) if adapter else budget
-    search = _Search(vary, attempt, room)
+    search = _Search(vary, attempt, _room(budget, adapter))
     candidates = (planner.defaults().sizes.get(vary, 1), start.dimensions[vary], *COMMON_SIZES)
     good = next((size for size in candidates if size and search.is_valid(size)), None)
     if good is None:
@@ -104,16 +103,23 @@ def find_fit(
     return search.run(good)
 
 
+def _room(budget: int, adapter: Adapter | None) -> int:
+    # A software adapter draws on the host's memory, whatever heap it reports.
+    return min(budget, adapter.memory_bytes) if adapter and adapter.kind != "software" else budget
+
+
 def _judge(plan: Plan, largest_bytes: int, budget: int, adapter: Adapter | None) -> _Trial:
-    need = (
-        f"needs {format_bytes(plan.total_bytes)} ({format_bytes(plan.constant_bytes)} weights, "
-        f"{format_bytes(plan.arena_bytes)} arena)"
-    )
+    def over(limit_bytes: int, what: str) -> str:
+        excess = format_bytes(plan.total_bytes - limit_bytes)
+        return (
+            f"needs {excess} more than {what} {format_bytes(limit_bytes)} "
+            f"({format_bytes(plan.constant_bytes)} weights, {format_bytes(plan.arena_bytes)} arena)"
+        )
+
+    if (room := _room(budget, adapter)) < min(plan.total_bytes, budget):
+        return _Trial(plan, "device", over(room, "the adapter's"))
     if plan.total_bytes > budget:
-        excess = format_bytes(plan.total_bytes - budget)
-        return _Trial(plan, "budget", f"{need}, {excess} over the budget of {format_bytes(budget)}")
-    if adapter and plan.total_bytes > adapter.memory_bytes:
-        return _Trial(plan, "device", f"{need}, and {adapter.name} has {format_bytes(adapter.memory_bytes)}")
+        return _Trial(plan, "budget", over(budget, "the budget of"))
     largest = max([largest_bytes, *(weight.nbytes for weight in plan.weights)])
     if adapter and largest > adapter.max_allocation_bytes:
         most = format_bytes(adapter.max_allocation_bytes)

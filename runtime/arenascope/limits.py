@@ -1,4 +1,4 @@
-"""Bounds on what a model may ask for. Each is far above real models, so that a damaged file is refused quickly."""
+"""Bounds on what a model may ask for. Each is far above real models, and stops a damaged file early."""
 
 MAX_NODES = 1_000_000
 """Nodes in a model, with subgraphs and expanded functions counted."""

@@ -34,6 +34,7 @@ def idle(inputs):
         ("a = Mul(ids, two) y = Gather(big, a)", range(5)),
         ("t = Transpose(big) y = Gather(t, ids)", range(3)),
         ("n = Less(ids, zero) w = Add(ids, five) a = Where(n, w, ids) y = Gather(small, a)", range(5)),
+        ("t = Reshape(big, last) y = Gather(t, ids)", range(27)),
         ("t = Exp(small) y = Gather(t, ids)", range(1)),
         ("y = OneHot(ids, five, pair)", range(5)),
         ("a = Unsqueeze(ids, last) y = GatherND(small, a)", range(3)),

@@ -18,7 +18,10 @@ def choose(site: Site) -> Contents:
         return _positions(site, table)
     if table:
         return _indices(site, table)
-    return by_operand(site) or _by_name(site) or _by_type(site)
+    structural, named = by_operand(site), _by_name(site)
+    if isinstance(structural, Uniform) and isinstance(named, Exact) and site.input.dtype.is_float:
+        return named  # the graph says only that a `speed` is positive
+    return structural or named or _by_type(site)
 
 
 def is_positions(site: Site) -> bool:

@@ -55,9 +55,14 @@ def _rule(accepts: Accepts, name: str, bad: int, nearest: dict[str, int], defaul
         )
 
     limit = last_valid(is_valid, good, bad, step)
-    beyond = limit + step if bad > good else max(limit - step, 0)
+    onward = 1 if bad > good else -1
+    for _ in range(step - 1):  # the sizes next to a step may be valid too
+        if limit + onward < 0 or not is_valid(limit + onward):
+            break
+        limit += onward
+    beyond = max(limit + onward * step, 0)
     others = {other: size for other, size in nearest.items() if size != defaults[other]}
-    shared = others and accepts({**defaults, name: beyond})
+    shared = others and (accepts({**defaults, name: beyond}) or not accepts({**defaults, name: limit}))
     bound = f"can be at most {limit}" if bad > good else f"must be at least {limit}"
     return f"{name} {bound}" + (f" with {sizes_text(others)}" if shared else "")
 

@@ -44,11 +44,13 @@ def _always(contents: Contents, **operands: int | tuple[int, ...]) -> None:
     _rule(**operands)(lambda site, use: contents)
 
 
-_always(Uniform(0.5, 1.5), Div=1, Mod=1, Reciprocal=0, Sqrt=0, Log=0, BatchNormalization=4)
+_always(Uniform(0.5, 1.5), Div=1, Mod=1, Reciprocal=0, Sqrt=0, Log=0, ReduceLogSum=0, BatchNormalization=4)
+_always(Uniform(0.5, 1.5), NegativeLogLikelihoodLoss=2, SoftmaxCrossEntropyLoss=2)
 _always(Uniform(1, 2), Acosh=0)
 _always(Uniform(0, 1), Acos=0, Asin=0, Atanh=0, Bernoulli=0, NonMaxSuppression=(0, 1))
 _always(Uniform(0, 4), BitShift=1)
 _always(filled(0), CumSum=1, CumProd=1, Trilu=1, Range=0, Slice=1, Dropout=2, TensorScatter=2, Clip=1)
+_always(filled(0), Pad=1, QuantizeLinear=2, DequantizeLinear=2)
 _always(filled(1), Range=2, Slice=4, Tile=1, Clip=2, Loop=1, Compress=1, DFT=2, STFT=1)
 _always(filled(2), Pow=1)
 _always(filled(0.5), Dropout=1, NonMaxSuppression=(3, 4))
@@ -63,11 +65,6 @@ _always(
     MatMulNBits=2,
     GatherBlockQuantized=2,
 )
-
-
-@_rule(QuantizeLinear=2, DequantizeLinear=2)
-def _zero_point(site: Site, use: Use) -> Contents:
-    return filled(0)
 
 
 @_rule(Pow=0)
@@ -138,11 +135,9 @@ def _new_shape(site: Site, use: Use) -> Contents | None:
     return site.listing(lambda count: [*(leading + (1,) * count)[: count - 1], -1][:count])
 
 
-@_rule(Expand=1, ConstantOfShape=0, CenterCropPad=1, Resize=3, AffineGrid=1, MaxUnpool=2)
+@_rule(Expand=1, ConstantOfShape=0, CenterCropPad=1, Resize=3, MaxUnpool=2)
 def _target_shape(site: Site, use: Use) -> Contents | None:
     data, result = site.operand_shape(use, 0), site.result_shape(use)
-    if use.node.op_type == "AffineGrid" and result:
-        result = (result[0], 1, *result[1:-1])
     if not _is_whole(site, use):
         return filled(_MODEST) if use.node.op_type != "Expand" else None
     if result is not None and len(result) == site.size:
@@ -154,16 +149,17 @@ def _target_shape(site: Site, use: Use) -> Contents | None:
     return site.listing(lambda count: [1 if axis < count - 2 else _MODEST for axis in range(count)])
 
 
+@_rule(AffineGrid=1)
+def _grid_size(site: Site, use: Use) -> Contents:
+    batch, *_ = site.operand_shape(use, 0) or (1,)
+    return site.listing(lambda count: [_MODEST if axis else batch for axis in range(count)])
+
+
 @_rule(Resize=(1, 2), Upsample=1)
 def _scales(site: Site, use: Use) -> Contents:
     if use.node.op_type == "Resize" and use.node.opset > 10 and use.position == 1:
         return site.listing(lambda count: np.arange(count) >= count // 2)  # the region: all of it
     return site.listing(lambda count: [1 if axis < count - 2 else 2 for axis in range(count)])
-
-
-@_rule(Pad=1)
-def _pads(site: Site, use: Use) -> Contents:
-    return filled(0)
 
 
 @_rule(Slice=2)

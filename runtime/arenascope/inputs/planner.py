@@ -68,6 +68,11 @@ class Planner:
             return self.try_schedule(binding, given, optimize, block_bytes)
         except InputError as error:
             raise self.explain(error, binding, optimize, given) from None
+        except ModelError as error:
+            # A node that is sound at the default sizes has met sizes that it cannot take.
+            if binding.dimensions and self._accepts(self.defaults().sizes, self._no_values, optimize):
+                raise self.explain(InputError(str(error)), binding, optimize, given) from None
+            raise
 
     def try_schedule(
         self, binding: Binding, given: GivenValues, optimize: bool, block_bytes: int | None = None

@@ -111,15 +111,4 @@ class Site:
         return [each for each in self.binding.signature.inputs.values() if each.name != self.input.name]
 
     def _shape_of(self, name: str) -> Shape | None:
-        name = self.index.origin(name)
-        if weight := self.index.constants.get(name):
-            return weight.shape
-        node = self.index.producer(name)
-        if node and node.op_type == "Transpose":
-            source = self.index.constants.get(self.index.origin(node.inputs[0]))
-            order = node.attributes.get("perm")
-            if source and order is None:
-                return source.shape[::-1]
-            if source and sorted(order or ()) == list(range(len(source.shape))):
-                return tuple(source.shape[axis] for axis in order or ())
-        return self.binding.shapes.get(name)
+        return self.index.weight_shape(name) or self.binding.shapes.get(self.index.origin(name))

@@ -1,5 +1,6 @@
 """Follows each input through the graph to the operands that it becomes, which say what it may hold."""
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -77,6 +78,26 @@ class GraphIndex:
         if weight is None or not 0 < weight.size <= _SMALL_ELEMENTS or weight.problem():
             return None
         return weight.read()
+
+    def weight_shape(self, name: str) -> tuple[int, ...] | None:
+        """The shape of a weight, also of one that is transposed or reshaped, as a tied table is."""
+        name = self.origin(name)
+        if name in self.constants:
+            return self.constants[name].shape
+        node = self._producers.get(name)
+        source = self.constants.get(self.origin(node.inputs[0])) if node and node.inputs else None
+        if node is None or source is None:
+            return None
+        if node.op_type == "Transpose":
+            order = node.attributes.get("perm", range(len(source.shape))[::-1])
+            if sorted(order) == list(range(len(source.shape))):
+                return tuple(source.shape[axis] for axis in order)
+        if node.op_type == "Reshape" and (target := self.small_constant(node.inputs[1])) is not None:
+            sizes = target.reshape(-1).tolist()
+            if target.dtype.kind == "i" and all(sizes):
+                rest = source.size // math.prod(size for size in sizes if size > 0)
+                return tuple(size if size > 0 else rest for size in sizes)
+        return None
 
     def _trace(self, start: str) -> Iterator[Use]:
         visits: dict[str, int] = defaultdict(int)
