@@ -109,7 +109,9 @@ class Session:
     def check(self, shapes: Shapes | None = None, *, values: Values | None = None) -> Plan:
         """Raise what a run at `shapes` would, allocating nothing. Call it before making large inputs."""
         binding, schedule = self._require_open().runner.foresee(shapes, values)
-        request = Request(binding.dimensions, values or {}, self.memory_limit)
+        request = Request(
+            binding.dimensions, values or {}, self.memory_limit, checkpoint(None, self._closing)
+        )
         self._admission.admit(schedule.segments, request)
         host_bytes = sum(feed.nbytes for feed in schedule.segments[0].feeds.values())
         host_bytes += sum(result.nbytes for result in schedule.segments[-1].results)
@@ -123,7 +125,7 @@ class Session:
 
         def work(parts: _Open) -> dict[str, Array]:
             state = RunState(checkpoint(cancel, self._closing), bool(profile))
-            outputs, plan = parts.runner.run(feeds, self.memory_limit, cancel, state)
+            outputs, plan = parts.runner.run(feeds, self.memory_limit, state)
             self._last = plan, state
             return outputs
 

@@ -20,6 +20,7 @@ from support.vulkan_spy import watch_vulkan
 
 SAMPLES = 10
 TOLERATED_BYTES = 4 << 20  # over the second half: 84 bytes a run, or 41 KiB a load
+TOLERATED_OBJECTS = 8  # the recordings held at one moment vary with the shapes since the last trim
 
 
 def runs(count, adapter):
@@ -63,7 +64,7 @@ def measure(name, work, count, spy):
         max(sample[column] for sample in late) - max(sample[column] for sample in early)
         for column in (1, 2, 3)
     )
-    level = resident <= TOLERATED_BYTES and objects <= 0 and allocations <= 0
+    level = resident <= TOLERATED_BYTES and objects <= TOLERATED_OBJECTS and allocations <= 0
     print(
         f"\nSecond half: {resident / 2**20:+.1f} MiB, {objects:+} objects: {'level' if level else 'GROWING'}"
     )

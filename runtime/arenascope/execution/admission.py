@@ -7,13 +7,14 @@ grants whatever it is asked for.
 import heapq
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from threading import Event
 from typing import NamedTuple
 
 import psutil
 
 from arenascope.errors import CancelledError, InputError, OutOfMemoryError, Shortage
+from arenascope.execution.cancel import Checkpoint
 from arenascope.inputs.feeds import Values
 from arenascope.inputs.signature import sizes_text
 from arenascope.ir.segment import Segment
@@ -37,14 +38,13 @@ class Limit(NamedTuple):
     clause: str
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(NamedTuple):
     """The run that is asked for. `values` are those that planning read."""
 
     dimensions: Mapping[str, int]
     values: Values
     memory_limit: int | None
-    cancel: Event | None = None
+    check: Checkpoint
 
     @property
     def subject(self) -> str:
@@ -154,7 +154,7 @@ class Admission:
         if request.memory_limit is not None:
             budget = min(budget, request.memory_limit)
         adapter = replace(self._physical.adapter, memory_bytes=budget)
-        deadline = _Deadline(request.cancel)
+        deadline = _Deadline(request.check)
         changes: dict[str, int] = {}
         for name, size in request.dimensions.items():
             if size <= 1:
@@ -186,13 +186,14 @@ class Admission:
 class _Deadline(Event):
     """Stops the search for a hint, which must not hold up the refusal."""
 
-    def __init__(self, cancel: Event | None) -> None:
+    def __init__(self, check: Checkpoint) -> None:
         super().__init__()
-        self._cancel = cancel
+        self._check = check
         self._end = time.monotonic() + _SEARCH_SECONDS
 
     def is_set(self) -> bool:
-        return time.monotonic() > self._end or (self._cancel is not None and self._cancel.is_set())
+        self._check()
+        return time.monotonic() > self._end
 
 
 def available_host_bytes() -> int:
@@ -216,8 +217,10 @@ def _general_advice(shortage: Shortage, request: Request) -> str:
 
 
 def _largest(tensors: Sequence[Storage] | Sequence[Weight], noun: str) -> str:
+    """One of each size, since a model's layers repeat theirs."""
+    by_size = {tensor.nbytes: tensor for tensor in reversed(tensors)}
     first, *others = (
-        f"{tensor.name} {list(tensor.shape)}, {format_bytes(tensor.nbytes)}"
-        for tensor in heapq.nlargest(_TENSORS_NAMED, tensors, key=lambda tensor: tensor.nbytes)
+        f"{by_size[size].name} {list(by_size[size].shape)}, {format_bytes(size)}"
+        for size in heapq.nlargest(_TENSORS_NAMED, by_size)
     )
     return f"The largest {noun} is {first}" + "".join(f"; then {other}" for other in others) + "."

@@ -2,8 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from threading import Event
 from typing import Any
 
 import numpy as np
@@ -43,7 +41,7 @@ class Runner:
         return binding, self._planner.schedule(binding, given, self._optimize, self._block_bytes)
 
     def run(
-        self, feeds: Mapping[str, Array], memory_limit: int | None, cancel: Event | None, state: RunState
+        self, feeds: Mapping[str, Array], memory_limit: int | None, state: RunState
     ) -> tuple[dict[str, Array], Plan]:
         plain = type(feeds) is dict and all(type(array) is np.ndarray for array in feeds.values())
         if self._checks_values or not plain:
@@ -51,18 +49,14 @@ class Runner:
         key = tuple([(name, array.shape, array.dtype) for name, array in feeds.items()])
         candidates = self._plans.find(key, feeds)
         binding = candidates[0].binding if candidates else self._planner.check_feeds(feeds)[0]
-        request = Request(binding.dimensions, {}, memory_limit, cancel)
+        request = Request(binding.dimensions, {}, memory_limit, state.check)
         state.check()
 
         # Replay cached segments for as long as some schedule expects the read-backs that they give.
         answers: list[Array] = []
         while candidates:
             cached, index = candidates[0], len(answers)
-            known = (
-                replace(request, values=cached.schedule.values_read)
-                if cached.schedule.values_read
-                else request
-            )
+            known = request._replace(values=cached.schedule.values_read)
             results = self._execute(cached.schedule.segments[index], feeds, known, state)
             if index == len(cached.schedule.readbacks):
                 self._plans.touch(cached)
@@ -71,7 +65,7 @@ class Runner:
             candidates = [c for c in candidates if same_values(c.schedule.readbacks[index], results[0])]
         else:
             cached = self._plan(key, binding, feeds, answers, request, state)
-            known = replace(request, values=cached.schedule.values_read)
+            known = request._replace(values=cached.schedule.values_read)
             results = self._execute(cached.schedule.segments[-1], feeds, known, state)
         return dict(zip(self._output_names, results, strict=True)), cached.plan
 
