@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from enum import StrEnum
+from functools import lru_cache
 
 import numpy as np
 
@@ -46,6 +47,7 @@ class Storage:
         return f"<{self.kind} {self.name} {self.dtype}{list(self.shape)}>"
 
 
+@lru_cache(maxsize=1024)
 def dense_strides(shape: Shape) -> Shape:
     strides = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):
@@ -56,13 +58,14 @@ def dense_strides(shape: Shape) -> Shape:
 class Tensor:
     """An immutable view of a storage. Strides and offset count elements; a stride of 0 broadcasts."""
 
-    __slots__ = ("dtype", "offset", "shape", "size", "storage", "strides")
+    __slots__ = ("_dense", "dtype", "offset", "shape", "size", "storage", "strides")
 
     def __init__(self, storage: Storage, shape: Shape, strides: Shape | None = None, offset: int = 0) -> None:
         self.storage = storage
         self.dtype = storage.dtype
         self.shape = shape
         self.strides = dense_strides(shape) if strides is None else strides
+        self._dense = strides is None
         self.offset = offset
         self.size = math.prod(shape)
 
@@ -84,6 +87,8 @@ class Tensor:
 
     @property
     def is_contiguous(self) -> bool:
+        if self._dense:
+            return True
         expected = 1
         for size, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
             if size != 1 and stride != expected:
@@ -98,9 +103,11 @@ class Tensor:
 
     def same_elements(self, other: "Tensor") -> bool:
         """Whether both visit the same positions of their storages in the same order."""
-        return self.offset == other.offset and coalesce(self.shape, [self.strides]) == coalesce(
-            other.shape, [other.strides]
-        )
+        if self.offset != other.offset or self.size != other.size:
+            return False
+        if self.is_contiguous or other.is_contiguous:
+            return self.is_contiguous and other.is_contiguous
+        return coalesce(self.shape, [self.strides]) == coalesce(other.shape, [other.strides])
 
     def over(self, flat: Array) -> Array:
         """This view of `flat`, a host array that stands for the storage."""

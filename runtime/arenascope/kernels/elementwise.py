@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 from typing import Any
 
@@ -95,13 +94,13 @@ class Elementwise(Step):
     expression: Expression
     domain: Domain
 
-    @cached_property
-    def program(self) -> tuple[list[Tensor], list[Number], list[Apply]]:
-        return flatten(self.expression)
+    def __post_init__(self) -> None:
+        self.program = flatten(self.expression)
+        self._reads = tuple([operand for operand in self.program[0] if operand.storage is not POSITIONS])
 
-    @cached_property
+    @property
     def reads(self) -> tuple[Tensor, ...]:
-        return tuple([operand for operand in self.program[0] if operand.storage is not POSITIONS])
+        return self._reads
 
     @property
     def writes(self) -> tuple[Tensor, ...]:

@@ -1,10 +1,12 @@
 """Runs the rewrites, and settles what the device holds."""
 
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from arenascope.ir.graph import Graph, Node
 from arenascope.ir.tensor import Tensor
 from arenascope.ir.weight import Weight
+from arenascope.ops.registry import Operator, operator_of
 from arenascope.passes.activations import fuse_activation
 from arenascope.passes.constants import as_tensor, device_weights, is_at_hand
 from arenascope.passes.convolutions import absorb_padding, fold_into_convolution
@@ -25,6 +27,15 @@ _REWRITES = (
 )
 
 
+class Call(NamedTuple):
+    """What lowering a node needs that is the same at every shape."""
+
+    operator: Operator
+    arguments: dict[str, Any]
+    subgraphs: dict[str, Graph]
+    last_used: list[str]  # the values of the node's own graph that no later node needs
+
+
 @dataclass(frozen=True, eq=False)
 class Prepared:
     """A graph ready to be planned at any shape."""
@@ -33,7 +44,7 @@ class Prepared:
     optimize: bool
     weights: tuple[Weight, ...]  # those on the device
     constants: dict[str, Tensor]  # of the graph and its subgraphs
-    last_used: dict[Node, list[str]]  # the values of its own graph that no node after this one needs
+    calls: dict[Node, Call]
 
     @property
     def constant_bytes(self) -> int:
@@ -46,9 +57,9 @@ def prepare(graph: Graph, *, optimize: bool) -> Prepared:
     on_device = set(weights)
     named = {name: weight for part in graph.walk() for name, weight in part.constants.items()}
     tensors = {w: as_tensor(w, on_device=w in on_device, read=is_at_hand(w)) for w in set(named.values())}
-    last_used = {node: names for part in graph.walk() for node, names in _last_uses(part).items()}
+    calls = {node: _call(node, names) for part in graph.walk() for node, names in _last_uses(part).items()}
     constants = {name: tensors[weight] for name, weight in named.items()}
-    return Prepared(graph, optimize, tuple(weights), constants, last_used)
+    return Prepared(graph, optimize, tuple(weights), constants, calls)
 
 
 def _rewritten(graph: Graph, outer_constants: dict[str, Weight], optimize: bool) -> Graph:
@@ -65,6 +76,12 @@ def _rewritten(graph: Graph, outer_constants: dict[str, Weight], optimize: bool)
         if subgraphs:
             editor.nodes[position] = replace(node, attributes=node.attributes | subgraphs)
     return editor.finish()
+
+
+def _call(node: Node, last_used: list[str]) -> Call:
+    operator = operator_of(node)
+    subgraphs = {key: value for key, value in node.attributes.items() if isinstance(value, Graph)}
+    return Call(operator, operator.arguments(node), subgraphs, last_used)
 
 
 def _last_uses(graph: Graph) -> dict[Node, list[str]]:

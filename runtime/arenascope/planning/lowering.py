@@ -8,7 +8,6 @@ from arenascope.ir.graph import Graph, Node
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.limits import MAX_RANK, MAX_STEPS
-from arenascope.ops.registry import operator_of
 from arenascope.passes import Prepared
 
 
@@ -40,19 +39,17 @@ class Lowering:
         return self._values.get(name) or self._prepared.constants[name]
 
     def _lower(self, node: Node) -> None:
-        b, operator = self._b, operator_of(node)
+        b = self._b
+        operator, arguments, subgraphs, last_used = self._prepared.calls[node]
         self._nodes_lowered += 1
         if max(self._nodes_lowered, len(b.steps)) > MAX_STEPS:
             raise ShapeError(f"with its loops unrolled the run has more than {MAX_STEPS:,} steps, the limit")
         inputs = [self._find(name) if name else None for name in node.inputs]
-        arguments = operator.arguments(node)
-        for key, value in node.attributes.items():
-            if isinstance(value, Graph):
-                arguments[key] = _Body(self, b, node, value)
+        if subgraphs:
+            arguments = arguments | {key: _Body(self, b, node, graph) for key, graph in subgraphs.items()}
         label = _label(node)
         b.begin(node.names, label)
         results = operator.apply(b, node, inputs, arguments)
-        last_used = self._prepared.last_used[node]
         for name, result in zip(node.outputs, results, strict=False):
             if not name or name in last_used:
                 continue
@@ -69,12 +66,12 @@ class Lowering:
             self._values.pop(name, None)
 
     def _settled(self, node: Node, output: str, view: Tensor) -> Tensor:
-        """The view itself, or a copy where one is due anyway or the view would pin memory that is done with."""
+        """The view itself, or a copy where one is due anyway or the view would pin spent memory."""
         if not self._prepared.optimize or output in self._outputs:
             view = self._b.contiguous(view)
         distinct = view.unbroadcast()
         if len(node.outputs) == 1 and distinct.nbytes < view.storage.nbytes:
-            dying = self._prepared.last_used[node]
+            dying = self._prepared.calls[node].last_used
             if not any(t.storage is view.storage and name not in dying for name, t in self._values.items()):
                 return self._b.copy(distinct).expand(view.shape)
         return view
