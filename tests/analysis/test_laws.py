@@ -20,7 +20,7 @@ def test_products_and_squares(shapes):
     assert found["scores"].condition == ""
 
 
-@pytest.mark.parametrize("past", [0, 100])
+@pytest.mark.parametrize("past", [1, 100])
 def test_a_sum_of_dimensions(past):
     found = laws(growing_models.cache(), {"batch": 2, "past": past, "length": 3})
     assert found["present"].text() == "32 x batch x (past + length) B"

@@ -20,7 +20,7 @@ MAX_PLANS_PER_LAW = 100
 MIN_CHECKS = 3
 
 # Distances from the given shape, in steps. Being odd, unrelated and far apart, they expose rounding and caps.
-_CHECK_OFFSETS = (7, 13, 38, 101, 419, 4099, -7, -13, -38, -101)
+_CHECK_OFFSETS = (7, 13, 38, 101, 419, 4099, 100_003, -7, -13, -38, -101)
 
 Key = tuple[str, int]
 """A tensor's name and how many tensors of that name came before it, since loops repeat names."""
@@ -35,7 +35,11 @@ class Growth:
     count: int  # tensors of the plan with this shape, type and growth, such as one for each layer
     at_peak: bool
     checks: int  # shapes that the law was checked at, none of which it was derived from
-    condition: str  # such as `height in steps of 32`; empty where there is none
+    conditions: tuple[str, ...]  # where the law holds, such as `height in steps of 32`
+
+    @property
+    def condition(self) -> str:
+        return ", ".join(self.conditions)
 
     def text(self, *, typeset: bool = False) -> str:
         return "no law" if self.law is None else f"{self.law.text(typeset=typeset)} B"
@@ -87,8 +91,8 @@ class LawFinder:
         law = None if nodes is None else self._interpolate(key, nodes)
         checks = 0 if law is None or nodes is None else self._check(key, law, nodes)
         if law is None or (checks < MIN_CHECKS and self._steps):
-            return Growth(tensor, None, count, at_peak, 0, "")
-        return Growth(tensor, law, count, at_peak, checks, self._condition(law))
+            return Growth(tensor, None, count, at_peak, 0, ())
+        return Growth(tensor, law, count, at_peak, checks, self._conditions(law))
 
     def sizes_elsewhere(self, key: Key) -> tuple[int | None, ...]:
         """Tells apart tensors that only happen to have the same size at the given shape."""
@@ -165,11 +169,12 @@ class LawFinder:
                 passed.add(tuple(shape.values()))
         return len(passed)
 
-    def _condition(self, law: Polynomial) -> str:
+    def _conditions(self, law: Polynomial) -> tuple[str, ...]:
         parts = [
             f"{name} in steps of {steps.stride}"
+            + (f" from {steps.anchor}" if steps.anchor % steps.stride else "")
             for name, steps in self._steps.items()
             if steps.stride > 1 and law.degree(name)
         ]
         parts += [f"{name} = {size}" for name, size in self._space.base.items() if name not in self._steps]
-        return ", ".join(parts)
+        return tuple(parts)

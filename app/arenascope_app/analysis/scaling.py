@@ -83,6 +83,10 @@ class Grid:
     cells: Mapping[tuple[int, int], Point | None]  # by column and row value; None for a pair that is refused
 
     @property
+    def points(self) -> tuple[Point, ...]:
+        return tuple(point for point in self.cells.values() if point)
+
+    @property
     def complete(self) -> bool:
         return len(self.cells) == len(self.columns.values) * len(self.rows.values)
 
@@ -90,12 +94,14 @@ class Grid:
 def axis(space: ShapeSpace, dimension: str, high: int, *, count: int = 25, doubling: bool = False) -> Axis:
     """About `count` valid values of `dimension` from its lowest up to `high`, or to the model's limit.
 
-    They are evenly spaced, or with `doubling` each is a power of two times the one before.
+    They are evenly spaced, or with `doubling` they are powers of two between the two ends.
     """
     steps = space.steps(dimension)
     if steps is None:
         raise InputError(f"The model takes only {dimension}={space.base[dimension]}. Vary another dimension.")
-    first = space.last_valid(dimension, steps, steps.index_at_least(min(1, steps.anchor)))
+    # 0 is a real size only for what starts empty, such as a cache.
+    starts_empty = any(d.name == dimension and d.default == 0 for d in space.model.dimensions)
+    first = space.last_valid(dimension, steps, steps.index_at_least(min(1 - starts_empty, steps.anchor)))
     wanted = max(steps.index_at_most(high), first + 1)
     last = wanted if wanted <= 0 else space.last_valid(dimension, steps, wanted)
     limit = space.refusal(dimension, steps.at(last + 1)) if last < wanted else ""
@@ -121,8 +127,11 @@ def _even(low: int, high: int, count: int) -> list[int]:
 
 
 def _doubling(low: int, high: int, count: int) -> list[int]:
-    powers = [1 << power for power in range(high.bit_length()) if 1 << power > low]
-    return powers[:: max(1, -(-len(powers) // max(count - 1, 1)))]
+    """Where there are too many powers of two, the small ones are thinned out first: they differ least."""
+    powers = [low, *(1 << power for power in range(high.bit_length()) if low < 1 << power < high)]
+    while (excess := len(powers) + 1 - max(count, 2)) > 0:
+        del powers[1 : 2 * excess : 2]
+    return powers
 
 
 def _coarse_first(count: int) -> list[int]:

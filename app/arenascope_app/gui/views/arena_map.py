@@ -13,6 +13,7 @@ from arenascope_app.gui.views.canvas import Canvas, Numbers, Rectangles, blend, 
 _MAX_LABELS = 150
 _MIN_LABEL_WIDTH = 56
 _REACH_PIXELS = 3
+_CROWDED = 10_000
 
 
 class ArenaMap(Canvas):
@@ -27,6 +28,9 @@ class ArenaMap(Canvas):
 
     def set_occupancy(self, occupancy: Occupancy) -> None:
         self.occupancy, self.selected, self._matches = occupancy, None, None
+        # Kept as a picture, a crowded map need not be drawn again when only the cursor moves over it.
+        crowded = len(occupancy.tensors) > _CROWDED
+        self.setCacheMode(self.CacheMode.DeviceCoordinateCache if crowded else self.CacheMode.NoCache)
         self.redraw()
 
     def set_matches(self, matches: Indices | None) -> None:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
-from PySide6.QtGui import QHideEvent, QShowEvent
+from PySide6.QtGui import QHideEvent, QPainter, QPaintEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QLayout, QStackedWidget, QWidget
 
+from arenascope_app.gui.kit import theme
 from arenascope_app.gui.kit.tasks import LatestTask
-from arenascope_app.gui.kit.widgets import EmptyState, column
+from arenascope_app.gui.kit.widgets import EmptyState, column, progress_bar, row
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.failures import describe
 
@@ -45,6 +46,20 @@ class StagedTask(LatestTask):
             on_stage(stage)
 
 
+class _Veil(QWidget):
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        bar = progress_bar("Working")
+        bar.setRange(0, 0)
+        bar.setFixedWidth(140)
+        self.setLayout(column(None, row(None, bar, None), None))
+        self.hide()
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), theme.color("surface", 0.75))
+
+
 class View(QWidget):
     """Controls above either the content or a message. A subclass writes `refresh` and calls `invalidate`."""
 
@@ -58,6 +73,7 @@ class View(QWidget):
         self._pages = QStackedWidget()
         self._pages.addWidget(self.message)
         self._pages.addWidget(self.content)
+        self._veil = _Veil(self._pages)
         self._stale = True
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self._refresh_now)
@@ -85,17 +101,34 @@ class View(QWidget):
         if self.isVisible() and not self._timer.isActive():
             self._timer.start(_SETTLE_MS)
 
+    def show_busy(self, title: str, detail: str = "") -> None:
+        """What was on show stays, faded and out of reach, so that a quick answer causes no flash."""
+        if self._pages.currentWidget() is self.content:
+            self.content.setEnabled(False)
+            self._veil.setGeometry(self.content.rect())
+            self._veil.show()
+            self._veil.raise_()
+        else:
+            self.show_message(title, detail, busy=True)
+
     def show_content(self) -> None:
+        self._veil.hide()
+        self.content.setEnabled(True)
         self._pages.setCurrentWidget(self.content)
 
     def show_message(self, title: str, detail: str = "", **options: Any) -> None:
         """`options` are those of `EmptyState.show_message`."""
+        self._veil.hide()
         self.message.show_message(title, detail, **options)
         self._pages.setCurrentWidget(self.message)
 
     def show_error(self, error: Exception) -> None:
         failure = describe(error)
-        self.show_message(failure.title, f"{failure.message} {failure.advice}".strip(), icon="warning")
+        title = "There is no answer here" if failure.kind == "input" else failure.title
+        self.show_message(title, f"{failure.message} {failure.advice}".strip(), icon="warning")
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._veil.setGeometry(self._pages.rect())
 
     def showEvent(self, event: QShowEvent) -> None:
         if self._stale:

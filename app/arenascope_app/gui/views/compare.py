@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from PySide6.QtWidgets import QMenu, QPushButton
+from PySide6.QtWidgets import QMenu
 
-from arenascope_app.analysis.comparison import Comparison, Difference, compare, write_csv
+from arenascope_app.analysis.comparison import write_csv
 from arenascope_app.gui.kit import dialogs
 from arenascope_app.gui.kit.tasks import LatestTask
 from arenascope_app.gui.kit.widgets import button, column, icon_button, label, row
 from arenascope_app.gui.source import Source
 from arenascope_app.gui.views.base import View
-from arenascope_app.gui.views.compare_figures import FIGURES
+from arenascope_app.gui.views.compare_figures import Digest
 from arenascope_app.gui.views.compare_rerun import Rerun, has_runs
 from arenascope_app.gui.views.compare_result import CompareResult
 from arenascope_app.gui.views.controls import Choice, Notice
@@ -44,8 +44,10 @@ class CompareView(View):
         self.way_buttons = {key: button(text, act) for key, (text, act) in self._ways.items()}
         ways = column(*self.way_buttons.values(), margins=(0, 8, 0, 0))
         self.message.extras.addLayout(row(None, ways, None))
-        add_button = QPushButton("Add   ", accessibleName="Add a history to compare")
-        add_button.setMenu(self.menu)
+        add_button = button(
+            "Add…", lambda: self.menu.popup(add_button.mapToGlobal(add_button.rect().bottomLeft()))
+        )
+        add_button.setAccessibleName("Add a history to compare")
         controls = row(
             *(label("A", "strong"), self.sides[0], self.swap_button, label("B", "strong"), self.sides[1]),
             *(add_button, self.export_button),
@@ -66,6 +68,10 @@ class CompareView(View):
         ):
             signal.connect(self.invalidate)
 
+    @property
+    def busy(self) -> bool:
+        return super().busy or self.rerun.active
+
     def refresh(self) -> None:
         sources = [source for source in self.workspace.sources if has_runs(source)]
         if any(source not in self._known for source in sources):
@@ -82,10 +88,9 @@ class CompareView(View):
             )
             self.forget()
         elif len(sources) < 2:
-            first = f"Compare {sources[0].name} with" if sources else "Compare two histories"
-            self.show_message(
-                first, "int8 against fp32, what fusion saves, or this runtime against another.", icon="swap"
-            )
+            waiting = f"{sources[0].name} needs a second side." if sources else "Make both sides here."
+            detail = f"See what int8 or fusion saves, or how another runtime differs. {waiting}"
+            self.show_message("Compare two histories", detail, icon="swap")
         else:
             for side, source in zip(self.sides, self._pair, strict=True):
                 side.offer({one: _title(one) for one in sources}, source)
@@ -119,13 +124,12 @@ class CompareView(View):
             )
 
     def ask_export(self) -> None:
-        comparison, compared = self.result.comparison, self._compared
-        if comparison is None or compared is None:
-            return
-        names = (compared[0].name, compared[1].name)
-        if (path := dialogs.ask_save(self, "Export comparison", "comparison", "CSV (*.csv)")) is not None:
+        digest = self.result.digest
+        if digest is not None and (
+            path := dialogs.ask_save(self, "Export comparison", "comparison.csv", "CSV (*.csv)")
+        ):
             self._exporting.start(
-                lambda _: write_csv(comparison, names, path),
+                lambda _: write_csv(digest.comparison, digest.names, path),
                 lambda _: self._exported(path),
                 self.workspace.report,
             )
@@ -157,19 +161,12 @@ class CompareView(View):
             if not same_sides:
                 self.export_button.setEnabled(False)
                 self.notice.say(_caveat(a, b))
-            self.task.start(
-                lambda _: _summarised(a, b), lambda done: self._show(*done, a, b), self.show_error
-            )
+            self.task.start(lambda _: Digest.of(a, b), self._show, self.show_error)
 
-    def _show(self, comparison: Comparison, summaries: dict[str, Difference], a: Source, b: Source) -> None:
-        self.result.show_comparison(comparison, summaries, (a.name, b.name))
+    def _show(self, digest: Digest) -> None:
+        self.result.show_digest(digest)
         self.export_button.setEnabled(True)
         self.show_content()
-
-
-def _summarised(a: Source, b: Source) -> tuple[Comparison, dict[str, Difference]]:
-    comparison = compare(a.history, b.history)
-    return comparison, {figure.key: comparison.summary(figure.key) for figure in FIGURES}
 
 
 def _title(source: Source) -> str:

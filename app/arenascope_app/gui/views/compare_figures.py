@@ -1,10 +1,14 @@
 """The figures that the Compare tab shows, and how it words their differences."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 
+import numpy as np
+
 from arenascope import format_bytes
-from arenascope_app.analysis.comparison import Comparison, Difference
+from arenascope_app.analysis.comparison import Comparison, Difference, compare
 from arenascope_app.gui import glossary
+from arenascope_app.gui.source import Source
 from arenascope_app.gui.wording import NO_FIGURE, duration, spaced_spec
 
 
@@ -41,6 +45,22 @@ FIGURES = (
 )
 
 
+@dataclass(frozen=True)
+class Digest:
+    """A comparison with all that takes a pass over its runs, which is done off the GUI thread."""
+
+    comparison: Comparison
+    names: tuple[str, str]
+    summaries: dict[str, Difference]
+    shared: list[str]
+
+    @classmethod
+    def of(cls, a: Source, b: Source) -> "Digest":
+        comparison = compare(a.history, b.history)
+        summaries = {figure.key: comparison.summary(figure.key) for figure in FIGURES}
+        return cls(comparison, (a.name, b.name), summaries, shared_shapes(comparison))
+
+
 def ratio_text(difference: Difference) -> str:
     ratio = difference.ratio
     if difference.change == 0:
@@ -67,8 +87,25 @@ def tone(difference: Difference) -> str | None:
     return None if not change else "good" if change < 0 else "danger"
 
 
-def pair_title(comparison: Comparison, pair: int) -> str:
-    a, b = map(spaced_spec, comparison.shapes(pair))
+def pair_title(comparison: Comparison, pair: int, leave_out: Set[str] = frozenset()) -> str:
+    a, b = (
+        ", ".join(item for item in _items(spec) if item not in leave_out) for spec in comparison.shapes(pair)
+    )
     if comparison.matched_by == "order" and a and b:
         return f"{a}  |  {b}"
     return a or b or "fixed shapes"
+
+
+def shared_shapes(comparison: Comparison) -> list[str]:
+    """What every run has, such as `batch=1`, where the runs differ in something else."""
+    specs = {
+        history.text(code)
+        for history in (comparison.a, comparison.b)
+        for code in np.unique(history.codes("shapes")[history.rows("run")])
+    }
+    each = [_items(spec) for spec in specs]
+    return [item for item in each[0] if all(item in items for items in each)] if len(each) > 1 else []
+
+
+def _items(spec: str) -> list[str]:
+    return spaced_spec(spec).split(", ") if '"' not in spec else [spec]

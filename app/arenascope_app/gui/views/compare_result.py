@@ -10,7 +10,7 @@ from arenascope_app.analysis.comparison import Comparison, Difference
 from arenascope_app.gui.kit.table import Column, Table
 from arenascope_app.gui.kit.widgets import ElidedLabel, column, plain_tooltip, row, set_tone
 from arenascope_app.gui.views.compare_chart import CompareChart
-from arenascope_app.gui.views.compare_figures import FIGURES, Figure, pair_title, ratio_text, tone
+from arenascope_app.gui.views.compare_figures import FIGURES, Digest, Figure, pair_title, ratio_text, tone
 from arenascope_app.gui.wording import counted
 
 MAX_SORTED_PAIRS = 5000  # sorting more would stall the window
@@ -45,8 +45,7 @@ class Tile(QPushButton):
 class CompareResult(QWidget):
     def __init__(self, report: Callable[[Exception], object]) -> None:
         super().__init__()
-        self.comparison: Comparison | None = None
-        self._names = ("", "")
+        self.digest: Digest | None = None
         self._figure: Figure | None = None  # None leaves it to the figure that differs most
         self.tiles = {figure.key: Tile(figure) for figure in FIGURES}
         group = QButtonGroup(self)
@@ -75,12 +74,10 @@ class CompareResult(QWidget):
         assert isinstance(chart, CompareChart)
         return chart
 
-    def show_comparison(
-        self, comparison: Comparison, summaries: dict[str, Difference], names: tuple[str, str]
-    ) -> None:
-        if names != self._names:
+    def show_digest(self, digest: Digest) -> None:
+        if self.digest is not None and digest.names != self.digest.names:
             self.chart.select(None)
-        self.comparison, self._names = comparison, names
+        self.digest, comparison, summaries = digest, digest.comparison, digest.summaries
         shown = _worth_a_tile(summaries)
         for key, tile in self.tiles.items():
             tile.setVisible(tile.figure in shown)
@@ -88,7 +85,8 @@ class CompareResult(QWidget):
         matched, alone = int(comparison.matched.sum()), int((~comparison.matched).sum())
         how = "by shapes" if comparison.matched_by == "shapes" else "by order, since no shapes are the same"
         rest = f"; {counted(alone, 'run')} on one side only" if alone else ""
-        self.caption.setText(f"{counted(matched, 'pair')} of runs matched {how}{rest}.")
+        shared = f" All have {', '.join(digest.shared)}." if digest.shared else ""
+        self.caption.setText(f"{counted(matched, 'pair')} of runs matched {how}{rest}.{shared}")
         self._show_figure(
             self._figure if self._figure in shown and self._figure else _most_telling(shown, summaries)
         )
@@ -98,16 +96,16 @@ class CompareResult(QWidget):
         self._show_figure(figure)
 
     def _show_figure(self, figure: Figure) -> None:
-        comparison, selected = self.comparison, self.chart.selected
-        assert comparison is not None
+        assert self.digest is not None
+        comparison, selected = self.digest.comparison, self.chart.selected
         self.tiles[figure.key].setChecked(True)
         self._charts.setCurrentWidget(self._by_unit[figure.key.rpartition("_")[2]])
-        self.chart.show_figure(comparison, figure, self._names)
+        self.chart.show_figure(comparison, figure, self.digest.names)
         sortable = len(comparison) <= MAX_SORTED_PAIRS
         self.table.horizontalHeader().setSectionsClickable(sortable)
         if not sortable:
             self.table.sort_by(-1)
-        self.table.set_rows(range(len(comparison)), _columns(comparison, figure))
+        self.table.set_rows(range(len(comparison)), _columns(comparison, figure, set(self.digest.shared)))
         self._select(selected)
 
     def _click(self, x: float, _: float) -> None:
@@ -140,7 +138,7 @@ def _most_telling(shown: list[Figure], summaries: dict[str, Difference]) -> Figu
     return max(by_run or shown, key=lambda figure: abs((summaries[figure.key].ratio or 1) - 1))
 
 
-def _columns(comparison: Comparison, figure: Figure) -> list[Column]:
+def _columns(comparison: Comparison, figure: Figure, shared: set[str]) -> list[Column]:
     def of(pair: int) -> Difference:
         return comparison.difference(figure.key, pair)
 
@@ -149,7 +147,12 @@ def _columns(comparison: Comparison, figure: Figure) -> list[Column]:
 
     return [
         Column("Pair", lambda pair: pair + 1, numeric=True),
-        Column("Shapes", partial(pair_title, comparison), stretch=True),
+        Column(
+            "Shapes",
+            partial(pair_title, comparison, leave_out=shared),
+            stretch=True,
+            full=partial(pair_title, comparison),
+        ),
         Column("A", lambda pair: of(pair).a, figure.text, numeric=True),
         Column("B", lambda pair: of(pair).b, figure.text, numeric=True),
         Column("B − A", lambda pair: of(pair).change, signed, numeric=True, tint=lambda pair: tone(of(pair))),

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QComboBox, QFrame
 
 import arenascope
 from arenascope_app.gui.kit.widgets import Glyph, button, label, plain_caption, plain_tooltip, row, set_tone
+from arenascope_app.gui.panels.pickers import Picker
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.spec import format_size, parse_size
 
@@ -17,17 +18,14 @@ _TYPING_MS = 400
 _GLYPHS = {"good": "check", "warning": "warning", "danger": "warning", "": "info"}
 
 
-class Choice(QComboBox):
+class Choice(Picker):
     """One of several keys, each shown as plain text. `chosen` tells only of the user's own choices."""
 
     chosen = Signal(object)
 
     def __init__(self, name: str, characters: int = 10) -> None:
-        super().__init__()
+        super().__init__(name, characters)
         self._keys: list[Any] = []
-        self.setAccessibleName(name)
-        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.setMinimumContentsLength(characters)
         self.activated.connect(lambda _: self.chosen.emit(self.key))
         self.currentTextChanged.connect(lambda text: self.setToolTip(plain_tooltip(text)))
 
@@ -44,8 +42,6 @@ class Choice(QComboBox):
         for index, text in enumerate(texts.values()):
             self.setItemText(index, text)
         self.setCurrentIndex(self._keys.index(wanted) if wanted in texts else 0)
-        widest = max(map(self.fontMetrics().horizontalAdvance, texts.values()), default=0)
-        self.view().setMinimumWidth(min(widest + 32, 640))
 
     def choose(self, key: Any) -> None:
         """As if the user had."""
@@ -129,6 +125,7 @@ class BudgetField(QComboBox):
         field = self.lineEdit()
         assert field is not None
         field.setAccessibleName("Budget")
+        field.setAcceptDrops(False)  # a dropped file is for the window
         field.textEdited.connect(lambda _: self._typing.start())
         field.editingFinished.connect(self._take)
         self.activated.connect(self._take)

@@ -4,23 +4,22 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from threading import Event
-from typing import NamedTuple
 
 from arenascope import Adapter, Fit, Plan, PlanTensor, format_bytes
 from arenascope_app.analysis.laws import Growth, peak_laws
-from arenascope_app.gui.kit.table import Column, Table, bytes_column
+from arenascope_app.gui.kit.table import Column
 from arenascope_app.gui.kit.widgets import ElidedLabel, button, column, frame, label, row, set_tone
 from arenascope_app.gui.views.base import View
 from arenascope_app.gui.views.controls import BUDGETS, Budget, BudgetField, Choice, Notice
 from arenascope_app.gui.views.fit_proof import Proof
-from arenascope_app.gui.views.question import Question, can_vary, law_column, see_peak
+from arenascope_app.gui.views.law_table import LawRow, LawTable
+from arenascope_app.gui.views.question import Question, can_vary, see_peak
 from arenascope_app.gui.views.share_bar import Share, ShareBar
-from arenascope_app.gui.views.wording import share_text
 from arenascope_app.gui.wording import shape_text
 from arenascope_app.gui.workspace import Workspace
 
 TENSORS_LISTED = 12
-_SHORTCUTS = tuple(BUDGETS[index] for index in (1, 2, 3, 5))
+_SHORTCUTS = BUDGETS[:4]
 
 
 @dataclass(frozen=True)
@@ -30,12 +29,6 @@ class Answer:
     aside: str
     tensors: tuple[PlanTensor, ...]  # alive at the peak, largest first
     laws: tuple[Growth, ...] | None = None
-
-
-class _Cause(NamedTuple):
-    tensor: PlanTensor
-    share: float
-    growth: Growth | None
 
 
 def _stages(question: Question, adapter: Adapter | None, cancel: Event) -> Iterator[Answer]:
@@ -63,7 +56,7 @@ class FitView(View):
         self.answer: Answer | None = None
         self._asked: tuple[Question, Adapter | None] | None = None
         self._budget = Budget.of(workspace)
-        self.dimension = Choice("Dimension to make as large as fits", 12)
+        self.dimension = Choice("Dimension to make as large as fits", 8)
         self.budget = BudgetField(self._budget)
         self.shortcuts = {
             size: button(format_bytes(size), partial(self._choose_budget, size)) for size in _SHORTCUTS
@@ -75,6 +68,8 @@ class FitView(View):
         controls = row(
             label("Largest"), self.dimension, label("in"), self.budget, *self.shortcuts.values(), None
         )
+        controls.setStretchFactor(self.dimension, 100)
+        self.dimension.setMaximumWidth(220)
 
         self.headline = ElidedLabel(role="hero")
         self.binds = label(role="badge")
@@ -84,7 +79,9 @@ class FitView(View):
         self.aside = Notice()
         self.proof = Proof(workspace)
         self.peak_button = button("See its peak", self._see_peak, icon="chart")
-        self.causes = _cause_table()
+        self.causes = LawTable(
+            "Tensors alive at the peak", Column("Shape", lambda row: row.tensor.shape, shape_text)
+        )
         self._why = ElidedLabel(role="muted", elide_end=True)
         self._why_heading = label("Why", "heading")
         why = row(self._why_heading, self._why, spacing=12)
@@ -117,7 +114,7 @@ class FitView(View):
         if asked != self._asked:
             self._asked, self.answer = asked, None
             detail = f"The largest {self.dimension.key} in {format_bytes(question.budget)}."
-            self.show_message("Searching", detail, busy=True)
+            self.show_busy("Searching", detail)
             self.task.stream(partial(_stages, *asked), self._show_answer, self.show_error)
 
     def forget(self) -> None:
@@ -161,27 +158,8 @@ class FitView(View):
         self._why.setText(f"the tensors alive at the peak, at {plan.steps[plan.peak_step].name}")
         listed = answer.tensors[:TENSORS_LISTED]
         laws = answer.laws or [None] * len(listed)
-        self.causes.set_rows(
-            [_Cause(t, t.nbytes / (plan.total_bytes or 1), law) for t, law in zip(listed, laws, strict=True)]
-        )
+        self.causes.show_rows([LawRow(*cause) for cause in zip(listed, laws, strict=True)])
 
     def _see_peak(self) -> None:
         if self.answer is not None and self.answer.fit.plan is not None:
             see_peak(self.workspace, self.answer.fit.plan.dimensions)
-
-
-def _cause_table() -> Table:
-    columns = [
-        Column(
-            "Tensor", lambda cause: cause.tensor.name, stretch=True, swatch=lambda cause: cause.tensor.kind
-        ),
-        Column("Shape", lambda cause: cause.tensor.shape, shape_text),
-        bytes_column("Bytes", lambda cause: cause.tensor.nbytes),
-        Column(
-            "Share", lambda cause: cause.share, share_text, numeric=True, tooltip="Of weights plus arena."
-        ),
-        law_column(lambda cause: cause.growth),
-    ]
-    table = Table("Tensors alive at the peak", columns)
-    table.sort_by(2, descending=True)
-    return table

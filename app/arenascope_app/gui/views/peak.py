@@ -27,7 +27,9 @@ class PeakView(View):
         self._subject: Subject | None = None
         self._job: int | None = None
         self.subject = Choice("Run to explain")
-        self.search = QLineEdit(placeholderText="Find a tensor or node", clearButtonEnabled=True)
+        self.search = QLineEdit(
+            placeholderText="Find a tensor or node", clearButtonEnabled=True, acceptDrops=False
+        )
         self.search.setAccessibleName("Find a tensor or node")
         self.search.addAction(theme.icon("search"), QLineEdit.ActionPosition.LeadingPosition)
         self.notice = Notice()
@@ -52,6 +54,7 @@ class PeakView(View):
         workspace.appended.connect(self.invalidate)
         workspace.device_changed.connect(self._offer_measuring)
         workspace.finished.connect(self._job_finished)
+        self._follow_selection()
 
     def refresh(self) -> None:
         workspace, source, row_number = self.workspace, self.workspace.source, run_row(self.workspace)
@@ -159,7 +162,8 @@ class PeakView(View):
         if self.details.shown is not None and self._job is None:
             plan = self.details.shown.arena.plan
             self.workspace.set_optimize(plan.optimized)
-            self._job = self.workspace.run(plan.dimensions, profile=True)
+            # The first run's times may include building the pipelines.
+            self._job = self.workspace.run(plan.dimensions, profile=True, repeats=2)
             self._offer_measuring()
 
     def _job_finished(self, finished: Finished) -> None:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from PySide6.QtCore import QLineF, QPointF, QRectF, Qt, Signal
+from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QPainter
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from arenascope import format_bytes
 from arenascope_app.analysis.occupancy import KINDS, Occupancy
@@ -27,13 +27,14 @@ class _Cursor(Canvas):
     def __init__(self, chart: Chart) -> None:
         super().__init__(chart, layer=0)
         self.step = 0
+        self.focused = False
         self.peak: tuple[int, int] | None = None
 
     def draw(self, painter: QPainter) -> None:
         left, middle, right = self.to_x([self.step, self.step + 0.5, self.step + 1])
         if right - left > 5:
             painter.fillRect(QRectF(left, 0, right - left - 1, self.area.height()), theme.color("text", 0.1))
-        painter.setPen(pen("text", 1))
+        painter.setPen(pen("link", 2) if self.focused else pen("text", 1))
         painter.drawLine(QLineF(middle, 0, middle, self.area.height()))
         if self.peak is not None and 0 <= (x := float(self.to_x(self.peak[0] + 0.5))) <= self.area.width():
             y = float(self.to_y(float(self.peak[1])))
@@ -64,11 +65,13 @@ class PeakCharts(QWidget):
         )
         self.time_chart.legend.set_entries([LegendEntry("Milliseconds by step", "time", "box")])
         self.live_chart.plot.getAxis("bottom").setStyle(showValues=False)
+        self.live_chart.plot.getAxis("bottom").setHeight(8)  # room for the lower half of the label 0
         self.live_chart.hover = self.time_chart.hover = self._describe_step
         self.map_chart.hover = self._describe_tensor
         for chart in self._charts:
             chart.plot.setMouseEnabled(x=True, y=chart is self.map_chart)
             chart.plot.disableAutoRange()
+            chart.view.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
             chart.plot.sigRangeChanged.connect(self._follow_range)
             chart.reset_requested.connect(self.show_everything)
             chart.clicked.connect(self._click_map if chart is self.map_chart else self._click_step)
@@ -91,7 +94,7 @@ class PeakCharts(QWidget):
         for chart in self._charts:
             chart.plot.setLimits(xMin=0, xMax=arena.step_count, minXRange=min(4, arena.step_count))
         self.map_chart.plot.setLimits(yMin=0, yMax=self._top(), minYRange=min(256.0, self._top()))
-        self.live_chart.plot.setYRange(0, max(1, peak_bytes) * 1.4, padding=0)
+        self.live_chart.plot.setYRange(0, max(1, peak_bytes) * 1.3, padding=0)
         self.time_chart.plot.setYRange(0, (max(times or [0]) or 1) * 1.08, padding=0)
         self.show_everything()
 
@@ -134,6 +137,13 @@ class PeakCharts(QWidget):
             self.map_chart.plot.setRange(
                 xRange=(0, self._arena.step_count), yRange=(0, self._top()), padding=0
             )
+
+    def event(self, event: QEvent) -> bool:
+        if event.type() in (QEvent.Type.FocusIn, QEvent.Type.FocusOut):
+            for cursor in self._cursors:
+                cursor.focused = event.type() == QEvent.Type.FocusIn
+                cursor.update()
+        return super().event(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         step, key = self._cursors[0].step, Qt.Key(event.key())

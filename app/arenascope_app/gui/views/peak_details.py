@@ -38,7 +38,7 @@ class PeakDetails(QSplitter):
         self.to_peak.setAccessibleName("Go to the peak")
         self.measure = button("Measure GPU time", measure, "primary", icon="run")
         self._invitation = QWidget()
-        hint = label("Runs this shape once on the device, with a timestamp at each step.", "muted")
+        hint = label("Runs this shape twice on the device, and times each step of the second run.", "muted")
         self._invitation.setLayout(column(None, row(None, self.measure, None), row(None, hint, None), None))
 
         self.tabs = QTabBar(accessibleName="Details", expanding=False, usesScrollButtons=False)
@@ -55,7 +55,7 @@ class PeakDetails(QSplitter):
         self.addWidget(self.charts)
         self.addWidget(lower)
         self.setChildrenCollapsible(False)
-        self.setSizes([580, 420])
+        self.setSizes([640, 360])
 
         self.tabs.currentChanged.connect(self._show_tab)
         self.step.valueChanged.connect(self._show_step)

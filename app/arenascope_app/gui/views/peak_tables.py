@@ -55,7 +55,10 @@ def step_table() -> Table:
         Column("Primitive", lambda row: row.step.primitive),
         Column(
             "Nodes",
-            lambda row: ", ".join(row.step.nodes),
+            lambda row: (
+                row.step.name + (f" and {len(row.step.nodes) - 1} more" if row.step.nodes[1:] else "")
+            ),
+            full=lambda row: ", ".join(row.step.nodes),
             stretch=True,
             tooltip="The file's nodes that the step carries out.",
         ),

@@ -6,9 +6,7 @@ from threading import Event
 from typing import Any
 
 import arenascope
-from arenascope_app.analysis.laws import Growth
 from arenascope_app.analysis.space import ShapeSpace
-from arenascope_app.gui.kit.table import Column
 from arenascope_app.gui.views.base import View
 from arenascope_app.gui.views.wording import dimensions_text
 from arenascope_app.gui.workspace import Workspace
@@ -69,22 +67,3 @@ def see_peak(workspace: Workspace, dimensions: Mapping[str, int]) -> None:
     workspace.select(None)
     workspace.set_shapes(dimensions)
     workspace.show_view("Peak")
-
-
-def law_column(growth_of: Any) -> Column:
-    """`growth_of` gives a row's Growth, or None while that is being worked out."""
-
-    def text(row: Any) -> str:
-        growth: Growth | None = growth_of(row)
-        if growth is None:
-            return "…"
-        return growth.text(typeset=True) + (f"  ({growth.condition})" if growth.condition else "")
-
-    return Column(
-        "Growth law",
-        text,
-        stretch=True,
-        tint=lambda row: None if growth_of(row) and growth_of(row).law else "muted",
-        tooltip="The tensor's exact bytes, checked at shapes that the law was not derived from. "
-        "A size that is rounded or capped has no law.",
-    )

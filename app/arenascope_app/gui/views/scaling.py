@@ -12,20 +12,29 @@ from arenascope import Fit
 from arenascope_app.analysis import scaling
 from arenascope_app.analysis.laws import Growth, growth_laws
 from arenascope_app.analysis.measured import Measured, measured_runs
-from arenascope_app.gui.kit.table import Column, Table, bytes_column
+from arenascope_app.gui.kit.chart import Chart
+from arenascope_app.gui.kit.table import Column
 from arenascope_app.gui.kit.tasks import LatestTask
 from arenascope_app.gui.kit.widgets import ElidedLabel, column, label, plain_tooltip, progress_bar, row
 from arenascope_app.gui.views.base import View
 from arenascope_app.gui.views.controls import Budget, BudgetField, Choice, Notice
-from arenascope_app.gui.views.question import Question, can_vary, law_column, see_peak
+from arenascope_app.gui.views.law_table import LawRow, LawTable
+from arenascope_app.gui.views.question import Question, can_vary, see_peak
 from arenascope_app.gui.views.scaling_curve import CurveChart
 from arenascope_app.gui.views.scaling_heat import HeatChart
 from arenascope_app.gui.views.wording import dimensions_text
-from arenascope_app.gui.wording import counted
 from arenascope_app.gui.workspace import Workspace
 
 CURVE_POINTS = 25
-HEAT_CELLS = 8  # along each axis
+HEAT_CELLS = 9  # along each axis
+
+_PARTIAL = "These plans are partial: they end where a node needs data. Runs may need more."
+_ALIKE = Column(
+    "Alike",
+    lambda row: row.growth.count,
+    numeric=True,
+    tooltip="Tensors of the run with this shape, type and growth, such as one in each layer.",
+)
 
 
 @dataclass(frozen=True)
@@ -58,15 +67,14 @@ class _Chart:
         if len(axes) == 1:
             for curve in scaling.curve(space, axes[0]):
                 yield (stage := Stage(curve, 0.7 * len(curve.points) / len(axes[0].values), fit))
-            points = list(curve.points)
         else:
             for grid in scaling.grid(space, *axes):
                 yield (
                     stage := Stage(grid, 0.8 * len(grid.cells) / len(axes[0].values) / len(axes[1].values))
                 )
-            points = [point for point in grid.cells.values() if point]
+        points = stage.picture.points
         # Which tensors are large shows only at large shapes, so take the largest that fits.
-        fitting = [point for point in points if point.total_bytes <= question.budget] or points[:1]
+        fitting = [point for point in points if point.total_bytes <= question.budget] or list(points[:1])
         largest = max(fitting, key=lambda point: point.required_bytes).dimensions if fitting else space.base
         yield replace(stage, progress=1, laws=growth_laws(space.around(largest)), laws_at=largest)
 
@@ -100,14 +108,14 @@ class ScalingView(View):
             chart.shape_chosen.connect(workspace.set_shapes)
             chart.reset_requested.connect(lambda: see_peak(workspace, {}))
         self.notice = Notice()
-        self.laws = _law_table()
+        self.laws = LawTable("Growth laws", _ALIKE)
         self.laws_caption = ElidedLabel(role="muted", elide_end=True)
         self._progress = progress_bar("Planning")
         self._progress.setFixedWidth(100)
         heading = row(label("Growth laws", "heading"), self.laws_caption, self._progress, spacing=12)
         heading.setStretch(1, 1)
         lower = QWidget()
-        lower.setLayout(column(self.notice, heading, self.laws, spacing=4))
+        lower.setLayout(column(self.notice, heading, self.laws, spacing=4, margins=(0, 4, 0, 0)))
         splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
         splitter.addWidget(self._charts)
         splitter.addWidget(lower)
@@ -142,7 +150,7 @@ class ScalingView(View):
             self._asked, self.stage = asked, None
             self._runs_task.cancel()
             self._show_runs(())
-            self.show_message("Planning", f"Finding the range of {' and '.join(varied)}.", busy=True)
+            self.show_busy("Planning", f"Finding the range of {' and '.join(varied)}.")
             self.task.stream(asked.stages, self._show_stage, self.show_error)
         self._find_runs(asked.question)
 
@@ -178,73 +186,40 @@ class ScalingView(View):
     def _show_stage(self, stage: Stage) -> None:
         assert self._asked is not None
         self.stage, picture, question = stage, stage.picture, self._asked.question
+        chart: Chart = self.curve
         if isinstance(picture, scaling.Curve):
             self.curve.show_curve(picture, stage.fit, question.budget, log=self._asked.log)
-            self._charts.setCurrentWidget(self.curve)
-            axes, points = [picture.axis], list(picture.points)
+            axes = [picture.axis]
         else:
             self.heat.show_grid(picture, question.budget)
-            self._charts.setCurrentWidget(self.heat)
-            axes, points = (
-                [picture.columns, picture.rows],
-                [point for point in picture.cells.values() if point],
-            )
+            chart, axes = self.heat, [picture.columns, picture.rows]
+        self._charts.setCurrentWidget(chart)
+        held = f" ({question.conditions})" if question.conditions else ""
+        chart.set_axis_title("bottom", axes[0].dimension + held)
+        chart.view.setAccessibleDescription(_changes_text(picture))
         for field, along in zip(self.highs, axes, strict=False):
             field.setPlaceholderText(str(along.values[-1]))
-        caption = "   ".join(
-            filter(None, [axes[0].dimension, question.conditions and f"({question.conditions})"])
-        )
-        (self.curve if len(axes) == 1 else self.heat).set_axis_title("bottom", caption)
-        if any(point.partial for point in points):
-            self.notice.say(
-                "These plans are partial: they end where a node needs data. Runs may need more.", "warning"
-            )
-        else:
-            self.notice.say(_changes_text(picture) if isinstance(picture, scaling.Curve) else "")
+        self.notice.say(_PARTIAL if any(point.partial for point in picture.points) else "", "warning")
         self._progress.setValue(round(100 * stage.progress))
         self._progress.setVisible(stage.laws is None)
-        self.laws.set_rows(stage.laws or ())
-        self.laws_caption.setText(
-            f"of the largest tensors at {dimensions_text(stage.laws_at)}" if stage.laws_at else ""
-        )
+        self.laws.show_rows([LawRow(growth.tensor, growth) for growth in stage.laws or ()])
+        where = f"of the largest tensors at {dimensions_text(stage.laws_at)}" if stage.laws_at else ""
+        self.laws_caption.setText(where)
         self.show_content()
 
 
-def _changes_text(curve: scaling.Curve) -> str:
-    if not curve.changes:
+def _changes_text(picture: scaling.Curve | scaling.Grid) -> str:
+    if isinstance(picture, scaling.Grid):
         return ""
-    last, earlier = curve.changes[-1], len(curve.changes) - 1
-    text = (
-        f"From {curve.axis.dimension}={last.value} on, the largest tensor at the peak is {last.after.name}."
+    return " ".join(
+        f"From {picture.axis.dimension}={c.value} on, the largest tensor at the peak is {c.after.name}."
+        for c in picture.changes
     )
-    return text + (f" The chart marks {counted(earlier, 'earlier change')}." if earlier else "")
 
 
 def _high_field(name: str) -> QLineEdit:
-    field = QLineEdit(placeholderText="auto", accessibleName=name)
+    field = QLineEdit(placeholderText="auto", accessibleName=name, acceptDrops=False)
     field.setValidator(QRegularExpressionValidator(QRegularExpression("[0-9]{0,15}"), field))
     field.setFixedWidth(field.fontMetrics().horizontalAdvance("000000") + 18)
     field.setToolTip(plain_tooltip(f"{name}. Left empty, the chart goes a little past the budget."))
     return field
-
-
-def _law_table() -> Table:
-    columns = [
-        Column(
-            "Tensor",
-            lambda growth: growth.tensor.name,
-            stretch=True,
-            swatch=lambda growth: growth.tensor.kind,
-        ),
-        law_column(lambda growth: growth),
-        bytes_column("Bytes", lambda growth: growth.tensor.nbytes),
-        Column(
-            "Alike",
-            lambda growth: growth.count,
-            numeric=True,
-            tooltip="Tensors of the run with this shape and type, such as one in each layer.",
-        ),
-    ]
-    table = Table("Growth laws", columns)
-    table.sort_by(2, descending=True)
-    return table

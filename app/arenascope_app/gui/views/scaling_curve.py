@@ -12,11 +12,13 @@ from arenascope_app.analysis.measured import Measured
 from arenascope_app.analysis.scaling import Curve, Point
 from arenascope_app.gui.kit import theme
 from arenascope_app.gui.kit.chart import Chart, pen
-from arenascope_app.gui.kit.legend import Hover, LegendEntry
+from arenascope_app.gui.kit.legend import Hover, LegendEntry, draw_mark
 from arenascope_app.gui.views.canvas import Numbers, Painted, draw_tag
 from arenascope_app.gui.views.wording import dimensions_text
 
 _BUDGET_REACH = 4  # a budget further above the curve than this would flatten it, and is left off the chart
+_RUNS_DESCRIBED = 3
+_ROUNDING = "It applies to the weights plus the arena, which is what is required rounded up to 1 MiB."
 
 MEASURED = LegendEntry("Measured", "total", "dot", "Weights plus what a run on the device required.")
 
@@ -31,25 +33,23 @@ def describe_point(point: Point, varied: Sequence[str], budget: int, runs: Seque
     ]
     if room < 0 or not point.partial:
         rows.append(("Under budget by" if room >= 0 else "Over budget by", format_bytes(abs(room)), None))
-    sizes = {name: point.dimensions[name] for name in varied}
-    rows += [
-        ("Measured", format_bytes(r.needed_bytes), None)
-        for r in runs
-        if sizes.items() <= r.dimensions.items()
-    ]
+    for run in runs[:_RUNS_DESCRIBED]:
+        where = ", ".join(str(run.dimensions[name]) for name in varied)
+        rows.append((f"Measured at {where}", format_bytes(run.needed_bytes), "total"))
     if point.responsible is not None:
         rows.append((point.responsible.name, format_bytes(point.responsible.nbytes), point.responsible.kind))
-    return Hover(dimensions_text(sizes), rows, "Click for the next run, double click for its peak.")
+    title = dimensions_text({name: point.dimensions[name] for name in varied})
+    return Hover(title, rows, "Click to make it the next run, double click to see its peak.")
 
 
-def draw_runs(painter: QPainter, x: Numbers, y: Numbers) -> None:
+def draw_runs(painter: QPainter, x: Numbers, y: Numbers, radius: float) -> None:
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     painter.setPen(pen("surface", 1.5))
     painter.setBrush(theme.color("total"))
-    for at in {
-        (a // 2 * 2, b // 2 * 2): (a, b) for a, b in zip(x.tolist(), y.tolist(), strict=True)
-    }.values():
-        painter.drawEllipse(QPointF(*at), 4.5, 4.5)
+    places = np.column_stack([x, y])
+    _, distinct = np.unique(places // 2, axis=0, return_index=True)
+    for place in places[distinct].tolist():
+        painter.drawEllipse(QPointF(*place), radius, radius)
 
 
 class CurveChart(Chart):
@@ -71,7 +71,6 @@ class CurveChart(Chart):
 
     def show_curve(self, curve: Curve, fit: Fit | None, budget: int, *, log: bool) -> None:
         self.curve, self._fit, self._budget, self._log = curve, fit, budget, log
-        self.set_axis_title("bottom", curve.axis.dimension)
         self._rescale()
 
     def show_runs(self, runs: Sequence[Measured], next_run: Mapping[str, int]) -> None:
@@ -105,14 +104,14 @@ class CurveChart(Chart):
         x_range = (left - 0.012 * (right - left), right + 0.012 * max(right - left, 1e-3))
         self.plot.setRange(xRange=x_range, yRange=(bottom, top + 0.16 * (top - bottom)), padding=0)
         partial = any(point.partial for point in points)
+        budget = f"Budget {format_bytes(self._budget)}{'' if in_reach else ', far above'}"
         entries = [
             LegendEntry("Weights", "weights", "box"),
             LegendEntry(
                 "Required, partial" if partial else "Required", "required", "dash" if partial else "box"
             ),
-            LegendEntry(
-                f"Budget {format_bytes(self._budget)}{'' if in_reach else ', far above'}", "limit", "dash"
-            ),
+            LegendEntry(budget, "limit", "dash", _ROUNDING),
+            LegendEntry("Next run", "link", "triangle"),
         ]
         self.legend.set_entries(entries + [MEASURED] * bool(runs))
         self._canvas.redraw()
@@ -141,12 +140,12 @@ class CurveChart(Chart):
         painter.drawPolyline(QPolygonF(line))
         runs = self._runs_in_range()
         run_x = canvas.to_x(self._scaled([run.dimensions[name] for run in runs]), exact=True)
-        draw_runs(painter, run_x, canvas.to_y(self._scaled([run.needed_bytes for run in runs]), exact=True))
+        draw_runs(
+            painter, run_x, canvas.to_y(self._scaled([run.needed_bytes for run in runs]), exact=True), 4.5
+        )
         if self.curve.axis.values[0] <= self._next_run.get(name, -1) <= self.curve.axis.values[-1]:
             at = canvas.to_x(self._scaled([self._next_run[name]]), exact=True)[0]
-            painter.setPen(pen("link", 2))
-            painter.setBrush(Qt.BrushStyle.NoBrush)
-            painter.drawEllipse(QPointF(at, float(np.interp(at, x, y))), 6, 6)
+            draw_mark(painter, QPointF(at, canvas.area.height() - 4), "triangle", "link")
         self._draw_fit(painter)
 
     def _draw_fit(self, painter: QPainter) -> None:
@@ -171,20 +170,17 @@ class CurveChart(Chart):
         if first is None or not self.curve.complete:
             return
         edges = [0, *canvas.to_x(self._scaled([change.value for change in changes])), canvas.area.width()]
+        causes = [("Largest at the peak: ", first), *((f"from {c.value:,}: ", c.after) for c in changes)]
         metrics = painter.fontMetrics()
-        for (left, right), tensor in zip(pairwise(edges), [first, *(c.after for c in changes)], strict=True):
+        for (left, right), (lead, tensor) in zip(pairwise(edges), causes, strict=True):
             band = QRectF(left + 1, 0, right - left - 1, metrics.height() + 2)
+            room = int(band.width()) - 10
+            lead = lead if room > metrics.horizontalAdvance(lead) + 60 else ""
+            room -= metrics.horizontalAdvance(lead)
+            name = metrics.elidedText(" ".join(tensor.name.split()), Qt.TextElideMode.ElideLeft, room)
             painter.fillRect(band, theme.color("raised"))
             painter.setPen(theme.color("muted"))
-            name = " ".join(tensor.name.split())
-            room = int(band.width()) - 10
-            text = f"Largest at the peak: {name}"
-            text = (
-                text
-                if metrics.horizontalAdvance(text) < room
-                else metrics.elidedText(name, Qt.TextElideMode.ElideLeft, room)
-            )
-            painter.drawText(band, Qt.AlignmentFlag.AlignCenter, text if room > 30 else "")
+            painter.drawText(band, Qt.AlignmentFlag.AlignCenter, lead + name if room > 30 else "")
             if left:
                 painter.setPen(pen("disabled", 1, dashed=True))
                 painter.drawLine(QLineF(left, band.bottom(), left, canvas.area.height()))
@@ -200,7 +196,10 @@ class CurveChart(Chart):
         point = self._nearest(x)
         if point is None or self.curve is None:
             return None
-        return describe_point(point, [self.curve.axis.dimension], self._budget, self.runs)
+        name, runs = self.curve.axis.dimension, self._runs_in_range()
+        distances = abs(self._scaled([run.dimensions[name] for run in runs]) - x)
+        near = distances < 8 * self.plot.getViewBox().viewPixelSize()[0]
+        return describe_point(point, [name], self._budget, [runs[at] for at in np.flatnonzero(near)])
 
     def _choose(self, x: float, _: float) -> None:
         if (point := self._nearest(x)) is not None:

@@ -1,6 +1,8 @@
 """Planned memory against two dimensions."""
 
 import math
+from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 
@@ -14,7 +16,7 @@ from arenascope_app.analysis.scaling import Axis, Grid, Point
 from arenascope_app.gui.kit import theme
 from arenascope_app.gui.kit.chart import Chart, pen
 from arenascope_app.gui.kit.legend import Hover, LegendEntry
-from arenascope_app.gui.views.canvas import Numbers, Painted, blend, ink_on
+from arenascope_app.gui.views.canvas import Painted, blend, ink_on
 from arenascope_app.gui.views.scaling_curve import MEASURED, describe_point, draw_runs
 
 
@@ -83,7 +85,7 @@ class HeatChart(Chart):
             return
         columns, rows = len(grid.columns.values), len(grid.rows.values)
         x, y = self._canvas.to_x(np.arange(columns + 1) - 0.5), self._canvas.to_y(np.arange(rows + 1) - 0.5)
-        totals = [max(1, point.total_bytes) for point in grid.cells.values() if point] or [1]
+        totals = [max(1, point.total_bytes) for point in grid.points] or [1]
         border = []
         for column, row in product(range(columns), range(rows)):
             place = QRectF(
@@ -107,10 +109,18 @@ class HeatChart(Chart):
         painter.setPen(pen("limit", 3))
         for edge in border:
             painter.drawLine(edge)
-        # Each run goes to the right of its place, so that it does not cover the cell's figure.
-        across, up = _places(grid.columns, self.runs) + 0.4, _places(grid.rows, self.runs)
-        inside = ~np.isnan(across + up)
-        draw_runs(painter, self._canvas.to_x(across[inside]), self._canvas.to_y(up[inside]))
+        across, up = np.array(list(self._runs_by_cell()), np.intp).reshape(-1, 2).T
+        draw_runs(painter, x[across + 1] - 5, y[up + 1] + 5, 3.5)
+
+    def _runs_by_cell(self) -> dict[tuple[int, int], list[Measured]]:
+        """A run marks the largest cell that it reaches, so one that fitted stays inside the budget."""
+        assert self.grid is not None
+        cells = defaultdict(list)
+        for run in self.runs:
+            column, row = _place(self.grid.columns, run), _place(self.grid.rows, run)
+            if column is not None and row is not None:
+                cells[column, row].append(run)
+        return cells
 
     def _draw_cell(self, painter: QPainter, place: QRectF, point: Point, color: QColor) -> None:
         painter.fillRect(place, color)
@@ -125,14 +135,13 @@ class HeatChart(Chart):
         if point is None or self.grid is None:
             return None
         varied = [self.grid.columns.dimension, self.grid.rows.dimension]
-        return describe_point(point, varied, self._budget, self.runs)
+        return describe_point(point, varied, self._budget, self._runs_by_cell().get((round(x), round(y)), []))
 
     def _choose(self, x: float, y: float) -> None:
         if (point := self._cell(round(x), round(y))) is not None:
             self.shape_chosen.emit(point.dimensions)
 
 
-def _places(along: Axis, runs: Sequence[Measured]) -> Numbers:
-    """Where the runs lie among the cells. NaN is off the map."""
-    sizes = np.array([run.dimensions.get(along.dimension, -1) for run in runs], np.float64)
-    return np.interp(sizes, np.array(along.values, np.float64), range(len(along.values)), np.nan, np.nan)
+def _place(along: Axis, run: Measured) -> int | None:
+    size = run.dimensions.get(along.dimension, -1)
+    return bisect_right(along.values, size) - 1 if along.values[0] <= size <= along.values[-1] else None
