@@ -13,6 +13,7 @@ from arenascope.ir.step import Dispatch, HostView, Step
 from arenascope.ir.tensor import Shape, Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.launch import for_each, walk
+from arenascope.kernels.window import Window
 
 _WIDEST_BITS = 128
 
@@ -63,6 +64,7 @@ class Indexing(Step):
         elements: Tensor,
         *,
         in_runs: bool,
+        granule: int = 1,
         params: Mapping[str, Any] = {},
         constants: Mapping[str, int] = {},
     ) -> Dispatch:
@@ -83,6 +85,7 @@ class Indexing(Step):
             "elements": elements.storage,
             "starts": [table.offset // run, indices.offset, elements.offset // run],
             "index_stride": indices.strides[0],
+            "granule": max(granule // run, 1),
             "axes": axes,
             "indexed": [[table.shape[level], table.strides[level] // run] for level in range(depth)],
         }
@@ -119,6 +122,14 @@ def check_indices(b: Builder, indices: Tensor, size: int) -> None:
 def positions_along(b: Builder, shape: Shape, axis: int) -> Tensor:
     """0, 1, ... along `axis`, in a form that broadcasts to `shape`."""
     return _with_axes(b.arange(shape[axis]), 1, (1,) * (len(shape) - 1 - axis))
+
+
+def tap_positions(b: Builder, window: Window, axis: int) -> Tensor:
+    """Where each tap lies along one spatial axis, in a form that broadcasts to `[*kernel, *outputs]`."""
+    shape = window.kernel + window.outputs
+    taps = b.map("mul", positions_along(b, shape, axis), window.dilations[axis])
+    origins = b.map("mul", positions_along(b, shape, window.rank + axis), window.strides[axis])
+    return b.map("add", taps, b.map("sub", origins, window.before[axis]))
 
 
 def _with_axes(x: Tensor, at: int, sizes: Shape) -> Tensor:

@@ -16,7 +16,9 @@ GROUP_SIZE = 256
 MAX_LOOP = 60_000
 """Iterations that one invocation may make: lavapipe 22 silently ends all its loops after 65,535."""
 
+
 WORD = 0xFFFFFFFF
+"""Masks a negative stride or offset, which wraps around in a shader."""
 
 
 def walk(shape: Shape, *strides: Shape) -> list[dict[str, Any]]:

@@ -141,7 +141,7 @@ def reduce(
     of: str | None = None,
     dtype: DType | None = None,
 ) -> Tensor:
-    """The "sum", "mean", "prod", "max", "min" or "log_sum_exp" of the elements, or of their "abs" or "square".
+    """The "sum", "mean", "prod", "max", "min" or "log_sum_exp" of `x`, or of its "abs" or "square".
 
     The result's `dtype` is that of `x` unless given.
     """

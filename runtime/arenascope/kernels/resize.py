@@ -18,7 +18,7 @@ _AXES_AT_ONCE = 3
 
 @dataclass(frozen=True)
 class Stretch:
-    """Output `i` of `size` along `axis` samples the input at `(i + shift) * numerator / denominator + offset`.
+    """Output `i` of `size` along `axis` is the input at `(i + shift) * numerator / denominator + offset`.
 
     That is computed in float32 and in this order, so that ties fall as they do in other runtimes.
     """

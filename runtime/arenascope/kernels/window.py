@@ -30,6 +30,15 @@ class Window:
     def rank(self) -> int:
         return len(self.kernel)
 
+    @property
+    def overhangs(self) -> bool:
+        """Whether a last window reaches past the padding, as `ceil_mode` allows."""
+        return any(
+            (self.outputs[axis] - 1) * self.strides[axis] + (self.kernel[axis] - 1) * self.dilations[axis]
+            >= self.before[axis] + self.inputs[axis] + self.after[axis]
+            for axis in range(self.rank)
+        )
+
     def with_rank(self, rank: int) -> "Window":
         """The same window with axes of size 1 put in front."""
         ones, zeros = (1,) * (rank - self.rank), (0,) * (rank - self.rank)

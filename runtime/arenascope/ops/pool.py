@@ -62,6 +62,11 @@ def average_pool(
         auto_pad=auto_pad,
         ceil_mode=bool(ceil_mode),
     )
+    if count_include_pad and max(window.dilations) > 1 and window.overhangs:
+        raise ModelError(
+            "a dilated window reaches past its padding, and ONNX's reference and ONNX Runtime disagree on "
+            "what count_include_pad then means"
+        )
     return pool(b, "padded_mean" if count_include_pad else "mean", x, window)
 
 

@@ -19,6 +19,7 @@ PARAMS {
     uint64_t claims; // scatter only
     uvec3 starts;
     uint index_stride;
+    uint granule; // scatter only: neighbours that share their indices
     uint invocations;
     Axis axes[MAX_AXES];
     uvec2 indexed[MAX_DEPTH]; // size and stride in the table
@@ -33,7 +34,7 @@ bool locate(out uint element, out uvec3 at) {
     bool valid = true;
     [[unroll]] for (uint level = 0; level < DEPTH; level++) {
         int64_t given = load_int(indices, at.y + level * index_stride, INDEX_TYPE);
-        int64_t index = given < 0 ? given + int64_t(indexed[level].x) : given;
+        int64_t index = is_negative(given) ? given + int64_t(indexed[level].x) : given;
         if (uint64_t(index) >= uint64_t(indexed[level].x)) {
             report_fault(fault, given);
             valid = false;

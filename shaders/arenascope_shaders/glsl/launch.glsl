@@ -9,7 +9,6 @@
 
 layout(local_size_x = GROUP_SIZE) in;
 
-// A negative stride wraps around in 32 bits.
 struct Axis {
     uint size;
     uvec3 strides;
@@ -25,6 +24,9 @@ struct Axis {
         }                                                               \
         return offsets + element * axes[0].strides;                     \
     }
+
+// By its top bit: lavapipe 22 gets `x < 0` wrong for an int64 that was widened from an int.
+bool is_negative(int64_t x) { return uint64_t(x) >> 63 != 0; }
 
 // Numbers this invocation. False if it lies past the first `count`.
 bool take_element(uint count, out uint element) {

@@ -19,7 +19,7 @@ PARAMS {
     uint64_t carries; // [chunks, rows], or null
     uint64_t identity;
     uvec2 starts;  // in source and result
-    uvec2 strides; // along the row
+    ivec2 strides; // along the row
     uint rows;
     uint count;
     uint chunk;
@@ -34,9 +34,9 @@ void main() {
     uint element;
     if (!take_element(invocations, element)) return;
     uint first = element / rows * chunk;
-    uvec2 at = starts + walk(element % rows).xy + first * strides;
+    uvec2 at = starts + walk(element % rows).xy + first * uvec2(strides);
     Value total = carries == 0 ? unpackUint2x32(identity) : load_value(carries, element, ACCUMULATOR);
-    for (uint i = 0; i < min(chunk, count - first); i++, at += strides) {
+    for (uint i = 0; i < min(chunk, count - first); i++, at += uvec2(strides)) {
         Value before = total;
         total = combine(total, load_value(source, at.x, SOURCE_TYPE));
         if (WRITE == WRITE_INCLUSIVE) store_value(result, at.y, RESULT_TYPE, total);

@@ -1,0 +1,100 @@
+"""Operators on the boxes of object detectors."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from arenascope.errors import ShapeError
+from arenascope.ir.dtype import Array, DType
+from arenascope.ir.tensor import Tensor
+from arenascope.kernels.builder import Builder
+from arenascope.kernels.regions import Binning, pool_regions
+from arenascope.ops.arguments import one_of
+from arenascope.ops.registry import Setting, op
+
+
+@op("RoiAlign", since=10)
+def roi_align(
+    b: Builder,
+    x: Tensor,
+    boxes: Tensor,
+    owners: Tensor,
+    *,
+    mode: str = "avg",
+    output_height: int = 1,
+    output_width: int = 1,
+    sampling_ratio: int = 0,
+    spatial_scale: float = 1.0,
+    coordinate_transformation_mode: str | None = None,
+    opset: int,
+) -> Tensor:
+    transform = coordinate_transformation_mode or ("half_pixel" if opset >= 16 else "output_half_pixel")
+    one_of("mode", mode, "avg", "max")
+    one_of("coordinate_transformation_mode", transform, "half_pixel", "output_half_pixel")
+    operation = "aligned_mean" if mode == "avg" else "aligned_max"
+    binning = Binning(
+        operation, (output_height, output_width), spatial_scale, transform == "half_pixel", sampling_ratio
+    )
+    return pool_regions(b, x, boxes, owners, binning)
+
+
+@op("MaxRoiPool")
+def max_roi_pool(
+    b: Builder, x: Tensor, rois: Tensor, *, pooled_shape: Sequence[int], spatial_scale: float = 1.0
+) -> Tensor:
+    if rois.shape[1:] != (5,):
+        raise ShapeError(f"its regions {list(rois.shape)} are not rows of five numbers")
+    return pool_regions(
+        b, x, rois.narrow(1, 1, 4), rois.select(1, 0), Binning("max", tuple(pooled_shape), spatial_scale)
+    )
+
+
+@op("NonMaxSuppression", since=10)
+def non_max_suppression(
+    b: Builder,
+    boxes: Tensor,
+    scores: Tensor,
+    most: Setting | None = None,
+    iou_threshold: Setting | None = None,
+    score_threshold: Setting | None = None,
+    *,
+    center_point_box: int = 0,
+) -> Tensor:
+    """Each choice depends on all before it, so the host makes them."""
+    if scores.rank != 3 or boxes.shape != (scores.shape[0], scores.shape[2], 4):
+        raise ShapeError(f"its boxes {list(boxes.shape)} do not match its scores {list(scores.shape)}")
+    limit, overlap, floor = [
+        b.item(given) if given is not None and given.size else default
+        for given, default in ((most, 0), (iou_threshold, 0.0), (score_threshold, -np.inf))
+    ]
+    if limit <= 0 or not scores.size:
+        return b.full((0, 3), 0, DType.int64)
+    b.note_host_step()
+    corners, ratings = b.value(boxes), b.value(scores)
+    first, second = corners[..., :2], corners[..., 2:]
+    if center_point_box:
+        first, second = first - second / 2, first + second / 2
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    chosen = []
+    for image, kind in np.argwhere((ratings > floor).any(-1)).tolist():
+        rating = ratings[image, kind]
+        candidates = np.flatnonzero(rating > floor)
+        candidates = candidates[np.argsort(-rating[candidates], kind="stable")]
+        chosen += [
+            (image, kind, box) for box in _suppress(low[image], high[image], candidates, limit, overlap)
+        ]
+    return b.constant(np.reshape(chosen, (-1, 3)), DType.int64)
+
+
+def _suppress(low: Array, high: Array, candidates: Array, limit: int, overlap: float) -> list[int]:
+    """Takes `candidates` in order, and drops those that overlap a taken one by too much of their union."""
+    taken: list[int] = []
+    with np.errstate(all="ignore"):  # an empty box gives NaN, which suppresses nothing
+        areas = (high - low).prod(-1)
+        while candidates.size and len(taken) < limit:
+            best, rest = candidates[0], candidates[1:]
+            taken.append(int(best))
+            sides = np.minimum(high[best], high[rest]) - np.maximum(low[best], low[rest])
+            common = np.maximum(sides, 0).prod(-1)
+            candidates = rest[~(common / (areas[best] + areas[rest] - common) > overlap)]
+    return taken

@@ -1,0 +1,107 @@
+"""Einsum and the determinant."""
+
+import re
+from math import prod
+from typing import NamedTuple
+
+from arenascope.errors import ModelError, ShapeError
+from arenascope.ir.tensor import Tensor, broadcast_shapes
+from arenascope.kernels.builder import Builder
+from arenascope.kernels.determinant import determinant
+from arenascope.kernels.matmul import matmul
+from arenascope.kernels.reduce import reduce
+from arenascope.ops.registry import op
+
+_TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
+_EQUATION = re.compile(rf"({_TERM}(?:,{_TERM})*)(?:->({_TERM}))?")
+_ELLIPSIS = "..."
+
+
+class _Labelled(NamedTuple):
+    """A tensor with a name for each axis. Those under an ellipsis are numbered from its end."""
+
+    tensor: Tensor
+    labels: list[str]
+
+    def size(self, label: str) -> int:
+        return self.tensor.shape[self.labels.index(label)]
+
+    def arranged(self, labels: list[str]) -> Tensor:
+        return self.tensor.permute([self.labels.index(label) for label in labels])
+
+
+@op("Det", since=11)
+def det(b: Builder, x: Tensor) -> Tensor:
+    return determinant(b, x)
+
+
+@op("Einsum", since=12)
+def einsum(b: Builder, *inputs: Tensor, equation: str) -> Tensor:
+    parsed = _EQUATION.fullmatch(equation.replace(" ", ""))
+    if not parsed or len(terms := parsed[1].split(",")) != len(inputs):
+        raise ModelError(f"its equation {equation!r} is malformed, or not one for {len(inputs)} inputs")
+    operands = [_label(x, term) for x, term in zip(inputs, terms, strict=True)]
+    implied = _ELLIPSIS + "".join(sorted(c for c in parsed[1] if c.isalpha() and parsed[1].count(c) == 1))
+    broadcast = max(sum(label.isdigit() for label in operand.labels) for operand in operands)
+    wanted = _labels(implied if parsed[2] is None else parsed[2], broadcast)
+    if len(set(wanted)) < len(wanted) or set(wanted) - {label for each in operands for label in each.labels}:
+        raise ModelError(f"the result of its equation {equation!r} repeats a letter or has a new one")
+
+    result, *rest = operands
+    while rest:
+        other, *rest = rest
+        result = _contract(b, result, other, {*wanted, *[label for each in rest for label in each.labels]})
+    return _sum_all_but(b, result, set(wanted)).arranged(wanted)
+
+
+def _labels(term: str, broadcast: int) -> list[str]:
+    before, dots, after = term.partition(_ELLIPSIS)
+    return [*before, *map(str, range(broadcast if dots else 0, 0, -1)), *after]
+
+
+def _label(x: Tensor, term: str) -> _Labelled:
+    """A letter that repeats takes a diagonal, which is a view."""
+    labels = _labels(term, x.rank - len(term.replace(_ELLIPSIS, "")))
+    if len(labels) != x.rank:
+        raise ShapeError(f"the term {term!r} does not fit the input {list(x.shape)}")
+    sizes: dict[str, int] = {}
+    strides: dict[str, int] = {}
+    for label, size, stride in zip(labels, x.shape, x.strides, strict=True):
+        if sizes.setdefault(label, size) != size:
+            raise ShapeError(
+                f"{label!r} stands for two sizes in {list(x.shape)}", found=size, expected=sizes[label]
+            )
+        strides[label] = strides.get(label, 0) + stride
+    return _Labelled(Tensor(x.storage, tuple(sizes.values()), tuple(strides.values()), x.offset), list(sizes))
+
+
+def _sum_all_but(b: Builder, x: _Labelled, kept: set[str]) -> _Labelled:
+    axes = [axis for axis, label in enumerate(x.labels) if label not in kept]
+    return _Labelled(
+        reduce(b, "sum", x.tensor, axes, keepdims=False), [label for label in x.labels if label in kept]
+    )
+
+
+def _contract(b: Builder, x: _Labelled, y: _Labelled, kept: set[str]) -> _Labelled:
+    x, y = _sum_all_but(b, x, kept | set(y.labels)), _sum_all_but(b, y, kept | set(x.labels))
+    shared = {
+        label: broadcast_shapes((x.size(label),), (y.size(label),))[0]
+        for label in x.labels
+        if label in y.labels
+    }
+    batch, depth = (
+        [label for label in shared if label in kept],
+        [label for label in shared if label not in kept],
+    )
+    rows, columns = [[label for label in side.labels if label not in shared] for side in (x, y)]
+
+    def as_matrices(side: _Labelled, *groups: list[str]) -> Tensor:
+        sizes = [[shared.get(label, side.size(label)) for label in group] for group in groups]
+        leading = [side.size(label) for label in batch]
+        spread = side.arranged(batch + groups[0] + groups[1]).expand((*leading, *sizes[0], *sizes[1]))
+        return b.reshape(spread, (*leading, prod(sizes[0]), prod(sizes[1])))
+
+    left, right = as_matrices(x, rows, depth), as_matrices(y, depth, columns)
+    product = matmul(b, left, right) if depth else b.map("mul", left, right)
+    shape = (*product.shape[:-2], *map(x.size, rows), *map(y.size, columns))
+    return _Labelled(b.reshape(product, shape), batch + rows + columns)

@@ -1,0 +1,30 @@
+"""Running totals along an axis."""
+
+from arenascope.errors import ModelError
+from arenascope.ir.dtype import DType
+from arenascope.ir.tensor import Tensor
+from arenascope.kernels.builder import Builder
+from arenascope.kernels.scan import scan
+from arenascope.ops.arguments import axis_index
+from arenascope.ops.registry import Setting, op
+
+
+@op("CumSum", since=11)
+def running_sum(b: Builder, x: Tensor, axis: Setting, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
+    return scan(
+        b, "sum", x, axis_index(b.item(axis), x.rank), exclusive=bool(exclusive), reverse=bool(reverse)
+    )
+
+
+@op("CumProd", since=26)
+def running_product(b: Builder, x: Tensor, axis: Setting, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
+    return scan(
+        b, "prod", x, axis_index(b.item(axis), x.rank), exclusive=bool(exclusive), reverse=bool(reverse)
+    )
+
+
+@op("LogCumSumExp", since=29)
+def running_log_sum_exp(b: Builder, x: Tensor, *, axis: int = 0) -> Tensor:
+    if x.dtype is DType.float64:
+        raise ModelError("it is not supported for float64 tensors")
+    return scan(b, "log_sum_exp", x, axis_index(axis, x.rank))
