@@ -1,4 +1,4 @@
-"""The attention primitive against its definition in numpy, by the kernels for a CPU and by those for a GPU."""
+"""The attention primitive against its definition in numpy, by the kernels for a CPU and for a GPU."""
 
 import numpy as np
 import pytest

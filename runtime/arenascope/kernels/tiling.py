@@ -121,7 +121,7 @@ def direct(rows: int, columns: int, *, threads: int, slices: int = 1, slices_fir
 
 def _cooperative(problem: Problem, device: Capabilities) -> Tiling:
     large = problem.batch * (problem.rows // 128) * (problem.columns // 128) >= _CORES
-    return cooperative(device, 128, 128, 32, 4, 2) if large else cooperative(device, 64, 64, 32, 2, 2)
+    return cooperative(device, 128, 128, 32, 2, 4) if large else cooperative(device, 64, 64, 32, 2, 2)
 
 
 def cooperative(device: Capabilities, rows: int, columns: int, depth: int, down: int, across: int) -> Tiling:

@@ -45,17 +45,15 @@ uint tile_index(uint side, uint line, uint step) {
     return side * LEFT_SIZE + (ALONG_DEPTH(side) ? line * PITCH(side) + step / 4 : step * PITCH(side) + line / 4);
 }
 
-void stash_tile() {
-    [[unroll]] for (uint side = 0; side < 2; side++) {
-        [[unroll]] for (uint unit = 0; unit < UNITS(side); unit++) {
-            uvec2 position = unit_position(side, unit);
-            uint index = tile_index(side, position.x, position.y);
-            f16vec4 value = f16vec4(staged[side][unit]);
-            if (ALONG_DEPTH(side) || VECTORS(side)) {
-                tiles[index] = value;
-            } else {
-                [[unroll]] for (uint i = 0; i < 4; i++) tiles[index + i * LINES_APART(side) / 4][position.x % 4] = value[i];
-            }
+void stash_units(uint side) {
+    [[unroll]] for (uint unit = 0; unit < UNITS(side); unit++) {
+        uvec2 position = unit_position(side, unit);
+        uint index = tile_index(side, position.x, position.y);
+        f16vec4 value = f16vec4(staged[side][unit]);
+        if (ALONG_DEPTH(side) || VECTORS(side)) {
+            tiles[index] = value;
+        } else {
+            [[unroll]] for (uint i = 0; i < 4; i++) tiles[index + i * LINES_APART(side) / 4][position.x % 4] = value[i];
         }
     }
 }
@@ -64,14 +62,16 @@ void main() {
     if (group_index() >= tile_count) return;
     uvec3 tile = find_tile();
     uint down = gl_SubgroupID / SUBGROUPS_ACROSS, across = gl_SubgroupID % SUBGROUPS_ACROSS;
-    find_lines(tile.x, tile.yz);
+    find_lines(LEFT_SIDE, tile.x, tile.y);
+    find_lines(RIGHT_SIDE, tile.x, tile.z);
     fetch_tile(depth_begin);
 
     Sums sums[DOWN * ACROSS];
     [[unroll]] for (uint i = 0; i < DOWN * ACROSS; i++) sums[i] = Sums(0.0);
     [[dont_unroll]] for (uint depth = depth_begin; depth < depth_end; depth += TILE_DEPTH) {
         barrier();
-        stash_tile();
+        stash_units(LEFT_SIDE);
+        stash_units(RIGHT_SIDE);
         barrier();
         fetch_tile(depth + TILE_DEPTH);
         [[unroll]] for (uint step = 0; step < TILE_DEPTH; step += MATRIX_DEPTH) {

@@ -34,20 +34,23 @@ const uint SLICE_VECTORS = SLICES > 1 ? SLICES * RESULT_VECTORS : 0;
 // Two buffers of factors, and in the end the slices' sums.
 shared vec4 tiles[2 * BUFFER_VECTORS > SLICE_VECTORS ? 2 * BUFFER_VECTORS : SLICE_VECTORS];
 
-void stash_tile(uint start) {
-    [[unroll]] for (uint side = 0; side < 2; side++) {
-        uint lines = TILE_LINES(side);
-        [[unroll]] for (uint unit = 0; unit < UNITS(side); unit++) {
-            uvec2 position = unit_position(side, unit);
-            uint index = start + side * LEFT_VECTORS + TILE_INDEX(lines, position.y, position.x / 4);
-            if (VECTORS(side) && !ALONG_DEPTH(side)) {
-                tiles[index] = staged[side][unit];
-            } else {
-                uint apart = ALONG_DEPTH(side) ? lines / 4 : LINES_APART(side) / 4;
-                [[unroll]] for (uint i = 0; i < 4; i++) tiles[index + i * apart][position.x % 4] = staged[side][unit][i];
-            }
+void stash_units(uint side, uint start) {
+    uint lines = TILE_LINES(side);
+    [[unroll]] for (uint unit = 0; unit < UNITS(side); unit++) {
+        uvec2 position = unit_position(side, unit);
+        uint index = start + TILE_INDEX(lines, position.y, position.x / 4);
+        if (VECTORS(side) && !ALONG_DEPTH(side)) {
+            tiles[index] = staged[side][unit];
+        } else {
+            uint apart = ALONG_DEPTH(side) ? lines / 4 : LINES_APART(side) / 4;
+            [[unroll]] for (uint i = 0; i < 4; i++) tiles[index + i * apart][position.x % 4] = staged[side][unit][i];
         }
     }
+}
+
+void stash_tile(uint start) {
+    stash_units(LEFT_SIDE, start);
+    stash_units(RIGHT_SIDE, start + LEFT_VECTORS);
 }
 
 void main() {
@@ -55,7 +58,8 @@ void main() {
     uvec3 tile = find_tile();
     uint batch = tile.x, thread = gl_LocalInvocationID.x, slice = SLICES > 1 ? thread / (DOWN * ACROSS) : 0;
     uvec2 position = grid_position(thread % (DOWN * ACROSS), ACROSS);
-    find_lines(batch, tile.yz);
+    find_lines(LEFT_SIDE, batch, tile.y);
+    find_lines(RIGHT_SIDE, batch, tile.z);
     fetch_tile(depth_begin);
     stash_tile(0);
     barrier();

@@ -20,32 +20,33 @@ uvec2 unit_position(uint side, uint unit) {
     return ALONG_DEPTH(side) ? uvec2(other, along * 4) : uvec2(VECTORS(side) ? along * 4 : along, other);
 }
 
-void find_lines(uint batch, uvec2 firsts) {
-    [[unroll]] for (uint side = 0; side < 2; side++) {
-        [[unroll]] for (uint i = 0; i < (ALONG_DEPTH(side) ? UNITS(side) : 4); i++) {
-            uint line = unit_position(side, i).x + (ALONG_DEPTH(side) ? 0 : i * LINES_APART(side));
-            staged_lines[side][i] = line_place(side, batch, firsts[side] + line);
-        }
+void find_lines(uint side, uint batch, uint first) {
+    [[unroll]] for (uint i = 0; i < (ALONG_DEPTH(side) ? UNITS(side) : 4); i++) {
+        uint line = unit_position(side, i).x + (ALONG_DEPTH(side) ? 0 : i * LINES_APART(side));
+        staged_lines[side][i] = line_place(side, batch, first + line);
     }
 }
 
 // Past the end of the depth it gives zeros, and reads nothing.
-void fetch_tile(uint first_depth) {
-    [[unroll]] for (uint side = 0; side < 2; side++) {
-        [[unroll]] for (uint unit = 0; unit < UNITS(side); unit++) {
-            uint depth = first_depth + unit_position(side, unit).y;
-            uvec4 along = walk_depth(side, depth);
-            if (ALONG_DEPTH(side)) {
-                staged[side][unit] = fetch_along_depth(side, staged_lines[side][unit], depth);
-            } else if (VECTORS(side)) {
-                staged[side][unit] = fetch_vector(side, staged_lines[side][0] + along, depth < depth_end);
-            } else {
-                [[unroll]] for (uint i = 0; i < 4; i++) {
-                    staged[side][unit][i] = fetch(side, staged_lines[side][i] + along, depth < depth_end);
-                }
+void fetch_units(uint side, uint first_depth) {
+    [[unroll]] for (uint unit = 0; unit < UNITS(side); unit++) {
+        uint depth = first_depth + unit_position(side, unit).y;
+        uvec4 along = walk_depth(side, depth);
+        if (ALONG_DEPTH(side)) {
+            staged[side][unit] = fetch_along_depth(side, staged_lines[side][unit], depth);
+        } else if (VECTORS(side)) {
+            staged[side][unit] = fetch_vector(side, staged_lines[side][0] + along, depth < depth_end);
+        } else {
+            [[unroll]] for (uint i = 0; i < 4; i++) {
+                staged[side][unit][i] = fetch(side, staged_lines[side][i] + along, depth < depth_end);
             }
         }
     }
+}
+
+void fetch_tile(uint first_depth) {
+    fetch_units(LEFT_SIDE, first_depth);
+    fetch_units(RIGHT_SIDE, first_depth);
 }
 
 // This workgroup's batch position, first row and first column.
