@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import arenascope_resources
 
-VOCABULARY, POSITIONS, HIDDEN, HEADS, FEED_FORWARD, LAYERS = 256, 1024, 32, 4, 128, 3
+VOCABULARY, POSITIONS, HIDDEN, HEADS, FEED_FORWARD, LAYERS = 256, 1024, 32, 2, 256, 3
 
 
 class GraphWriter:

@@ -172,6 +172,10 @@ def test_as_written_starts_a_history_of_its_own(linear):
     assert written.name == "linear.onnx, as written"
     assert [source.history[-1].optimize for source in (fused, written)] == [True, False]
     assert linear.workspace.plan.optimized is False
+    linear.editor.as_written.click()
+    settle(linear)
+    assert linear.workspace.sources == [fused, written]
+    assert column_of(linear, "event") == ["load", "run", "load"]
 
 
 def test_the_session_is_never_used_on_the_gui_thread(linear, monkeypatch):

@@ -104,7 +104,7 @@ def test_a_failed_run_and_the_limit_are_marked(linear):
         run_shapes(linear, batch=batch)
     memory = linear.tabs.view("Timeline").memory
     assert marked_rows(memory, "Failed") == [2]
-    assert marked_rows(memory, "Limit") == [1, 2, 3]
+    assert marked_rows(memory, "Limit less weights") == [1, 2, 3]
 
 
 def test_a_spike_in_the_newest_of_many_rows_is_painted_and_zoom_is_shared(window):

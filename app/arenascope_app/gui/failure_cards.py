@@ -37,6 +37,7 @@ class FailureCards(QObject):
         self._timer.timeout.connect(self._post_pending)
         workspace.failed.connect(self._take_failure)
         workspace.finished.connect(self._take_outcome)
+        workspace.sources_changed.connect(self._leave_live_history)
 
     def _take_failure(self, failure: Failure, request: Request | None) -> None:
         self._count = self._count + 1 if request is not None and request is self._request else 1
@@ -59,6 +60,10 @@ class FailureCards(QObject):
         proves_recovery = isinstance(finished.request, RunRequest | OpenModel | NewSession)
         # Work that was already waiting behind the failure must not take its card down unread.
         if finished.ok and proves_recovery and finished.job > self._last_job_before_card:
+            self._notices.withdraw("run")
+
+    def _leave_live_history(self) -> None:
+        if self._workspace.source is not self._workspace.live and not self._workspace.queue.held:
             self._notices.withdraw("run")
 
     def _post_pending(self) -> None:

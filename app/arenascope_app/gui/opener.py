@@ -28,7 +28,7 @@ _FILTERS = (
     "Models, histories, profiles and shapes (*.onnx *.ONNX *.csv *.json *.npz *.npy);;"
     "ONNX models (*.onnx *.ONNX);;All files (*)"
 )
-_EXAMPLE_RUNS = (Sweep("length", (32, 64, 128, 256, 512, 128), {"batch": 8}, repeats=2),)
+_EXAMPLE_RUNS = (Sweep("length", (16, 32, 64, 128, 32), {"batch": 16}, repeats=2),)
 
 
 class Opener(QObject):

@@ -335,11 +335,13 @@ class Workspace(QObject):
         self.recorded.emit(event)
 
     def _start_history(self, optimize: bool) -> None:
+        """Each model has one for each mode, and a switch back goes on where that mode left off."""
         assert self.model is not None
         if self.live is not None and not self.live.has_runs:
             self.sources.remove(self.live)  # nothing was run, so nothing is lost
         name = self.model.name if optimize else f"{self.model.name}, as written"
-        self.live = Source(name, model=self.model, optimize=optimize)
+        earlier = (one for one in self.sources if one.model is self.model and one.optimize == optimize)
+        self.live = next(earlier, None) or Source(name, model=self.model, optimize=optimize)
         self.show_source(self.live)
 
     def _unused_name(self, name: str) -> str:

@@ -85,5 +85,11 @@ class NumberAxis(_Axis):
 class CountAxis(NumberAxis):
     """Ticks at whole numbers only."""
 
+    def tickValues(self, low: float, high: float, size: float) -> Ticks:
+        ticks = super().tickValues(low, high, size)
+        if not self.logMode and ticks and len(ticks[0][1]) == 1 and math.floor(high) > ticks[0][1][0]:
+            ticks[0][1].append(math.floor(high))  # one tick gives no scale
+        return ticks
+
     def round_step(self, least: float) -> float:
         return super().round_step(max(1.0, least))

@@ -184,7 +184,7 @@ class HoverCard(QWidget):
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setPen(theme.color("disabled", 0.7))
-            painter.setBrush(theme.color("surface", 0.97))
+            painter.setBrush(theme.color("surface"))
             painter.drawRoundedRect(QRectF(self.rect()).adjusted(0.5, 0.5, -0.5, -0.5), 6, 6)
             painter.setFont(self._bold())
             draw_elided(painter, line, _LEFT, self.content.title, "text")

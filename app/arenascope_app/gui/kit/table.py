@@ -45,7 +45,7 @@ class Column:
     swatch: Callable[[Any], str | None] | None = None  # row -> theme colour of a mark before the text
     tint: Callable[[Any], str | None] | None = None  # row -> theme colour of the text
     detail: Callable[[Any], str] | None = None  # row -> a second line; for the first column only
-    widest: int = 360  # pixels; longer text is cut
+    full: Callable[[Any], str] | None = None  # row -> its tooltip and copy, where the text shown is short
 
     def shown(self, row: Any) -> str:
         value = self.value(row)
@@ -89,7 +89,7 @@ class _Rows(QAbstractTableModel):
         if role == _Role.ToolTipRole:
             row = self.rows[index.row()]
             exact = column.text is format_bytes and column.value(row) is not None
-            text = f"{column.value(row):,} bytes" if exact else column.shown(row)
+            text = f"{column.value(row):,} bytes" if exact else (column.full or column.shown)(row)
             return plain_tooltip(f"{text}\n{column.detail(row)}" if column.detail else text)
         if role == _Role.DecorationRole and column.swatch:
             name = column.swatch(self.rows[index.row()])
@@ -198,7 +198,7 @@ class Table(QTableView):
         sample = [self._model.rows[index] for index in indices]
         self._widths = [
             min(
-                column.widest,
+                360,
                 max(metrics.horizontalAdvance(text) for text in {column.title, *map(column.shown, sample)}),
             )
             + (36 if column.swatch else 20)
@@ -273,5 +273,5 @@ def _copied(column: Column, row: Any) -> str:
         return ""
     if column.numeric and isinstance(value, int | float):
         return str(value)
-    text = f"{column.text(value)} ({column.detail(row)})" if column.detail else column.text(value)
+    text = (column.full or column.shown)(row) + (f" ({column.detail(row)})" if column.detail else "")
     return guard(" ".join(text.split()))

@@ -202,6 +202,7 @@ class EmptyState(QWidget):
         self._busy = progress_bar("Working")
         self._busy.setRange(0, 0)
         self._busy.setFixedWidth(140)
+        self.detail.setContentsMargins(0, 0, 0, 6)
         for text in (self.title, self.detail):
             text.setAlignment(Qt.AlignmentFlag.AlignCenter)
         inner = QWidget()

@@ -74,12 +74,15 @@ class QueuePanel(Card):
         )  # so that Run never moves under the pointer
         self.body.setSpacing(2)
         self.body.addWidget(scroller)
-        self._paused = False
+        self._stopped = False
         workspace.queue_changed.connect(self._show)
         self._show()
 
     def toggle_pause(self) -> None:
-        self._workspace.pause(not self._workspace.queue.paused)
+        if self._workspace.queue.held:
+            self._workspace.new_session()
+        else:
+            self._workspace.pause(not self._workspace.queue.paused)
 
     def _show(self) -> None:
         queue = self._workspace.queue
@@ -96,9 +99,9 @@ class QueuePanel(Card):
         self.cancel_button.setVisible(bool(queue.jobs))
         self.state.setText("device lost" if queue.held else "paused" if queue.paused else "")
         set_tone(self.state, "danger" if queue.held else "warning")
-        if queue.paused != self._paused:
-            self._paused = queue.paused
-            name = "Resume" if queue.paused else "Pause"
-            self.pause_button.setIcon(theme.icon("run" if queue.paused else "pause"))
+        if (stopped := queue.paused or queue.held) != self._stopped:
+            self._stopped = stopped
+            name = "Resume" if stopped else "Pause"
+            self.pause_button.setIcon(theme.icon("run" if stopped else "pause"))
             self.pause_button.setAccessibleName(name)
             self.pause_button.setToolTip(plain_tooltip(name))

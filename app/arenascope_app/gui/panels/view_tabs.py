@@ -1,7 +1,9 @@
 """The tabs in the middle of the window."""
 
 from collections.abc import Callable
+from itertools import pairwise
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QTabWidget, QWidget
 
 from arenascope_app.gui.kit.widgets import column, holder, row
@@ -48,8 +50,19 @@ class ViewTabs(QTabWidget):
             self._built[title] = VIEWS[title](self._workspace)
             self._slots[title].addWidget(self._built[title])
             self._built[title].show()
+            self._tab_into(self._built[title])
             self._workspace.selection_changed.emit()  # it has missed the last one
         return self._built[title]
+
+    def _tab_into(self, view: QWidget) -> None:
+        """A late view's controls are last in the tab order. This moves them up to follow the tabs."""
+        controls, widget = [], view.nextInFocusChain()
+        while widget is not None and widget is not view:
+            if view.isAncestorOf(widget) and widget.focusPolicy() & Qt.FocusPolicy.TabFocus:
+                controls.append(widget)
+            widget = widget.nextInFocusChain()
+        for before, after in pairwise([self.tabBar(), *controls]):
+            self.setTabOrder(before, after)
 
     def show_view(self, title: str) -> None:
         self.setCurrentIndex(list(VIEWS).index(title))

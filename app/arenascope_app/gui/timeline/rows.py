@@ -43,10 +43,16 @@ def _row(source: Source, index: int) -> Row:
     return Row(index, snapshot, source.judge.label(index) or _EVENT_WORDS.get(snapshot.event, snapshot.event))
 
 
+def _cell(snapshot: Snapshot, key: str) -> Any:
+    """A run that did not finish still carries the need of the one before, which would mislead."""
+    unfinished = key == "required_bytes" and snapshot.event in ("failed", "cancelled")
+    return None if unfinished else getattr(snapshot, key)
+
+
 def _figure(key: str, title: str = "", text: Callable[[Any], str] = format_bytes) -> Column:
     return Column(
         title or glossary.TERMS[key].title,
-        lambda row: getattr(row.snapshot, key),
+        lambda row: _cell(row.snapshot, key),
         text,
         numeric=True,
         tooltip=glossary.tooltip(key),
@@ -114,9 +120,9 @@ def hover(row: Row) -> Hover:
     snapshot = row.snapshot
     title = wording.event_title(snapshot) + (f": {row.status}" if snapshot.event == "run" else "")
     figures = [
-        (glossary.TERMS[key].title, text(getattr(snapshot, key)), color)
+        (glossary.TERMS[key].title, text(_cell(snapshot, key)), color)
         for key, text, color in _HOVERED
-        if getattr(snapshot, key) is not None
+        if _cell(snapshot, key) is not None
     ]
     if snapshot.host_steps:
         figures.append((glossary.TERMS["host_steps"].title, f"{snapshot.host_steps:,}", None))

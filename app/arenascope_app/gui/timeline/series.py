@@ -59,12 +59,12 @@ def _event(name: str) -> Read:
 
 HOST = _counter("host_bytes", "host", title="Host")
 LIMIT = Series(
-    "Limit",
+    "Limit less weights",
     "limit",
     _room_for_arena,
     "dash",
     "dash",
-    "The memory limit less the weights: the most that the arena may grow to.",
+    "The most that the arena may grow to under the memory limit.",
 )
 SESSION_STARTS = Series("Session start", "disabled", _event("load"), "mark")
 

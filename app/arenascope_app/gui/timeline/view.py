@@ -47,6 +47,9 @@ class TimelineView(QWidget):
         self.nodes = Table("Largest nodes", rows.NODE_COLUMNS)
         self._tables = QTabWidget(tabBarAutoHide=True)
         self._tables.setProperty("role", "bare")
+        # It would pass the focus to its tab bar even while that is hidden, and Tab would stop there.
+        self._tables.setFocusProxy(None)  # type: ignore[arg-type]
+        self._tables.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._tables.tabBar().setAccessibleName("Tables")
         self._tables.addTab(self.table, "Snapshots")
 
