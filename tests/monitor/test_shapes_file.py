@@ -56,6 +56,12 @@ def test_an_exported_history_replays_its_runs(tmp_path, linear):
     )
 
 
+def test_a_row_with_only_a_note_is_left_out_and_pointed_out(tmp_path, linear):
+    replay = read_shapes(written(tmp_path, "batch,note\n2,\n,after lunch\n3,\n"), linear)
+    assert replay.rows == ({"batch": 2}, {"batch": 3})
+    assert "line 3" in replay.notes[0]
+
+
 def test_a_dimension_without_a_column_is_pointed_out(tmp_path, attention):
     replay = read_shapes(written(tmp_path, "batch,seq_len\n2,16\n"), attention)
     assert replay.rows == ({"batch": 2},)
@@ -69,7 +75,8 @@ def test_a_dimension_without_a_column_is_pointed_out(tmp_path, attention):
         ("4,16\n", r"column named after a dimension of attention.onnx \(batch, length\)"),
         ("batch,length\n", "no rows"),
         ("batch,length\n1,8\n2,\n", "line 3: there is no value for length"),
-        ("batch,length\n1,8\nTotal,8\n", "line 3: batch 'Total' is not a number"),
+        ("day,batch\nMonday,8\nTotal,8\n", "line 3: this is a row of totals"),
+        ("batch\n1\n#DIV/0!\n", "line 3: batch '#DIV/0!' is not a number"),
         ("batch,length\n-1,8\n", "not a number from 0 up"),
         ("batch;length\n1,5;8\n", "not a whole number"),
         ("batch\n2.000\n", "could be 2 or 2000"),

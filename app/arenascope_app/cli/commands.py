@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from arenascope_app.cli import adapters, analyze, compare, console, fit, gui, plan, run, scale
+from arenascope_app.cli import adapters, analyze, compare, console, desktop, fit, gui, plan, run, scale
 from arenascope_app.monitor.failures import Exit, describe
 
 _COMMANDS = {
@@ -19,6 +19,7 @@ _COMMANDS = {
     "analyze": analyze,
     "compare": compare,
     "adapters": adapters,
+    "desktop": desktop,
 }
 _EPILOG = (
     "With no command, or with just a file, the window opens. Exit status: 0 fine; 1 over budget, or a leak; "

@@ -56,7 +56,7 @@ def read_runs(text: str, name: str, notes: list[str]) -> list[ProfiledRun]:
             title = str(event.get("name"))
             if title == "model_run":
                 runs.append(ProfiledRun(str(event.get("tid")), _real(event, "ts"), _real(event, "dur")))
-            elif event.get("cat") == "Node" and title.endswith(_KERNEL):
+            elif title.endswith(_KERNEL):
                 calls.append(_call(event, title.removesuffix(_KERNEL), shared))
         except ValueError as error:
             raise FileError(f"{name}, line {_line_at(text, position)}: {error}. Record it again.") from None

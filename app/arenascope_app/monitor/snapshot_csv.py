@@ -18,13 +18,15 @@ from arenascope_app.monitor.snapshot import (
     COLUMNS,
     EVENTS,
     FLAG_COLUMNS,
+    ONNX_RUNTIME,
+    OUR_RUNTIME,
     TEXT_COLUMNS,
     TIMING_COLUMNS,
     WHOLE_COLUMNS,
     Snapshot,
 )
 from arenascope_app.monitor.spec import excerpt
-from arenascope_app.monitor.table import Table
+from arenascope_app.monitor.table import Table, fold
 from arenascope_app.monitor.text_files import LEGACY_ENCODING, open_text
 
 REQUIRED_COLUMNS = ("event", "arena_bytes")
@@ -210,4 +212,7 @@ def _cell_reader(name: str, parse: Callable[[str], Any] | None) -> Callable[[str
         return lambda cell: None if is_blank(cell) else parse(cell)
     if name in ("model", "message"):
         return unguard
+    if name == "runtime":  # the verdict reads a history by the rules of its runtime
+        known = {fold(runtime): runtime for runtime in (OUR_RUNTIME, ONNX_RUNTIME)}
+        return lambda cell: known.get(fold(cell), unguard(cell.strip()) or None)
     return lambda cell: unguard(cell.strip()) or None

@@ -82,7 +82,7 @@ class Table:
                 start, line = line, skipped + reader.line_num + 1
                 if not "".join(cells).strip(" \t\xa0\x00\x1a`") or cells == self.header:
                     continue
-                if cells[0].startswith("#") and not any(cells[1:]):
+                if cells[0].startswith("# ") and not any(cells[1:]):
                     continue
                 cells = self._regrouped(cells)
                 if len(cells) < shortest and not last_line.endswith(("\n", "\r")):

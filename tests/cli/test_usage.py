@@ -1,0 +1,96 @@
+import os
+import re
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from arenascope_app.cli.commands import build_parser
+from arenascope_app.monitor.launch import LaunchOptions
+from arenascope_app.monitor.requests import Run, SessionOptions
+from arenascope_app.monitor.snapshot import COLUMNS
+from arenascope_resources import LINEAR
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    seen = []
+    monkeypatch.setattr("arenascope_app.gui.launch", lambda options: seen.append(options) or 0)
+    return seen
+
+
+def test_version(cli):
+    assert cli("--version").out == f"arenascope {version('arenascope')}\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["pln", LINEAR], "invalid choice"),
+        (["run", LINEAR, "--shape", "batch=four"], "whole numbers"),
+        (["run", LINEAR, "--repeat", "0"], "from 1 up"),
+        (["run", LINEAR, "--repeat", "99999999999"], "at most 10,000,000 runs"),
+        (["run", LINEAR, "--value", "x"], "NAME=VALUE"),
+        (["run", LINEAR, "--csv", "-", "--json"], "standard output"),
+        (["plan", LINEAR, "--budget", "lots"], "512MiB"),
+        (["plan", LINEAR, "--step", "99"], "no step 99"),
+        (["plan", "absent.onnx"], "absent.onnx"),
+        (["fit", LINEAR, "--budget", "1GiB", "--vary", "colour"], "colour"),
+        (["scale", LINEAR, "--vary", "colour"], "colour"),
+        (["analyze", "absent.csv"], "no such file"),
+        (["analyze", LINEAR], "is a model"),
+        (["gui", "--shape", "batch=1"], "need a model"),
+    ],
+)
+def test_bad_usage_exits_with_2_and_names_the_cause(cli, arguments, words):
+    result = cli(*arguments)
+    assert result.status == 2
+    assert words in result.err
+
+
+def test_no_command_opens_the_window(cli, launches):
+    assert cli().status == cli("模型 é#1.onnx").status == 0
+    assert launches == [LaunchOptions(), LaunchOptions(Path("模型 é#1.onnx"))]
+
+
+def test_gui_hands_over_its_runs(cli, launches):
+    cli("gui", LINEAR, "--shape", "batch=4", "--adapter", "0", "--memory-limit", "1MiB", "--csv", "out.csv")
+    assert launches == [
+        LaunchOptions(LINEAR, SessionOptions(0, 2**20), (Run({"batch": 4}),), Path("out.csv"))
+    ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+def test_without_a_display_the_window_is_refused_in_words(cli, launches, monkeypatch):
+    for variable in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"):
+        monkeypatch.delenv(variable, raising=False)
+    result = cli()
+    assert (result.status, launches) == (2, [])
+    assert "no display" in result.err
+
+
+def test_with_no_driver_planning_works_running_fails_and_qt_is_not_imported(tmp_path):
+    script = (
+        "import sys; from arenascope_app.cli import main\n"
+        "statuses = [main(['plan', sys.argv[1]]), main(['run', sys.argv[1]]), main(['adapters'])]\n"
+        "print(statuses, 'PySide6' in sys.modules)"
+    )
+    nothing = dict.fromkeys(("VK_ICD_FILENAMES", "VK_DRIVER_FILES"), str(tmp_path / "none.json"))
+    done = subprocess.run(
+        [sys.executable, "-c", script, LINEAR], env=os.environ | nothing, capture_output=True, text=True
+    )
+    assert done.stdout.splitlines()[-1] == "[0, 3, 3] False"
+    assert "Traceback" not in done.stderr
+
+
+def test_the_manual_has_every_flag_and_every_column(cli):
+    manual = (DOCS / "command-line.md").read_text(encoding="utf-8")
+    for command in re.findall(r"^    (\w+) ", build_parser().format_help(), re.MULTILINE):
+        for flag in set(re.findall(r"--[a-z-]+", cli(command, "--help").out)):
+            assert re.search(rf"{flag}\b", manual), f"{command} {flag}"
+    columns = (DOCS / "csv.md").read_text(encoding="utf-8")
+    assert [name for name in COLUMNS if f"`{name}`" not in columns] == []
