@@ -13,7 +13,7 @@ from arenascope.kernels.launch import MAX_LOOP, for_each
 
 @dataclass(eq=False, kw_only=True)
 class Fourier(Step):
-    """All tensors are contiguous float32 `[..., length, 2]`. The stages alternate between `out` and `spare`."""
+    """All are contiguous float32 `[..., length, 2]`. The stages alternate between `out` and `spare`."""
 
     primitive = "fourier"
 

@@ -155,6 +155,8 @@ def reduce(
         return b.full(shape, nothing, dtype)
     if count == 1 and of is None:
         return b.cast(b.reshape(x, shape), dtype)
+    if dtype.is_float and accumulator(dtype) is not (wide := accumulator(x.dtype)):
+        return b.cast(reduce(b, operation, x, axes, keepdims, of=of, dtype=wide), dtype)
     kept = [axis for axis in range(x.rank) if axis not in axes]
     x = x.permute(kept + sorted(axes, key=lambda axis: -x.strides[axis]))
     out = b.empty(shape, dtype)

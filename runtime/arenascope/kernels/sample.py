@@ -18,8 +18,8 @@ _TAPS = {"nearest": 1, "linear": 2, "cubic": 4}
 class Sample(Step):
     """`images` is `[batch, channels, *sizes]`, `points` `[batch, *grid, axes]` with the last axis first.
 
-    `edges` says where -1 and 1 lie: at the outer "corners" of the image or the "centers" of its corner pixels.
-    With None the points count pixels.
+    `edges` says where -1 and 1 lie: at the outer "corners" of the image or the "centers" of its corner
+    pixels. With None the points count pixels.
     """
 
     primitive = "sample"

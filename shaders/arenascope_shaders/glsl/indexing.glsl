@@ -34,7 +34,7 @@ bool locate(out uint element, out uvec3 at) {
     bool valid = true;
     [[unroll]] for (uint level = 0; level < DEPTH; level++) {
         int64_t given = load_int(indices, at.y + level * index_stride, INDEX_TYPE);
-        int64_t index = is_negative(given) ? given + int64_t(indexed[level].x) : given;
+        int64_t index = given < 0 ? given + int64_t(indexed[level].x) : given;
         if (uint64_t(index) >= uint64_t(indexed[level].x)) {
             report_fault(fault, given);
             valid = false;

@@ -25,9 +25,6 @@ struct Axis {
         return offsets + element * axes[0].strides;                     \
     }
 
-// By its top bit: lavapipe 22 gets `x < 0` wrong for an int64 that was widened from an int.
-bool is_negative(int64_t x) { return uint64_t(x) >> 63 != 0; }
-
 // Numbers this invocation. False if it lies past the first `count`.
 bool take_element(uint count, out uint element) {
     element = group_index() * GROUP_SIZE + gl_LocalInvocationID.x;

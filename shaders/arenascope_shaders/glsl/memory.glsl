@@ -81,7 +81,8 @@ int load_int32(uint64_t base, uint index, uint type) {
 int64_t load_int(uint64_t base, uint index, uint type) {
     if (type_bits(type) == 64) return int64_t(packUint2x32(load_bits(base, index, 64)));
     int value = load_int32(base, index, type);
-    return type == UINT32 ? int64_t(uint(value)) : int64_t(value);
+    // Widened by hand: lavapipe 22 takes `int64_t(value) < 0` to be false for every value.
+    return int64_t(packUint2x32(uvec2(value, is_signed(type) ? value >> 31 : 0)));
 }
 
 // Wraps around in a narrower integer type.

@@ -72,8 +72,7 @@ void main() {
         uint at = first + i;
         uint index = start + walk_reduced(at).x;
         Value value = load_value(source, index, SOURCE_TYPE);
-        bool negative = ACCUMULATOR == INT64 ? is_negative(as_int(value)) : is_less(value, Value(0));
-        if (OF == OF_ABS && negative) value = ARITHMETIC(Value(0), -, value);
+        if (OF == OF_ABS && is_less(value, Value(0))) value = ARITHMETIC(Value(0), -, value);
         if (OF == OF_SQUARE) value = ARITHMETIC(value, *, value);
         if (PICK != PICK_NONE && source_positions != 0) at = load_bits(source_positions, index, 64).x;
         include(value, at);
