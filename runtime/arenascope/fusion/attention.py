@@ -79,7 +79,7 @@ def _change_scores(match: _Match, scores: Tensor, operation: str, arguments: tup
         if "softcap" in options:
             options["softcap"] *= factor
         match.scale *= factor
-        return options.get("softcap", 1) > 0
+        return bool(options.get("softcap", 1) > 0)
     if operation == "tanh" and untouched and "softcap" not in options:
         options["softcap"] = 1.0
         return True

@@ -75,5 +75,5 @@ def host_array(raw: NDArray[np.uint8], dtype: DType, shape: tuple[int, ...]) -> 
     if dtype.bits >= 8:
         return raw.view(dtype.numpy).reshape(shape)
     # Shifting a signed byte down extends the sign of its high half.
-    halves = np.stack([raw << np.uint8(4), raw], axis=-1).view(dtype.numpy) >> 4
+    halves: Array = np.stack([raw << np.uint8(4), raw], axis=-1).view(dtype.numpy) >> 4
     return halves.reshape(-1)[: int(np.prod(shape, dtype=np.int64))].reshape(shape)

@@ -50,7 +50,7 @@ def fold_constants(editor: Editor) -> None:
 
 def _apply(b: Builder, node: Node, weights: Sequence[Weight | None], *, read_all: bool) -> Sequence[Tensor]:
     operator = operator_of(node)
-    inputs = [w and as_tensor(w, on_device=True, read=read_all or is_at_hand(w)) for w in weights]
+    inputs = [as_tensor(w, on_device=True, read=read_all or is_at_hand(w)) if w else None for w in weights]
     b.begin(node.names, node.outputs[0])
     with np.errstate(all="ignore"):
         return operator.apply(b, node, inputs, operator.arguments(node))
