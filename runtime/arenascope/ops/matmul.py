@@ -47,8 +47,9 @@ def gemm(
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
+    opset: int = 7,
 ) -> Tensor:
-    if x.rank != 2 or y.rank != 2:
+    if y.rank != 2 or (x.rank != 2 and opset < 29):
         raise ShapeError(f"it multiplies matrices, not {list(x.shape)} and {list(y.shape)}")
     if c is not None and beta != 1:
         if c.dtype.is_integer and beta != int(beta):

@@ -15,8 +15,15 @@ from arenascope.units import ceil_div
 
 
 @op("Identity")
+@op("OptionalGetElement", since=18)
 def identity(b: Builder, x: Tensor) -> Tensor:
     return x
+
+
+@op("OptionalHasElement", since=18)
+def has_element(b: Builder, x: Outline | None = None) -> Tensor:
+    """Optional values are refused at load, so its input is a tensor or is left out."""
+    return b.constant(x is not None)
 
 
 @op("Shape")
