@@ -142,15 +142,12 @@ def clip(b: Builder, x: Tensor, low: Tensor | None = None, high: Tensor | None =
 # `saturate` and `round_mode` concern only the 8-bit float types, which are refused.
 @op("Cast", since=6)
 def cast(b: Builder, x: Tensor, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    dtype = dtype_of(to)
-    if dtype.bits == 4 and x.dtype.is_float:  # ONNX's reference saturates here, and wraps everywhere else
-        x = b.map("clip", x, *dtype.limits)
-    return b.cast(x, dtype)
+    return b.cast(x, dtype_of(to))
 
 
 @op("CastLike")
 def cast_like(b: Builder, x: Tensor, like: Outline, *, saturate: int = 1, round_mode: str = "up") -> Tensor:
-    return cast(b, x, to=like.dtype.code)
+    return b.cast(x, like.dtype)
 
 
 @op("BitCast")
