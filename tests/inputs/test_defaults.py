@@ -5,6 +5,7 @@ import pytest
 
 import arenascope
 from arenascope import InputError
+from arenascope.inputs import planner
 from support import oracle
 from support.oracle import normal
 from support.text_models import SAMPLES, build
@@ -85,6 +86,15 @@ def test_a_model_that_takes_no_size_still_has_dimensions_and_says_why():
         model.plan()
 
 
+def test_searches_that_run_out_of_time_fall_back_on_the_guess_and_the_nodes_words(monkeypatch):
+    patient = arenascope.load(encoder(10))
+    assert patient.resolve()["length"] == 10
+    monkeypatch.setattr(planner, "_SEARCH_CPU_SECONDS", -1)
+    assert arenascope.load(encoder(10)).resolve()["length"] == 32
+    with pytest.raises(InputError, match=r"^With batch=1, length=11, .*place"):
+        patient.plan({"length": 11})
+
+
 def decoder(rows):
     text = """g (int64[batch, length] position_ids, float[batch, 1, past, 4] past_key) => (y) {
         [positions] y = Gather(table, position_ids)
@@ -119,3 +129,9 @@ def test_a_shape_against_its_declared_expression_names_the_input():
     feeds["attention_mask"] = feeds["attention_mask"][:, :4]
     with arenascope.Session(model) as session, pytest.raises(InputError, match="attention_mask must have 7"):
         session.run(feeds)
+
+
+def test_bad_data_is_not_blamed_on_a_size():
+    model = arenascope.load(one_node("int64[n] s", "ConstantOfShape(s)"))
+    with pytest.raises(InputError, match=r"^With n=2, ConstantOfShape"):
+        model.plan(values={"s": [3, -1]})

@@ -42,28 +42,35 @@ COMMON_SIZES = (
 )
 
 _RANKS = (2, 4, 3, 1, 5, 0)
+_MAX_PROBES = 500
 _MAX_HINTED = 1 << 24
 
 
-def find_defaults(signature: Signature, index: GraphIndex, probe: Probe, max_probes: int) -> Defaults:
-    """Sizes that `probe` accepts, or the first guesses if `max_probes` tries find none."""
+def find_defaults(signature: Signature, index: GraphIndex, probe: Probe) -> Defaults:
+    """Sizes that `probe` accepts, or the first guess if none are found."""
+    starts = first_guesses(signature, index)
+    if len(starts) == 1 and not starts[0].sizes:
+        return starts[0]
+    return _search(starts, probe) or starts[0]
+
+
+def first_guesses(signature: Signature, index: GraphIndex) -> list[Defaults]:
+    """One guess, or one for each likely rank where an input's is unknown."""
     known = {name: guess_rank(index, name) for name in signature.unranked}
     starts = []
     for common_rank in _RANKS if None in known.values() else _RANKS[:1]:
         ranks = {name: common_rank if rank is None else min(rank, MAX_RANK) for name, rank in known.items()}
         ranked = signature.with_ranks(ranks)
         starts.append(Defaults({name: guess_size(ranked, name) for name in ranked.free}, ranks))
-    if len(starts) == 1 and not starts[0].sizes:
-        return starts[0]
-    return _search(starts, probe, max_probes) or starts[0]
+    return starts
 
 
-def _search(starts: list[Defaults], probe: Probe, max_probes: int) -> Defaults | None:
+def _search(starts: list[Defaults], probe: Probe) -> Defaults | None:
     """Tries next the changes to whichever sizes got furthest through the graph, the oldest first."""
     order = itertools.count()
     queue: list[tuple[float, int, Iterator[Defaults]]] = [(-math.inf, next(order), iter(starts))]
     tried: set[tuple[tuple[str, int], ...]] = set()
-    while queue and len(tried) < max_probes:
+    while queue and len(tried) < _MAX_PROBES:
         candidate = next(queue[0][2], None)
         if candidate is None:
             heapq.heappop(queue)

@@ -12,7 +12,7 @@ _RULES_STATED = 3
 
 def broken_rules(accepts: Accepts, refused: Mapping[str, int], defaults: Mapping[str, int]) -> list[str]:
     """Such as "height must be a multiple of 32". Empty where no dimension can be blamed."""
-    if refused.keys() != defaults.keys() or not accepts(defaults):
+    if refused == defaults or refused.keys() != defaults.keys() or not accepts(defaults):
         return []
     culprits, nearest = _blame(accepts, refused, defaults)
     return [_rule(accepts, name, refused[name], nearest, defaults) for name in culprits[:_RULES_STATED]]

@@ -85,6 +85,8 @@ def _checked_array(declared: Input, value: Any) -> Array:
             f"but is a {type(value).__name__}. {advice}"
         )
     array = np.asarray(value)
+    if array.dtype.name == declared.dtype.name and declared.dtype.bits < 8:
+        array = array.astype(expected)  # the 4-bit types that onnx gives its arrays
     if array.dtype != expected:
         raise InputError(
             f"Input {declared.name} must be {declared.dtype}, but is {array.dtype}. "

@@ -96,7 +96,13 @@ def _total_length(site: Site, use: Use) -> Contents:
     return filled(total - 1 if use.position == 5 else total)  # seqlens_k is the last position
 
 
-@_rule(Attention=(3, 6), MultiHeadAttention=4, QAttention=5, EmbedLayerNormalization=7)
+@_rule(
+    Attention=(3, 6),
+    MultiHeadAttention=4,
+    QAttention=5,
+    EmbedLayerNormalization=7,
+    QEmbedLayerNormalization=7,
+)
 def _attention_mask(site: Site, use: Use) -> Contents | None:
     if use.node.domain and use.position == 6:
         return filled(site.past_length())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from arenascope import passes, planning
 from arenascope.errors import Error, InputError, ModelError
 from arenascope.inputs.binding import Binding, Defaults, Shapes, bind
-from arenascope.inputs.defaults import find_defaults
+from arenascope.inputs.defaults import find_defaults, first_guesses
 from arenascope.inputs.diagnosis import broken_rules
 from arenascope.inputs.feeds import GivenValues, Values, check_feeds
 from arenascope.inputs.generate import InputMaker
@@ -19,8 +20,7 @@ from arenascope.inputs.uses import GraphIndex
 from arenascope.ir.dtype import Array
 from arenascope.ir.graph import Graph
 
-_PROBED_NODES = 200_000  # the search for defaults lowers about this many nodes before it gives up
-_MIN_PROBES, _MAX_PROBES = 24, 500
+_SEARCH_CPU_SECONDS = 10
 _VERDICTS_KEPT = 4096
 
 
@@ -71,7 +71,7 @@ class Planner:
         except ModelError as error:
             # A node that is sound at the default sizes has met sizes that it cannot take.
             if binding.dimensions and self._accepts(self.defaults().sizes, self._no_values, optimize):
-                raise self.explain(InputError(str(error)), binding, optimize, given) from None
+                raise self.explain(error, binding, optimize, given) from None
             raise
 
     def try_schedule(
@@ -84,24 +84,27 @@ class Planner:
             self.prepared(optimize), binding.shapes, values=inputs.settled_values(), block_bytes=block_bytes
         )
 
-    def explain(
-        self, error: InputError, binding: Binding, optimize: bool, given: GivenValues | None = None
-    ) -> InputError:
+    def explain(self, error: Error, binding: Binding, optimize: bool, given: GivenValues) -> InputError:
         """`error`, which planning at `binding` raised, with the dimension that is at fault and its rule."""
-        given = given or self._no_values
-
-        def accepts(sizes: Mapping[str, int]) -> bool:
-            return self._accepts(sizes, given, optimize)
-
         free = {name: binding.dimensions[name] for name in binding.signature.free}
         if not free:
-            return error
-        if not accepts(free):
-            rules = broken_rules(accepts, free, self.defaults().sizes)
-        else:
-            rules = [_departure(binding, label, size) for label, size in binding.departures().items()]
-            if not rules:  # the sizes are fine, so the data is at fault
-                return error
+            return InputError(str(error))
+        defaults = self.defaults().sizes
+        patience = _Patience()
+
+        def accepts(sizes: Mapping[str, int]) -> bool:
+            patience.check()
+            return self._accepts(sizes, given, optimize)
+
+        try:
+            if (departures := binding.departures()) and accepts(free):
+                rules = [_departure(binding, label, size) for label, size in departures.items()]
+            elif given.arrays and self._accepts(free, self._no_values, optimize):
+                rules = []  # the sizes are fine, so the caller's data is at fault
+            else:
+                rules = broken_rules(accepts, free, defaults)
+        except TimeoutError:
+            rules = []
         sizes = sizes_text(binding.dimensions)
         if rules:
             return InputError(f"{' and '.join(rules)}: with {sizes}, {error}")
@@ -132,6 +135,7 @@ class Planner:
         nodes = [node for graph in self.graph.walk() for node in graph.nodes]
 
         def probe(candidate: Defaults) -> tuple[Error, int] | None:
+            patience.check()
             try:
                 self.try_schedule(
                     bind(self.signature, candidate.sizes, lambda: candidate), self._no_values, True
@@ -141,12 +145,23 @@ class Planner:
                 return error, next((place for place, node in enumerate(nodes) if failed in node.names), 0)
             return None
 
-        max_probes = min(max(_PROBED_NODES // (len(nodes) + 1), _MIN_PROBES), _MAX_PROBES)
         try:
             self.prepared(True)
-        except ModelError:  # no size mends this, and every plan reports it
-            max_probes = 0
-        return find_defaults(self.signature, self._index, probe, max_probes)
+            patience = _Patience()
+            return find_defaults(self.signature, self._index, probe)
+        except (ModelError, TimeoutError):  # each plan then says what is wrong
+            return first_guesses(self.signature, self._index)[0]
+
+
+class _Patience:
+    """Bounds a search whose every try may be slow, as when each unrolls an endless loop up to its limit."""
+
+    def __init__(self) -> None:
+        self._end = time.thread_time() + _SEARCH_CPU_SECONDS
+
+    def check(self) -> None:
+        if time.thread_time() > self._end:
+            raise TimeoutError
 
 
 def _departure(binding: Binding, label: str, declared: int | None) -> str:

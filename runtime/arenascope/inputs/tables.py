@@ -16,6 +16,8 @@ _LOOKUPS: dict[tuple[str, int], tuple[int, int | str]] = {
     ("EmbedLayerNormalization", 0): (2, 0),
     ("EmbedLayerNormalization", 1): (4, 0),
     ("EmbedLayerNormalization", 8): (3, 0),
+    ("QEmbedLayerNormalization", 0): (2, 0),
+    ("QEmbedLayerNormalization", 1): (4, 0),
     ("RotaryEmbedding", 1): (2, 0),  # ONNX Runtime's
     ("RotaryEmbedding", 3): (1, 0),  # ONNX's
     ("GroupQueryAttention", 9): (7, 0),
