@@ -32,6 +32,7 @@ MAX_REDRAW_RATIO = 3
 MAX_GAP_MS = 125  # "about 100 ms"
 REDRAWS = 40
 MIB = 1 << 20
+SCHEDULER = Path("/proc/thread-self/schedstat")
 
 
 def snapshots(chance):
@@ -74,17 +75,25 @@ def redraw_ms(window, count):
     return 1000 * statistics.median(times)
 
 
+def clocks():
+    """The time, and how much of it this thread has spent waiting for a free core (0 where unknown)."""
+    waited = int(SCHEDULER.read_text().split()[1]) / 1e9 if SCHEDULER.exists() else 0
+    return time.perf_counter(), waited
+
+
 @contextmanager
 def watch_gaps(name, results):
     """The longest time between two turns of the event loop."""
-    ticks = [time.perf_counter()]
+    ticks = [clocks()]
     timer = QTimer(interval=2, timerType=Qt.TimerType.PreciseTimer)
-    timer.timeout.connect(lambda: ticks.append(time.perf_counter()))
+    timer.timeout.connect(lambda: ticks.append(clocks()))
     timer.start()
     yield
     timer.stop()
-    results[name] = 1000 * np.diff(ticks).max()
-    print(f"{name}: longest gap {results[name]:.0f} ms in {ticks[-1] - ticks[0]:.1f} s", flush=True)
+    gaps, waits = 1000 * np.diff(ticks, axis=0).T
+    results[name] = gaps.max()
+    own = (gaps - waits).max()
+    print(f"{name}: longest gap {gaps.max():.0f} ms ({own:.0f} ms without waits for a core)", flush=True)
 
 
 def write_large_model(path, megabytes):

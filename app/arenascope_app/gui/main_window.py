@@ -125,6 +125,7 @@ class MainWindow(QMainWindow):
         header = row(self.menus, STRETCH, margins=(4, 6, _GAP, 6))
         header.setAlignment(self.menus, Qt.AlignmentFlag.AlignVCenter)
         for title, picker in (("Adapter", self.adapter_picker), ("Memory limit", self.limit_picker)):
+            picker.setFixedHeight(self.export_button.sizeHint().height())
             header.addLayout(row(label(title, "muted"), picker, margins=(0, 0, 10, 0)))
         header.addLayout(row(button("Open", self.opener.ask, icon="open"), self.export_button))
         self.setMenuWidget(holder(header))

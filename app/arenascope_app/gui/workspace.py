@@ -28,8 +28,9 @@ from arenascope_app.monitor.requests import (
 from arenascope_app.monitor.snapshot import Snapshot
 from arenascope_app.monitor.worker import Sink, Worker
 
-_TICK_MS = 40
-_DRAIN_SECONDS = 0.025  # of each tick, so that a flood of events cannot freeze the window
+_TICK_MS = 25
+_REDRAW_SECONDS = 0.12  # while the queue runs: drawing takes the interpreter from the worker
+_DRAIN_SECONDS = 0.015  # of each tick, so that a flood of events cannot freeze the window
 
 
 class Workspace(QObject):
@@ -40,7 +41,7 @@ class Workspace(QObject):
     plan_changed = Signal()  # `plan` or `plan_failure`, some time after `inputs_changed`
     device_changed = Signal()  # `adapters`, `adapter` or `memory_limit`
     sources_changed = Signal()  # `sources` has a new or a removed entry, or `source` is another one
-    appended = Signal()  # `live` has new rows; at most once a tick
+    appended = Signal()  # `live` has new rows; a few times a second at most
     selection_changed = Signal()  # `selected_row`
     queue_changed = Signal()  # `queue`
     recorded = Signal(object)  # each Recorded, once its row is in `live`
@@ -79,6 +80,8 @@ class Workspace(QObject):
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._worker = Worker(self._events.put, sinks)
         self._job_on_show = 0
+        self._grew = False
+        self._next_redraw = 0.0
         self._planner = LatestTask(self)
         self._adapter_search = LatestTask(self)
         self._timer = QTimer(self, interval=_TICK_MS)
@@ -108,7 +111,7 @@ class Workspace(QObject):
     @property
     def idle(self) -> bool:
         """Whether everything that was asked for has been done and announced."""
-        working = self._worker.state().jobs or not self._worker.wait(0) or self.queue.jobs
+        working = self._worker.state().jobs or not self._worker.wait(0) or self.queue.jobs or self._grew
         return not (working or self.planning or self._adapter_search.busy) and self._events.empty()
 
     @property
@@ -285,14 +288,15 @@ class Workspace(QObject):
 
     def _tick(self) -> None:
         deadline = time.perf_counter() + _DRAIN_SECONDS
-        grew = False
         while not self._events.empty() and time.perf_counter() < deadline:
-            event = self._events.get()
-            grew |= isinstance(event, Recorded)
-            self._handle(event)
-        if grew:
+            self._handle(self._events.get())
+        if self._worker.state().jobs and time.perf_counter() < self._next_redraw:
+            return
+        if self._grew:
+            self._grew = False
             self.appended.emit()
         self._poll_queue()
+        self._next_redraw = time.perf_counter() + _REDRAW_SECONDS
 
     def _poll_queue(self) -> None:
         state = self._worker.state()
@@ -332,6 +336,7 @@ class Workspace(QObject):
             self.show_source(self.live)  # once a job, so that the user can look elsewhere during a long one
         self._job_on_show = event.job
         self.live.append(event)
+        self._grew = True
         self.recorded.emit(event)
 
     def _start_history(self, optimize: bool) -> None:

@@ -77,7 +77,17 @@ class Chart(QWidget):
         self._apply_theme()
 
     def set_axis_title(self, side: str, text: str) -> None:
-        self.plot.getAxis(side).setLabel(html.escape(text))  # pyqtgraph shows it as HTML
+        axis, room = self.plot.getAxis(side), max(400, self.width() - 120)
+        shown = self.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, room)
+        axis.setLabel(html.escape(shown))  # pyqtgraph shows it as HTML
+        axis.resizeEvent()  # or a new title stays where the old one began
+
+    def left_axis_need(self) -> int:
+        """The width that the left axis needs at this range. pyqtgraph drops a label that is wider."""
+        axis, texts = self.plot.getAxis("left"), ["1,000 MiB"]
+        for step, values in axis.tickValues(*self.plot.viewRange()[1], self.view.height()):
+            texts += axis.tickStrings(values, 1, step)
+        return max(map(self.fontMetrics().horizontalAdvance, texts)) + 8
 
     def ask_save(self) -> None:
         name = "-".join(self.title.text().lower().replace("/", " ").split())

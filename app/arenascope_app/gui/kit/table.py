@@ -1,6 +1,6 @@
 """A table over any sequence of rows. It sorts, copies, and shows cells and tooltips as plain text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -28,6 +28,7 @@ _Index = QModelIndex | QPersistentModelIndex
 _Role = Qt.ItemDataRole
 _ROOT = QModelIndex()
 _ROWS_MEASURED = 40
+_ARROW_WIDTH = 16
 _MIN_STRETCH_WIDTH = 90
 _MAX_COPIED_ROWS = 100_000  # a few seconds' work
 
@@ -169,11 +170,17 @@ class Table(QTableView):
     def rows_appended(self) -> None:
         """Shows what was appended to an unsorted table's sequence since the last call."""
         count = len(self._model.rows)
-        if count > self._model.count:
+        if added := range(self._model.count, count):
             self._model.beginInsertRows(_ROOT, self._model.count, count - 1)
             self._model.count = count
             self._model.endInsertRows()
-            self.fit_columns()
+            widths = [
+                max(pair)
+                for pair in zip(self._widths, self._measure(added[-_ROWS_MEASURED // 8 :]), strict=True)
+            ]
+            if widths != self._widths:
+                self._widths = widths
+                self._share_width()
 
     def sort_by(self, column: int, *, descending: bool = False) -> None:
         order = Qt.SortOrder.DescendingOrder if descending else Qt.SortOrder.AscendingOrder
@@ -190,20 +197,8 @@ class Table(QTableView):
 
     def fit_columns(self) -> None:
         """Sizes columns from the first and last rows, since measuring all would stall a long table."""
-        count, metrics = self._model.count, self.fontMetrics()
-        indices = {
-            *range(min(count, _ROWS_MEASURED // 2)),
-            *range(max(0, count - _ROWS_MEASURED // 2), count),
-        }
-        sample = [self._model.rows[index] for index in indices]
-        self._widths = [
-            min(
-                360,
-                max(metrics.horizontalAdvance(text) for text in {column.title, *map(column.shown, sample)}),
-            )
-            + (36 if column.swatch else 20)
-            for column in self._model.columns
-        ]
+        count, half = self._model.count, _ROWS_MEASURED // 2
+        self._widths = self._measure({*range(min(count, half)), *range(max(0, count - half), count)})
         self._share_width()
 
     def copy_selection(self) -> None:
@@ -228,6 +223,23 @@ class Table(QTableView):
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
         self._share_width()
+
+    def _measure(self, indices: Iterable[int]) -> list[int]:
+        sample, width_of = (
+            [self._model.rows[index] for index in indices],
+            self.fontMetrics().horizontalAdvance,
+        )
+        arrow = _ARROW_WIDTH if self.horizontalHeader().isSortIndicatorShown() else 0
+        return [
+            max(
+                [
+                    width_of(column.title) + arrow,
+                    *(min(360, width_of(text)) for text in set(map(column.shown, sample))),
+                ]
+            )
+            + (36 if column.swatch else 20)
+            for column in self._model.columns
+        ]
 
     def _share_width(self) -> None:
         widths = list(self._widths)

@@ -75,7 +75,7 @@ class AdapterPanel(Card):
         self.header.addWidget(self.kind)
         self.header.setAlignment(self.kind, Qt.AlignmentFlag.AlignVCenter)
         self.body.addWidget(Scroller(column(self.name, self.remark, self.facts, STRETCH), 70), 1)
-        self.body.addLayout(row(self.session_button, self.trim_button))
+        self.body.addLayout(row(self.session_button, self.trim_button, margins=(0, 4, 0, 0)))
         for signal in (
             workspace.device_changed,
             workspace.sources_changed,

@@ -17,6 +17,8 @@ _CARD_GIB = (1, 2, 4, 6, 8, 12, 16, 24, 48, 80)
 class Picker(QComboBox):
     """Keeps its width whatever the names are, and shortens the current one to fit."""
 
+    elide_mode = Qt.TextElideMode.ElideRight
+
     def __init__(self, name: str, characters: int) -> None:
         super().__init__()
         self.setAccessibleName(name)
@@ -31,7 +33,7 @@ class Picker(QComboBox):
         option = QStyleOptionComboBox()
         self.initStyleOption(option)
         option.currentText = self.fontMetrics().elidedText(
-            self.currentText(), Qt.TextElideMode.ElideRight, self.width() - 34
+            self.currentText(), self.elide_mode, self.width() - 34
         )
         with QStylePainter(self) as painter:
             painter.drawComplexControl(QStyle.ComplexControl.CC_ComboBox, option)

@@ -1,7 +1,7 @@
 """The series that the timeline draws, and how each is read from a history."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -25,6 +25,7 @@ class Series:
     look: Literal["line", "dash", "mark"] = "line"
     mark: Mark = "line"
     tooltip: str = ""
+    width: int = 2  # more for a line that others often lie on
     fill: float = 0.0  # how strongly the area under a line is tinted
 
     @property
@@ -83,5 +84,5 @@ BYTES = (
 COUNTS = (
     _counter("device_allocations", "device_allocations", title="Device"),
     _counter("arena_allocations", "arena_allocations", title="Arena"),
-    _counter("live_allocations", "live_allocations", title="Live"),
+    replace(_counter("live_allocations", "live_allocations", title="Live"), width=4),
 )

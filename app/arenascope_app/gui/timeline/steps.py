@@ -14,7 +14,6 @@ from arenascope_app.gui.kit.legend import draw_mark
 from arenascope_app.gui.timeline.envelope import Floats, Rows
 from arenascope_app.gui.timeline.series import SESSION_STARTS, Series
 
-_HALF_STROKE = 1
 _MARK_SPACING = 9  # pixels
 
 
@@ -83,12 +82,12 @@ class Steps(pg.GraphicsObject):
         left, right, top, bottom = _merge_level(x, self._y(trace.highs), self._y(trace.lows))
         # A riser joins two neighbours only across the heights that neither of them covers.
         riser_top, riser_bottom = np.minimum(bottom[:-1], bottom[1:]), np.maximum(top[:-1], top[1:])
-        rises = riser_top < riser_bottom
+        rises, half = riser_top < riser_bottom, trace.series.width / 2
         boxes = [
-            np.append(left, left[1:][rises]) - _HALF_STROKE,
-            np.append(top, riser_top[rises]) - _HALF_STROKE,
-            np.append(right, left[1:][rises]) + _HALF_STROKE,
-            np.append(bottom, riser_bottom[rises]) + _HALF_STROKE,
+            np.append(left, left[1:][rises]) - half,
+            np.append(top, riser_top[rises]) - half,
+            np.append(right, left[1:][rises]) + half,
+            np.append(bottom, riser_bottom[rises]) + half,
         ]
         painter.setBrush(theme.color(trace.series.color))
         _draw_boxes(painter, *boxes)
