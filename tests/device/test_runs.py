@@ -2,6 +2,7 @@
 
 import re
 import threading
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import arenascope_shaders
 from arenascope import CancelledError, InputError, Session
 from arenascope.execution import batches, engine, plan_cache, recording
 from arenascope.units import MIB
-from support.session_models import affine, fan, filled, layers, noise, parsed, run_affine
+from support.session_models import affine, affine_bytes, fan, filled, layers, noise, parsed, run_affine
 
 
 def test_growth_makes_every_recording_stale():
@@ -264,3 +265,15 @@ def test_four_bit_inputs_and_outputs_take_a_byte_each_on_the_host():
         assert [array.tolist() for array in session.run({"x": x}).values()] == [x.tolist()] * 2
         with pytest.raises(InputError, match="-8 to 7"):
             session.run({"x": x * 2})
+
+
+def test_weights_are_streamed_and_never_held_whole(tmp_path):
+    path = tmp_path / "large.onnx"
+    path.write_bytes(affine_bytes(64 * MIB // 4))
+    tracemalloc.start()
+    try:
+        with Session(path) as session:
+            assert session.info().constant_bytes == 64 * MIB
+        assert tracemalloc.get_traced_memory()[1] < 24 * MIB
+    finally:
+        tracemalloc.stop()
