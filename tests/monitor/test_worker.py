@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 import arenascope
+from arenascope.vk.memory import Purpose
 from arenascope_app.monitor import jobs
 from arenascope_app.monitor.events import Failed, Finished, ModelOpened, Recorded
 from arenascope_app.monitor.failures import Exit, QueueFullError, describe
@@ -148,6 +149,13 @@ def test_a_soak_catches_host_memory_that_leaks(rig, monkeypatch):
     rig.do(Soak(total=60))
     assert rig.verdict().verdict == "leak"
     assert "Host memory" in rig.verdict().summary
+
+
+def test_a_soak_catches_device_buffers_that_leak(rig, monkeypatch):
+    before_each_run(monkeypatch, lambda session, _: session._ledger.allocate(Purpose.STAGING, 4096))
+    rig.do(Soak(total=10))
+    assert rig.verdict().verdict == "leak"
+    assert "live allocations rose at 9 runs from 2 to 10" in rig.verdict().summary
 
 
 def test_pausing_stops_between_runs_and_shows_progress(rig, monkeypatch):

@@ -8,7 +8,6 @@ from arenascope_app.cli import console
 from arenascope_app.cli import options as flags
 from arenascope_app.cli.timeline import Timeline, history_json, say_verdict
 from arenascope_app.monitor.failures import Exit
-from arenascope_app.monitor.files import open_history
 from arenascope_app.monitor.verdict import Judge
 
 
@@ -20,8 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> Exit:
-    recording = open_history(options.file)
-    console.warn(recording.notes)
+    recording = flags.load_history(options.file)
     judge = Judge(recording.history)
     verdict, nodes = judge.overall(), recording.nodes[: options.top]
     if options.json:

@@ -8,7 +8,7 @@ from arenascope_app.cli import console
 from arenascope_app.cli import options as flags
 from arenascope_app.cli.timeline import heading
 from arenascope_app.monitor.failures import Exit, FileError
-from arenascope_app.monitor.files import Recording, open_history
+from arenascope_app.monitor.files import Recording
 from arenascope_app.monitor.snapshot import TIMING_COLUMNS
 
 _LISTED_FIGURES = ("required_bytes", "arena_bytes")
@@ -32,7 +32,7 @@ def execute(options: argparse.Namespace) -> Exit:
         console.say_json({"a": a.name, "b": b.name, **_json(comparison)})
         return Exit.OK
     for side, recording in (("A", a), ("B", b)):
-        console.say(f"{side} is {recording.name}, {heading(recording.history[-1])}")
+        console.say(f"{side}: {heading(recording.history[-1])}")
     if len({a.history[-1].runtime, b.history[-1].runtime}) > 1:
         console.say("ONNX Runtime's arena may hold its weights too. Arenascope counts those apart.")
     _say(comparison, options.top)
@@ -40,8 +40,7 @@ def execute(options: argparse.Namespace) -> Exit:
 
 
 def _open(path: Path) -> Recording:
-    recording = open_history(path)
-    console.warn(f"{path.name}: {note}" for note in recording.notes)
+    recording = flags.load_history(path)
     if not len(recording.history.rows("run")):
         raise FileError(f"{path.name} has no finished run to compare.")
     return recording

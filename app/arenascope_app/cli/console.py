@@ -15,7 +15,7 @@ from arenascope_app.monitor.failures import Failure
 
 # A name in a model file must not be able to move the cursor or recolour the terminal.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
-_MAX_CELL_WIDTH = 60
+_MAX_CELL_WIDTH = 80
 
 
 def prepare_streams() -> None:

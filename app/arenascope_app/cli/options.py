@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import arenascope
 from arenascope_app.cli import console
+from arenascope_app.monitor.files import Recording, open_history
 from arenascope_app.monitor.requests import SOAK_RUNS, Replay, Run, RunRequest, SessionOptions, Soak, Sweep
 from arenascope_app.monitor.shapes_file import read_shapes
 from arenascope_app.monitor.spec import Shapes, excerpt, format_spec, parse_size, parse_spec, parse_sweep
@@ -139,6 +140,13 @@ def load_model(options: argparse.Namespace) -> arenascope.Model:
     model = arenascope.load(options.model)
     console.warn(model.warnings)
     return model
+
+
+def load_history(path: Path) -> Recording:
+    with console.progress_bar(f"Reading {path.name}", unit="row") as bar:
+        recording = open_history(path, bar.update)
+    console.warn(f"{path.name}: {note}" for note in recording.notes)
+    return recording
 
 
 def values_of(options: argparse.Namespace, model: arenascope.Model | None) -> dict[str, Any]:

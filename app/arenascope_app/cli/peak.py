@@ -57,10 +57,10 @@ def say_step(plan: Plan, step: int, top: int) -> None:
     console.say(f"\n{where} step {step} of {len(plan.steps)}, {plan.steps[step].name}: {parts or 'nothing'}.")
     console.say_table(
         f"Tensors alive there ({min(top, len(alive))} of {len(alive)})",
-        ("size", "kind", "type", "shape", "name", "producer", "last reader"),
+        ("size", "kind", "type", "shape", "steps", "name"),
         [
-            (format_bytes(t.nbytes), t.kind, t.dtype, list(t.shape), t.name, t.producer, t.last_reader)
+            (format_bytes(t.nbytes), t.kind, t.dtype, list(t.shape), f"{t.first_step}-{t.last_step}", t.name)
             for t in alive[:top]
         ],
-        "><<<<<<",
+        "><<<<<",
     )

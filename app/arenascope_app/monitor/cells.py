@@ -17,13 +17,27 @@ _FLAGS = {
 }
 _LARGEST = 1 << 53  # a history holds its numbers as doubles
 
+_AS_WE_WRITE = re.compile(r"[0-9]{1,15}(?:\.[0-9]{1,15})?")  # read directly: a file may have millions
 _NUMBER = re.compile(r"\+?(?P<digits>[0-9.,]{1,40})(?:e(?P<exponent>[+-]?[0-9]{1,3}))?", re.I)
 _SPACED_GROUP = re.compile(r"(?<=[0-9])[ '’_](?=[0-9]{3}(?![0-9]))")
 _GROUPS = re.compile(r"[1-9][0-9]{0,2}(?:([.,])(?:[0-9]{2,3}\1)*[0-9]{3})")
 
 _DAY_AND_MONTH = re.compile(r"([0-9]{1,2})[/-]([0-9]{1,2})[/-][0-9]{2}")
-_DATES = ("%Y/%m/%d", "%Y-%m-%d", "%Y.%m.%d", "%d.%m.%Y", "%d.%m.%y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y")
-_DATES += ("%d-%b-%y", "%b %d %Y", "%B %d %Y", "%a %d %b %Y", "%Y年%m月%d日")
+_DATES = (
+    "%Y/%m/%d",
+    "%Y-%m-%d",
+    "%Y.%m.%d",
+    "%d.%m.%Y",
+    "%d.%m.%y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%d-%b-%Y",
+    "%d-%b-%y",
+    "%b %d %Y",
+    "%B %d %Y",
+    "%a %d %b %Y",
+    "%Y年%m月%d日",
+)
 _CLOCKS = (" %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z", "")
 _SERIAL_DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 
@@ -74,6 +88,8 @@ class Numbers:
         self._has_bare_integers = any(digits.isdigit() for digits in written)
 
     def whole(self, cell: str) -> int:
+        if _AS_WE_WRITE.fullmatch(cell) and "." not in cell:
+            return int(cell)
         number = self._read(cell, is_whole=True)
         if number != number.to_integral_value():
             raise ValueError("is not a whole number")
@@ -82,6 +98,8 @@ class Numbers:
         return int(number)
 
     def real(self, cell: str) -> float:
+        if self._decimal_mark == "." and _AS_WE_WRITE.fullmatch(cell):
+            return float(cell)
         return float(self._read(cell, is_whole=False))
 
     def _read(self, cell: str, *, is_whole: bool) -> Decimal:

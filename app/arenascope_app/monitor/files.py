@@ -1,6 +1,7 @@
 """Telling apart the files that a user may drop, and opening those that hold a history."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -45,12 +46,15 @@ def sniff(path: Path) -> FileKind:
     return _BY_SUFFIX.get(path.suffix.lower(), "model")
 
 
-def open_history(path: Path) -> Recording:
-    """Read a snapshot CSV or an ONNX Runtime profile. Raises FileError."""
+def open_history(path: Path, on_row: Callable[[], object] = lambda: None) -> Recording:
+    """Read a snapshot CSV or an ONNX Runtime profile. Raises FileError.
+
+    `on_row` is called for each row of a CSV: it can show progress, or raise to cancel.
+    """
     kind = sniff(path)
     if kind == "model" and path.suffix.lower() == ".onnx":
         raise FileError(
             f"{path.name} is a model, not a history. "
             f"Record one with: arenascope run {path.name} --soak --csv FILE"
         )
-    return read_profile(path) if kind == "profile" else read_csv(path)
+    return read_profile(path) if kind == "profile" else read_csv(path, on_row)

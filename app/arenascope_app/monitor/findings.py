@@ -95,14 +95,13 @@ def reading_findings(history: History, watch: SessionWatch) -> Iterator[Finding]
 def _samples(history: History, watch: SessionWatch, start: int) -> NDArray[np.intp]:
     """A bounded spread of the runs, from `start` on, that had the most frequent shapes."""
     count = min(watch.stop - start, _MAX_SAMPLES)
-    rows = np.linspace(start, watch.stop - 1, max(count, 0)).round().astype(np.intp)
+    rows: NDArray[np.intp] = np.linspace(start, watch.stop - 1, max(count, 0)).round().astype(np.intp)
     rows = rows[np.frombuffer(watch.labels, np.uint8)[rows - watch.start] != Label.NONE]
     if not len(rows):
         return rows
     shapes = history.codes("shapes")[rows]
     codes, counts = np.unique(shapes, return_counts=True)
-    chosen: NDArray[np.intp] = rows[shapes == codes[counts.argmax()]]
-    return chosen
+    return rows.compress(shapes == codes[counts.argmax()])
 
 
 def _drift(

@@ -68,7 +68,8 @@ class History:
         row = self._length
         if row == self._numbers.shape[1]:
             self._numbers, self._codes = _doubled(self._numbers), _doubled(self._codes)
-        self._numbers[:, row] = (*_numbers_of(snapshot), snapshot.time and snapshot.time.timestamp())
+        seconds = snapshot.time.timestamp() if snapshot.time else math.nan
+        self._numbers[:, row] = (*_numbers_of(snapshot), seconds)
         coded = (snapshot.event, snapshot.shapes, snapshot.message, _setting_of(snapshot))
         self._codes[:, row] = [self._intern(value) for value in coded]
         self._length = row + 1  # after the cells, so that a reader never sees half a row

@@ -56,6 +56,7 @@ class SessionWatch:
         self.start = self.stop = start
         self.runtime = history[start].runtime
         self.labels = bytearray()
+        self.counts = np.zeros(len(Label), np.int64)
         self.rises = {name: Rises() for name in (*_COUNTERS, "retained_bytes")}
         self.runs = 0
         self.last_run_row: int | None = None
@@ -70,9 +71,12 @@ class SessionWatch:
         self._baselines: dict[object, _Baseline] = {}
         self._previous_need = self._largest_need = 0.0
 
-    def count(self, label: Label, after: int = -1) -> int:
-        """How many runs after that row have this label."""
-        return self.labels.count(label, max(after + 1 - self.start, 0))
+    def settled_after(self, row: int, at_most: int) -> int:
+        """How many runs have settled since that row, counted no further than needed."""
+        found, offset = 0, row - self.start
+        while found < at_most and (offset := self.labels.find(Label.SETTLED, max(offset + 1, 0))) >= 0:
+            found += 1
+        return found
 
     def advance(self, stop: int) -> None:
         """Take in the rows up to `stop`. A repeat at which no counter moved is settled without a visit."""
@@ -106,6 +110,7 @@ class SessionWatch:
             self.runs += len(run_offsets)
             self.last_run_row = self.stop + int(run_offsets[-1])
         self.labels += labels.tobytes()
+        self.counts += np.bincount(labels, minlength=len(Label))
         self.stop = stop
 
     def _label(self, at: int, shape: int, row: _Row) -> Label:

@@ -105,12 +105,15 @@ class CsvLog:
         return FileError(f"Cannot write snapshots to {self._path or 'the output'}: {os_reason(error)}.")
 
 
-def read_csv(path: Path) -> Recording:
+def read_csv(path: Path, on_row: Callable[[], object] = lambda: None) -> Recording:
     """Read a snapshot CSV, also as a spreadsheet has saved it again. Raises FileError."""
     with open_text(path) as file:
         table = Table(file, path.name, COLUMNS, "the columns of a history (event, run, arena_bytes, ...)")
         reader = _Reader(table)
-        history = History(reader.snapshots())
+        history = History()
+        for snapshot in reader.snapshots():
+            history.append(snapshot)
+            on_row()
         notes = reader.notes()
         if file.encoding == LEGACY_ENCODING:
             notes.append("The file is not in UTF-8. Names were read as Western European text.")

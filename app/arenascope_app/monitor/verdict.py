@@ -133,14 +133,14 @@ def _missing_repeats(watch: SessionWatch) -> int:
     if len(watch.level_rows) - bisect_right(watch.level_rows, since) >= _LEAST_LEVEL_SHAPES:
         return 0
     return max(
-        _LEAST_REPEATS - watch.count(Label.SETTLED),
-        _LEAST_REPEATS_AFTER_GROWTH - watch.count(Label.SETTLED, after=since),
+        _LEAST_REPEATS - int(watch.counts[Label.SETTLED]),
+        _LEAST_REPEATS_AFTER_GROWTH - watch.settled_after(since, _LEAST_REPEATS_AFTER_GROWTH),
         0,
     )
 
 
 def _tally(watch: SessionWatch) -> str:
-    counts = ((watch.count(label), LABELS[label]) for label in Label if label)
+    counts = ((watch.counts[label], LABELS[label]) for label in Label if label)
     parts = ", ".join(f"{count:,} {words}" for count, words in counts if count)
     return f"{watch.runs:,} {'run' if watch.runs == 1 else 'runs'}: {parts}."
 
