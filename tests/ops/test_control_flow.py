@@ -101,3 +101,34 @@ def test_an_endless_loop_is_refused(monkeypatch):
     model = g.model({"x": normal(2)}, g.Loop("", np.array(True), "x", body=graph))
     with pytest.raises(arenascope.Error, match="more than 50 trips"):
         arenascope.load(model).plan()
+
+
+def test_sequences_are_split_edited_and_joined():
+    g = Sketch()
+    rows = g.SplitToSequence(g.Tanh("x"), axis=1, keepdims=0)
+    edited = g.SequenceInsert(
+        g.SequenceErase(rows, np.array(1)), g.SequenceAt(rows, np.array(-1)), np.array(0)
+    )
+    joined = g.ConcatFromSequence(edited, axis=-1, new_axis=1)
+    feeds = {"x": normal(3, 4, 2)}
+    last_part = g.SequenceAt(g.SplitToSequence("x", np.array(3), axis=1), np.array(1))
+    check(g.model(feeds, joined, g.SequenceLength(rows), last_part), feeds)
+
+
+def test_a_sequence_that_a_loop_fills_survives_read_backs():
+    g, body = Sketch(), Sketch("body/")
+    state = body.Mul("state", 2.0)
+    going = body.Less(body.ReduceSum(body.Abs(state), keepdims=0), 100.0)
+    graph = subgraph(body, {"trip": INT64, "going": BOOL, "state": FLOAT}, {going: BOOL, state: FLOAT})
+    graph.node.append(helper.make_node("SequenceInsert", ["before", "state"], ["after"]))
+    graph.input.append(helper.make_tensor_sequence_value_info("before", FLOAT, None))
+    graph.output.append(helper.make_tensor_sequence_value_info("after", FLOAT, None))
+    _, states = g.Loop(np.array(50), np.array(True), "x", g.SequenceEmpty(), body=graph, outputs=2)
+    feeds = {"x": normal(4)}
+    check(g.model(feeds, g.ConcatFromSequence(states, axis=0)), feeds)
+
+
+def test_a_sequence_is_not_taken_for_a_tensor():
+    g = Sketch()
+    with pytest.raises(arenascope.ModelError, match="sequence"):
+        arenascope.load(g.model({"x": normal(2)}, g.Neg(g.SequenceConstruct("x")))).plan()

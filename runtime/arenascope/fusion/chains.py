@@ -9,6 +9,8 @@ from arenascope.ir.tensor import Storage, Tensor
 from arenascope.kernels.elementwise import Apply, Elementwise, Expression, substitute
 from arenascope.kernels.operations import Domain
 
+_SLACK = 1.01  # a scale or a row of zero points beside a large operand
+
 
 class _NoViewError(Exception):
     pass
@@ -43,7 +45,7 @@ def _saves_memory(flow: Flow, writer: Elementwise, written_at: int, read_at: int
     """Merging keeps the writer's operands alive in place of its result, across all steps between the two."""
     operands = {tensor.storage for tensor in writer.reads if tensor.storage.weight is None}
     prolonged = sum(s.nbytes for s in operands if s.data is None and not flow.needed_from(s, read_at))
-    return prolonged <= writer.out.nbytes or flow.adjacent(written_at, read_at)
+    return prolonged <= writer.out.nbytes * _SLACK or flow.adjacent(written_at, read_at)
 
 
 def _joint_domain(writer: Elementwise, reader: Elementwise) -> Domain | None:

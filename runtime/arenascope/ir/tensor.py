@@ -195,6 +195,17 @@ class Tensor:
         return Tensor(self.storage, shape, tuple(reversed(strides)), self.offset)
 
 
+class TensorList(Tensor):
+    """An ONNX sequence. It travels between nodes as a tensor does, and has no elements of its own."""
+
+    __slots__ = ("items",)
+
+    def __init__(self, items: tuple[Tensor, ...]) -> None:
+        super().__init__(Storage("sequence", DType.bool, (0,)), (0,))
+        self.storage.data = np.empty(0, bool)
+        self.items = items
+
+
 def coalesce(shape: Shape, strides: Sequence[Shape]) -> tuple[list[int], list[list[int]]]:
     """The fewest axes that walk several views of one `shape` together, and each view's strides along them."""
     sizes: list[int] = []

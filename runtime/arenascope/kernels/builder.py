@@ -11,7 +11,7 @@ import numpy as np
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import BY_NUMPY, Array, DType
 from arenascope.ir.step import Step
-from arenascope.ir.tensor import Kind, Shape, Storage, Tensor, broadcast_shapes
+from arenascope.ir.tensor import Kind, Shape, Storage, Tensor, TensorList, broadcast_shapes
 from arenascope.kernels.elementwise import POSITIONS, Apply, Elementwise, Expression, Number, Reinterpretation
 from arenascope.kernels.operations import OPERATIONS, Domain, domain_of
 
@@ -261,7 +261,9 @@ class Builder:
             self._kept.pop()
 
     def needed(self) -> set[Storage]:
-        return {tensor.storage for tensors in (*self._kept, self._made) for tensor in tensors}
+        held = [tensor for tensors in (*self._kept, self._made) for tensor in tensors]
+        held += [item for tensor in held if isinstance(tensor, TensorList) for item in tensor.items]
+        return {tensor.storage for tensor in held}
 
 
 def _checked(shape: Shape) -> Shape:

@@ -53,6 +53,7 @@ class _Converter:
         self._constants: dict[str, Weight] = {}  # of all graphs
         self._types = TypeOracle(self._constants)
         self._node_count = 0
+        self._nesting = 0
         self._unread_weights: dict[str, str] = {}  # of unsupported types: refused only once they are read
         self.unsupported_values: set[str] = set()
         self.refusals = Refusals()
@@ -236,13 +237,19 @@ class _Converter:
                 return tuple(self._tensors.sparse(label, each) for each in attribute.sparse_tensors)
             case AttributeProto.GRAPH:
                 passed = node.inputs[2:] if node.op_type == "Loop" else node.inputs
-                return self.graph(attribute.g, scope.subgraph(), passed)
+                self._nesting += 1
+                try:
+                    return self.graph(attribute.g, scope.subgraph(), passed)
+                finally:
+                    self._nesting -= 1
             case AttributeProto.GRAPHS:
                 return tuple(self.graph(each, scope.subgraph()) for each in attribute.graphs)
         raise UnsupportedTypeError(f"of its attribute {name}")
 
     def _value(self, name: str, declared: ValueInfoProto, noun: str) -> Value:
         self._types.declare(name, declared.type)
+        if self._nesting and declared.type.HasField("sequence_type"):
+            return Value(name)  # a loop may carry one; only the model's own inputs and outputs are tensors
         try:
             return declared_value(name, declared)
         except UnsupportedTypeError as error:

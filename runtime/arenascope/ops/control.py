@@ -41,7 +41,7 @@ def _stack(b: Builder, rows: list[Tensor], declared: Value, axis: int = 0) -> Te
     return b.empty((0, *row), declared.dtype).move_axis(0, axis)
 
 
-@op("Loop")
+@op("Loop", lists=True)
 def loop(
     b: Builder, limit: Setting | None = None, condition: Setting | None = None, *initial: Tensor, body: Body
 ) -> list[Tensor]:

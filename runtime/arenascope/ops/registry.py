@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar, get_args
 
 from arenascope.errors import Error, ModelError
 from arenascope.ir.graph import Node
-from arenascope.ir.tensor import Tensor
+from arenascope.ir.tensor import Tensor, TensorList
 from arenascope.kernels.builder import Builder
 
 MICROSOFT = "com.microsoft"
@@ -35,6 +35,7 @@ class Operator:
     since: int
     roles: tuple[str, ...]  # of the named inputs: "data", "setting" or "outline"
     variadic: bool
+    lists: bool  # whether an input may be a `TensorList`
     keywords: frozenset[str]
     required: frozenset[str]
 
@@ -45,13 +46,15 @@ class Operator:
         context: dict[str, Any] = {"opset": node.opset, "output_count": len(node.outputs)}
         if "asked" in self.keywords:
             context["asked"] = {position for position, name in enumerate(node.outputs) if name}
-        return node.attributes | {key: value for key, value in context.items() if key in self.keywords}
+        return {key: value for key, value in context.items() if key in self.keywords} | node.attributes
 
     def apply(
         self, b: Builder, node: Node, inputs: list[Tensor | None], arguments: dict[str, Any]
     ) -> Sequence[Tensor]:
         """The node's results. An error names the node."""
         try:
+            if not self.lists and TensorList in map(type, inputs):
+                raise ModelError("it is given a sequence where a tensor is needed")
             returned = self.function(
                 b, *(inputs if self.variadic else inputs[: len(self.roles)]), **arguments
             )
@@ -79,7 +82,9 @@ OPERATORS: dict[tuple[str, str], list[Operator]] = {}
 """By domain and name, newest first."""
 
 
-def op(name: str, *, since: int = 1, domain: str = "") -> Callable[[_Function], _Function]:
+def op(
+    name: str, *, since: int = 1, domain: str = "", lists: bool = False
+) -> Callable[[_Function], _Function]:
     """Register a function as the meaning of an operator from opset `since` until the next registered one."""
 
     def register(function: _Function) -> _Function:
@@ -93,6 +98,7 @@ def op(name: str, *, since: int = 1, domain: str = "") -> Callable[[_Function], 
                 since,
                 roles=tuple(_role(p.annotation) for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD),
                 variadic=any(p.kind is p.VAR_POSITIONAL for p in parameters),
+                lists=lists,
                 keywords=frozenset(p.name for p in keywords),
                 required=frozenset(p.name for p in keywords if p.default is p.empty),
             )

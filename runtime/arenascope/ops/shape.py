@@ -14,7 +14,7 @@ from arenascope.ops.registry import Outline, Setting, op
 from arenascope.units import ceil_div
 
 
-@op("Identity")
+@op("Identity", lists=True)
 @op("OptionalGetElement", since=18)
 def identity(b: Builder, x: Tensor) -> Tensor:
     return x

@@ -9,7 +9,7 @@ import numpy as np
 from arenascope.errors import Error, ModelError
 from arenascope.ir.dtype import Array
 from arenascope.ir.graph import Node
-from arenascope.ir.tensor import Tensor
+from arenascope.ir.tensor import Tensor, TensorList
 from arenascope.ir.weight import ArrayWeight, DerivedWeight, Weight
 from arenascope.kernels.builder import HOST_ELEMENTS, Builder
 from arenascope.limits import MAX_FOLDED_BYTES
@@ -68,7 +68,7 @@ def _fold(editor: Editor, node: Node) -> dict[str, Weight] | None:
         results = _apply(b, node, weights, read_all=False)
     except (Error, _NeedsDeviceError):
         return None  # if the node is ever reached, planning says what is wrong with it
-    if not all(step.evaluable for step in b.steps):
+    if TensorList in map(type, results) or not all(step.evaluable for step in b.steps):
         return None
     folded: dict[str, Weight] = {}
     for position, (name, result) in enumerate(zip(node.outputs, results, strict=False)):
@@ -92,8 +92,8 @@ def _worth_folding(editor: Editor, node: Node, result: Tensor) -> bool:
     if not weights:
         if result.nbytes > MAX_FOLDED_BYTES:
             raise ModelError(
-                f"{node.op_type} node '{node.name}' makes a constant of {format_bytes(result.nbytes)}, and the "
-                f"limit is {format_bytes(MAX_FOLDED_BYTES)}. Store it as a weight instead."
+                f"{node.op_type} node '{node.name}' makes a constant of {format_bytes(result.nbytes)}, "
+                f"and the limit is {format_bytes(MAX_FOLDED_BYTES)}. Store it as a weight instead."
             )
         return result.known or result.nbytes <= MAX_HOST_BYTES
     if result.size <= _PARAMETER_ELEMENTS and result.known:

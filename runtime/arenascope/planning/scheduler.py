@@ -10,7 +10,7 @@ from arenascope.fusion import fuse, without_dead_steps
 from arenascope.ir.dtype import Array
 from arenascope.ir.segment import Literal, Segment
 from arenascope.ir.step import Step
-from arenascope.ir.tensor import Kind, Shape, Storage, Tensor
+from arenascope.ir.tensor import Kind, Shape, Storage, Tensor, TensorList
 from arenascope.kernels.builder import Builder
 from arenascope.passes import Prepared
 from arenascope.planning.barriers import find_barriers
@@ -103,6 +103,10 @@ class _Scheduler:
         )
 
     def _as_output(self, name: str, tensor: Tensor) -> Tensor:
+        if isinstance(tensor, TensorList):
+            raise ModelError(
+                f"The output '{name}' is a sequence. Export the model with tensors as its outputs."
+            )
         self._b.begin((name,), name)
         among_weights = tensor.storage.weight is not None and not tensor.known
         tensor = self._b.copy(tensor) if among_weights else self._b.contiguous(tensor)
