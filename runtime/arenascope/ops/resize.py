@@ -147,7 +147,7 @@ def _stretch(transform: str, plain: Stretch, length: int, scale: float, crop: tu
         return plain
     offset = -0.5 if transform in _HALF_PIXEL else 0
     if transform == "half_pixel_symmetric":
-        offset += (length - size / scale) / 2
+        offset += length / 2 * (1 - size / float(np.float32(length * scale)))
     return replace(plain, shift=0 if transform == "asymmetric" else 0.5, denominator=scale, offset=offset)
 
 

@@ -44,11 +44,10 @@ float coordinate(uint axis, float given) {
     precise float x = given;
     if (normalized != 0) x = margin == 0.0 ? (x + 1.0) * 0.5 * float(size - 1) : ((x + 1.0) * float(size) - 1.0) * 0.5;
     x = is_nan(x) ? -1e9 : clamp(x, -1e9, 1e9); // so that it converts to an int
-    if (MODE == MODE_NEAREST) return roundEven(x);
-    if (x >= -margin && x <= float(size - 1) + margin) return x;
-    return padding == PADDING_BORDER ? clamp(x, 0.0, float(size - 1)) : padding == PADDING_REFLECTION ? reflected(x, size) : x;
+    return MODE == MODE_NEAREST ? roundEven(x) : x;
 }
 
+// Padding applies to each tap and not to the point, as in PyTorch and ONNX Runtime.
 void add_tap(uint axis, float x, int tap, inout float weight, inout uint at) {
     if (axis >= SPATIAL) return;
     int place = int(floor(x)) + tap;
