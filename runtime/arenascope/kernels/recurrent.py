@@ -9,11 +9,10 @@ import arenascope_shaders
 from arenascope.errors import ModelError
 from arenascope.ir.step import Capabilities, Dispatch, Step, spread
 from arenascope.ir.tensor import Tensor
-from arenascope.limits import MAX_LOOP_TRIPS
+from arenascope.kernels.launch import GROUP_SIZE, MAX_LOOP
 from arenascope.units import ceil_div
 
-_GROUP_SIZE = 256  # as in recurrent.comp
-_SOFTWARE_LOOP = 60_000  # lavapipe stops an invocation after 65,535 iterations
+_MAX_TIME_STEPS = 1_000_000  # each is a dispatch that must be recorded
 
 Cell = Literal["rnn", "lstm", "gru", "gru_reset_first"]
 
@@ -92,23 +91,23 @@ class Recurrent(Step):
 
     def dispatches(self, device: Capabilities) -> Iterator[Dispatch]:
         steps, batch, hidden = self.outputs.shape
-        longest_loop = batch * hidden // _GROUP_SIZE if self.quantization else 0
-        if steps > MAX_LOOP_TRIPS * 10 or (device.software and longest_loop > _SOFTWARE_LOOP):
+        longest_loop = batch * hidden // GROUP_SIZE if self.quantization else 0
+        if steps > _MAX_TIME_STEPS or (device.software and longest_loop > MAX_LOOP):
             raise ModelError(
                 f"{self.nodes[0]} is too large to run: {steps} steps of {batch} x {hidden} units."
             )
         enums = arenascope_shaders.load("recurrent").enums
         codes = bytes([enums[f"ACTIVATION_{activation.name.upper()}"] for activation in self.activations])
-        lanes = 1 if device.software and hidden < _SOFTWARE_LOOP else 32
+        lanes = 1 if device.software and hidden < MAX_LOOP else 32
         variant = {"TYPE": self.outputs.dtype.code, "WEIGHT_TYPE": self.recurrence.dtype.code}
         variant |= {"LANES": lanes, "ACTIVATIONS": int.from_bytes(codes, "little")}
         shared = self._params()
         planes = [self.state.select(0, plane) for plane in range(2)]
 
         begin = {"STAGE": enums["STAGE_BEGIN"], "TYPE": variant["TYPE"]}
-        groups = spread(ceil_div(batch * hidden, _GROUP_SIZE))
+        groups = spread(ceil_div(batch * hidden, GROUP_SIZE))
         yield Dispatch("recurrent", groups, shared | {"next": planes[0]}, begin, batch * hidden)
-        groups = spread(ceil_div(batch * hidden * lanes, _GROUP_SIZE))
+        groups = spread(ceil_div(batch * hidden * lanes, GROUP_SIZE))
         for step in range(steps):
             params = shared | {"step": step, "previous": planes[step % 2], "next": planes[1 - step % 2]}
             if self.quantization:

@@ -9,7 +9,9 @@ from arenascope.kernels.builder import Builder
 from arenascope.kernels.gather import gather
 from arenascope.kernels.norm import normalize
 from arenascope.kernels.reduce import reduce
+from arenascope.kernels.terms import Term, compute
 from arenascope.ops.normalization import row_statistics
+from arenascope.ops.quantization import dequantized
 from arenascope.ops.registry import MICROSOFT, op
 
 _EPSILON = 1e-12
@@ -81,19 +83,53 @@ def embed_layer_normalization(
     mask_index_type: int = 1,
     asked: Collection[int],
 ) -> Sequence[Tensor]:
-    """The second result counts each row's tokens that the mask keeps."""
-    batch, length = ids.shape
-    if position_ids is not None:
-        placed = gather(b, positions, position_ids, 0)
-    elif length <= positions.shape[0]:
-        placed = positions.narrow(0, 0, length)
-    else:
-        message = f"its table has {positions.shape[0]} positions, and the sequence {length}"
-        raise ShapeError(message, found=length, expected=positions.shape[0])
-    total = b.map("add", gather(b, words, ids, 0), placed)
+    total = b.map("add", gather(b, words, ids, 0), _position_rows(b, positions, ids, position_ids))
     if segment_ids is not None and segments is not None:
         total = b.map("add", total, gather(b, segments, segment_ids, 0))
-    counts = b.full((batch,), 0, DType.int32)
-    if mask is not None and 1 in asked:
-        counts = reduce(b, "sum", b.cast(b.map("eq", mask, 1), DType.int32), [1], keepdims=False)
-    return normalize(b, total, -1, epsilon=epsilon, scale=gamma, bias=beta), counts, total
+    out = normalize(b, total, -1, epsilon=epsilon, scale=gamma, bias=beta)
+    return out, _kept_tokens(b, ids, mask if 1 in asked else None), total
+
+
+@op("QEmbedLayerNormalization", domain=MICROSOFT)
+def quantized_embed_layer_normalization(
+    b: Builder,
+    ids: Tensor,
+    segment_ids: Tensor | None,
+    words: Tensor,
+    positions: Tensor,
+    segments: Tensor | None,
+    gamma: Tensor,
+    beta: Tensor,
+    mask: Tensor | None,
+    *quantization: Tensor,
+    epsilon: float = _EPSILON,
+    mask_index_type: int = 1,
+    asked: Collection[int],
+) -> Sequence[Tensor]:
+    """`quantization` has the scales of the five quantized inputs, and then their zero points."""
+
+    def real(codes: Tensor, position: int) -> Term:
+        return dequantized(codes, quantization[position], quantization[5 + position])
+
+    total = real(gather(b, words, ids, 0), 0) + real(_position_rows(b, positions, ids, None), 1)
+    if segment_ids is not None and segments is not None:
+        total = Term(compute(b, total, DType.float32)) + real(gather(b, segments, segment_ids, 0), 2)
+    summed, scale, bias = (compute(b, term, DType.float32) for term in (total, real(gamma, 3), real(beta, 4)))
+    out = normalize(b, summed, -1, epsilon=epsilon, scale=scale, bias=bias)
+    return out, _kept_tokens(b, ids, mask if 1 in asked else None)
+
+
+def _position_rows(b: Builder, table: Tensor, ids: Tensor, position_ids: Tensor | None) -> Tensor:
+    if position_ids is not None:
+        return gather(b, table, position_ids, 0)
+    _, length = ids.shape
+    if length > table.shape[0]:
+        message = f"its table has {table.shape[0]} positions, and the sequence {length}"
+        raise ShapeError(message, found=length, expected=table.shape[0])
+    return table.narrow(0, 0, length)
+
+
+def _kept_tokens(b: Builder, ids: Tensor, mask: Tensor | None) -> Tensor:
+    if mask is None:
+        return b.full(ids.shape[:1], 0, DType.int32)
+    return reduce(b, "sum", b.cast(b.map("eq", mask, 1), DType.int32), [1], keepdims=False)

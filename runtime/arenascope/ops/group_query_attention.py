@@ -67,6 +67,9 @@ def group_query_attention(
     if do_rotary:
         if cos is None or sin is None:
             raise ModelError("do_rotary=1 needs cos_cache and sin_cache")
+        if positions is None and total > cos.shape[0]:
+            message = f"its rotary table has {cos.shape[0]} positions, and the sequence {total}"
+            raise ShapeError(message, found=total, expected=cos.shape[0])
         if is_prompt:
             first = b.reshape(positions, (positions.size,)).narrow(0, 0, 1) if positions and batch else None
             positions = positions_from(b, first, count) if first and first.size else b.arange(count)

@@ -7,8 +7,11 @@ from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
+from arenascope.kernels.launch import MAX_LOOP
+from arenascope.kernels.local_response import LocalResponse
 from arenascope.kernels.norm import normalize
 from arenascope.kernels.reduce import reduce
+from arenascope.kernels.rows import require_float
 from arenascope.kernels.softmax import softmax
 from arenascope.kernels.terms import Term, compute
 from arenascope.ops.arguments import axis_index, one_of
@@ -38,10 +41,9 @@ _register_softmax("LogSoftmax", log=True)
 
 def _moments(b: Builder, x: Tensor, axes: Sequence[int], *, centered: bool = True) -> tuple[Tensor, Tensor]:
     """The mean and the variance about it, in float32."""
-    x = b.cast(x, DType.float32)
-    mean = reduce(b, "mean", x, axes) if centered else b.constant(0, DType.float32)
-    deviation = Term(x) - mean
-    return mean, reduce(b, "mean", compute(b, deviation * deviation, DType.float32), axes)
+    mean = reduce(b, "mean", x, axes, dtype=DType.float32) if centered else b.constant(0, DType.float32)
+    deviations = compute(b, Term(x) - mean, DType.float32) if centered else x
+    return mean, reduce(b, "mean", deviations, axes, of="square", dtype=DType.float32)
 
 
 def row_statistics(
@@ -168,8 +170,8 @@ def batch_normalization(
 def lp_normalization(b: Builder, x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
     """A vector of zeros stays zeros."""
     one_of("p", p, 1, 2)
-    powers = compute(b, Term(x).apply("abs") if p == 1 else Term(x) * x, DType.float32)
-    total = Term(reduce(b, "sum", powers, [axis_index(axis, x.rank)]))
+    axes = [axis_index(axis, x.rank)]
+    total = Term(reduce(b, "sum", x, axes, of="abs" if p == 1 else "square", dtype=DType.float32))
     norm = total if p == 1 else total.apply("sqrt")
     return compute(b, total.apply("eq", 0).apply("where", 0, Term(x) / norm), x.dtype)
 
@@ -178,11 +180,9 @@ def lp_normalization(b: Builder, x: Tensor, *, axis: int = -1, p: int = 2) -> Te
 def local_response_normalization(
     b: Builder, x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor:
-    if size < 1:
-        raise ModelError(f"its size is {size}, and must be at least 1")
-    before, after = (size - 1) // 2, size // 2
-    margins = [b.full((x.shape[0], count, *x.shape[2:]), 0, DType.float32) for count in (before, after)]
-    padded = b.concat([margins[0], compute(b, Term(x) * x, DType.float32), margins[1]], 1)
-    windows = Tensor(padded.storage, (size, *x.shape), (padded.strides[1], *padded.strides), padded.offset)
-    sums = reduce(b, "sum", windows, [0], keepdims=False)
-    return compute(b, Term(x) / (Term(sums) * (alpha / size) + bias).apply("pow", beta), x.dtype)
+    require_float(x)
+    if not 1 <= size <= MAX_LOOP or x.rank < 2:
+        raise ModelError(f"a window of {size} channels over {list(x.shape)} is not supported")
+    out = b.empty(x.shape, x.dtype)
+    b.emit(LocalResponse(x=b.contiguous(x), out=out, size=size, alpha=alpha, beta=beta, bias=bias))
+    return out
