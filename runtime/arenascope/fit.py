@@ -7,13 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from arenascope.errors import CancelledError, Error, InputError, ModelError, ShapeError
+from arenascope.errors import CancelledError, Error, InputError, ModelError
 from arenascope.inputs.binding import Shapes, bind, unknown_name
 from arenascope.inputs.defaults import COMMON_SIZES
 from arenascope.inputs.expression import MAX_SIZE
 from arenascope.inputs.feeds import Values
 from arenascope.inputs.planner import Planner
-from arenascope.inputs.validity import find_step, last_valid
+from arenascope.inputs.validity import disagreeing_sizes, find_step, last_valid
 from arenascope.plan import Plan
 from arenascope.stats import Adapter
 from arenascope.units import MIB, format_bytes
@@ -194,11 +194,8 @@ class _Search:
         if found := next((each for each in candidates if each <= MAX_SIZE and self.is_valid(each)), None):
             return found
         # Size 1 broadcasts against anything, so the one other valid size may lie further off.
-        error = self._trial(min(size + step, MAX_SIZE)).error
-        hints = (error.expected, error.found) if isinstance(error, ShapeError) else ()
-        return next(
-            (int(hint) for hint in hints if hint and size < hint <= MAX_SIZE and self.is_valid(hint)), None
-        )
+        hints = disagreeing_sizes(self._trial(min(size + step, MAX_SIZE)).error)
+        return next((hint for hint in hints if size < hint <= MAX_SIZE and self.is_valid(hint)), None)
 
     def _climb(self, start: int, step: int) -> int:
         """The last size that fits in strides of `step` from `start`, which does."""

@@ -42,6 +42,30 @@ def classifier(side):
     return build(text, filters=normal(2, 1, 1, 1), w=normal(2 * (side // 2) ** 2, 3))
 
 
+def lenet():
+    """Unpadded convolutions: the flattened size is no multiple of the image's."""
+    pool = "MaxPool <kernel_shape = [2, 2], strides = [2, 2]>"
+    nodes = f"a = Conv(x, k) b = {pool} (a) c = Conv(b, k) d = {pool} (c) f = Flatten(d) y = Gemm(f, w)"
+    return build(f"g (float[n, 1, h, v] x) => (y) {{ {nodes} }}", k=normal(1, 1, 5, 5), w=normal(49, 2))
+
+
+def patches_and_a_class_token():
+    text = """g (float[1, channels, height, width] x) => (y) {
+        c = Conv <strides = [14, 14]> (x, k)
+        r = Reshape(c, flat)
+        t = Concat <axis = 0> (token, r)
+        y = Add(t, positions)
+    }"""
+    return build(text, k=normal(1, 3, 14, 14), flat=ints(-1), token=normal(1), positions=normal(37 * 37 + 1))
+
+
+def spectrogram():
+    text = (
+        "g (float[n, bins, frames] x) => (y) { c = Conv <strides = [2], pads = [1, 1]> (x, k) y = Add(c, p) }"
+    )
+    return build(text, k=normal(2, 80, 3), p=normal(1500))
+
+
 def one_node(inputs, node, **weights):
     return build(f"g ({inputs}) => (y) {{ y = {node} }}", **weights)
 
@@ -54,6 +78,9 @@ def one_node(inputs, node, **weights):
         (encoder(10), [1, 10]),
         (classifier(28), [1, 1, 28, 28]),
         (classifier(70), [1, 1, 70, 70]),
+        (lenet(), [1, 40, 40]),
+        (patches_and_a_class_token(), [3, 518, 518]),
+        (spectrogram(), [1, 80, 3000]),
         (one_node("float[?, ?, ?, ?] x", "Conv(x, w)", w=normal(2, 3, 3, 3)), [1, 3, 224, 224]),
         (one_node("float[n, c, h, v] x", "Conv <group = 5> (x, w)", w=normal(5, 2, 3, 3)), [1, 10, 224, 224]),
         (one_node("float[?, ?, ?, 3] x", "Neg(x)"), [1, 224, 224]),

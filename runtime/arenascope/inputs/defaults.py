@@ -3,19 +3,30 @@
 import heapq
 import itertools
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
 
-from arenascope.errors import Error, ShapeError
 from arenascope.inputs.binding import Defaults
 from arenascope.inputs.guesses import guess_rank, guess_size
 from arenascope.inputs.signature import Signature
 from arenascope.inputs.uses import GraphIndex
 from arenascope.limits import MAX_RANK
 
+
+@dataclass(frozen=True)
+class Refusal:
+    """How far into the graph a plan got, and the two sizes that disagreed there, if there are such."""
+
+    progress: int
+    sizes: tuple[int, ...]
+
+
 Sizes = dict[str, int]
-Probe = Callable[[Defaults], tuple[Error, int] | None]
-"""Plans at the given sizes. None if that works; else the error, and how far into the graph it arose."""
+Probe = Callable[[Defaults], Refusal | None]
+_Key = tuple[tuple[str, int], ...]
 
 COMMON_SIZES = (
     1,
@@ -44,6 +55,8 @@ COMMON_SIZES = (
 _RANKS = (2, 4, 3, 1, 5, 0)
 _MAX_PROBES = 500
 _MAX_HINTED = 1 << 24
+_MAX_BISECTED = 1 << 20
+_BISECTED_NUDGE = 32  # moves a size of 0 too, and keeps a multiple of 32 one
 
 
 def find_defaults(signature: Signature, index: GraphIndex, probe: Probe) -> Defaults:
@@ -51,7 +64,7 @@ def find_defaults(signature: Signature, index: GraphIndex, probe: Probe) -> Defa
     starts = first_guesses(signature, index)
     if len(starts) == 1 and not starts[0].sizes:
         return starts[0]
-    return _search(starts, probe) or starts[0]
+    return _Search(probe).run(starts) or starts[0]
 
 
 def first_guesses(signature: Signature, index: GraphIndex) -> list[Defaults]:
@@ -65,51 +78,83 @@ def first_guesses(signature: Signature, index: GraphIndex) -> list[Defaults]:
     return starts
 
 
-def _search(starts: list[Defaults], probe: Probe) -> Defaults | None:
+class _Search:
     """Tries next the changes to whichever sizes got furthest through the graph, the oldest first."""
-    order = itertools.count()
-    queue: list[tuple[float, int, Iterator[Defaults]]] = [(-math.inf, next(order), iter(starts))]
-    tried: set[tuple[tuple[str, int], ...]] = set()
-    while queue and len(tried) < _MAX_PROBES:
-        candidate = next(queue[0][2], None)
-        if candidate is None:
-            heapq.heappop(queue)
-            continue
-        key = (*candidate.sizes.items(), *candidate.ranks.items())
-        if key in tried:
-            continue
-        tried.add(key)
-        refusal = probe(candidate)
-        if refusal is None:
-            return candidate
-        error, progress = refusal
-        # A change that the error itself suggests comes before blind ones, which mends one node in steps.
-        for bonus, changes in ((0.5, _hinted(candidate.sizes, error)), (0.0, _blind(candidate.sizes))):
-            heapq.heappush(queue, (-progress - bonus, next(order), _changed(candidate, changes)))
-    return None
+
+    def __init__(self, probe: Probe) -> None:
+        self._probe = probe
+        self._refusals: dict[_Key, Refusal | None] = {}
+
+    def run(self, starts: list[Defaults]) -> Defaults | None:
+        order = itertools.count()
+        queue: list[tuple[float, int, Iterator[Defaults]]] = [(-math.inf, next(order), iter(starts))]
+        expanded: set[_Key] = set()
+        while queue and len(self._refusals) < _MAX_PROBES:
+            candidate = next(queue[0][2], None)
+            if candidate is None:
+                heapq.heappop(queue)
+            elif (refusal := self._refusal(candidate)) is None:
+                return candidate
+            elif _key(candidate) not in expanded:
+                expanded.add(_key(candidate))
+                changes = itertools.chain(
+                    _hinted(candidate.sizes, refusal),
+                    self._bisected(candidate, refusal),
+                    _blind(candidate.sizes),
+                )
+                changed = map(partial(_changed, candidate), changes)
+                heapq.heappush(queue, (-refusal.progress, next(order), changed))
+        return None
+
+    def _refusal(self, candidate: Defaults) -> Refusal | None:
+        if (key := _key(candidate)) not in self._refusals:
+            self._refusals[key] = self._probe(candidate)
+        return self._refusals[key]
+
+    def _bisected(self, base: Defaults, refusal: Refusal) -> Iterator[Sizes]:
+        """For a size that grows with some dimensions in no simple way, as after unpadded convolutions."""
+        for group in _groups(base.sizes) if refusal.sizes else ():
+
+            def refusal_at(size: int, group: list[str] = group) -> Refusal | None:
+                return self._refusal(_changed(base, dict.fromkeys(group, size)))
+
+            # Of the two sizes that disagree, the one to reach is that which stays when the group moves.
+            moved = refusal_at(2 * base.sizes[group[0]] + _BISECTED_NUDGE)
+            if moved is None or moved.progress != refusal.progress:
+                continue
+            targets = set(moved.sizes) & set(refusal.sizes)
+            if len(targets) == 1:
+                reaches = partial(_reaches, refusal_at, refusal.progress, targets.pop())
+                yield dict.fromkeys(group, bisect_left(range(_MAX_BISECTED), True, key=reaches))
 
 
-def _changed(base: Defaults, changes: Iterator[Sizes]) -> Iterator[Defaults]:
-    return (Defaults({**base.sizes, **change}, base.ranks) for change in changes)
+def _reaches(refusal_at: Callable[[int], Refusal | None], progress: int, target: int, size: int) -> bool:
+    refusal = refusal_at(size)
+    if refusal is None or refusal.progress > progress:
+        return True
+    return refusal.progress == progress and max(refusal.sizes, default=0) > target
 
 
-def _hinted(sizes: Mapping[str, int], error: Error) -> Iterator[Sizes]:
-    """Changes that would make the two sizes in the error agree."""
-    if not isinstance(error, ShapeError) or error.found is None or error.expected is None:
-        return
-    pairs = [(int(error.found), int(error.expected)), (int(error.expected), int(error.found))]
+def _key(candidate: Defaults) -> _Key:
+    return (*candidate.sizes.items(), *candidate.ranks.items())
+
+
+def _changed(base: Defaults, change: Sizes) -> Defaults:
+    return Defaults({**base.sizes, **change}, base.ranks)
+
+
+def _hinted(sizes: Mapping[str, int], refusal: Refusal) -> Iterator[Sizes]:
+    """Changes that would make the two sizes agree, if one is a dimension or a product of dimensions."""
+    pairs = list(itertools.permutations(refusal.sizes, 2))
     groups = _groups(sizes)
     for found, expected in pairs:
         if 0 <= expected <= _MAX_HINTED:
             yield from (dict.fromkeys(group, expected) for group in groups if sizes[group[0]] == found)
-    found, expected = pairs[0]
-    if found <= 0 or expected <= 0:
-        return
-    for group in groups:
-        # The size may be a product of the group's dimensions, as after flattening an image.
-        size = sizes[group[0]] * (expected / found) ** (1 / len(group))
-        if 1 <= size <= _MAX_HINTED and math.isclose(size, round(size)):
-            yield dict.fromkeys(group, round(size))
+    for (found, expected), group in itertools.product(pairs, groups):
+        if found > 0 and 0 < expected < _MAX_HINTED * found:
+            size = sizes[group[0]] * (expected / found) ** (1 / len(group))
+            if 1 <= size <= _MAX_HINTED and math.isclose(size, round(size)):
+                yield dict.fromkeys(group, round(size))
 
 
 def _blind(sizes: Mapping[str, int]) -> Iterator[Sizes]:

@@ -11,12 +11,13 @@ from typing import Any
 from arenascope import passes, planning
 from arenascope.errors import Error, InputError, ModelError
 from arenascope.inputs.binding import Binding, Defaults, Shapes, bind
-from arenascope.inputs.defaults import find_defaults, first_guesses
+from arenascope.inputs.defaults import Refusal, find_defaults, first_guesses
 from arenascope.inputs.diagnosis import broken_rules
 from arenascope.inputs.feeds import GivenValues, Values, check_feeds
 from arenascope.inputs.generate import InputMaker
 from arenascope.inputs.signature import Signature, sizes_text
 from arenascope.inputs.uses import GraphIndex
+from arenascope.inputs.validity import disagreeing_sizes
 from arenascope.ir.dtype import Array
 from arenascope.ir.graph import Graph
 
@@ -134,7 +135,7 @@ class Planner:
     def _find_defaults(self) -> Defaults:
         nodes = [node for graph in self.graph.walk() for node in graph.nodes]
 
-        def probe(candidate: Defaults) -> tuple[Error, int] | None:
+        def probe(candidate: Defaults) -> Refusal | None:
             patience.check()
             try:
                 self.try_schedule(
@@ -142,7 +143,8 @@ class Planner:
                 )
             except (InputError, ModelError) as error:
                 failed = getattr(error, "node", None)
-                return error, next((place for place, node in enumerate(nodes) if failed in node.names), 0)
+                progress = next((place for place, node in enumerate(nodes) if failed in node.names), 0)
+                return Refusal(progress, disagreeing_sizes(error))
             return None
 
         try:

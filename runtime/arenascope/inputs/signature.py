@@ -1,6 +1,7 @@
 """The inputs of a model, with a name for every size that is not fixed."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -34,6 +35,7 @@ class Signature:
 
     def __init__(self, values: Sequence[Value], ranks: Mapping[str, int] | None = None) -> None:
         self._values = values
+        self._stems = _stems([value.name for value in values])
         self._declared = {dim for value in values for dim in value.shape or () if isinstance(dim, str)}
         self.inputs = {value.name: self._input(value, ranks or {}) for value in values}
         self.unranked = tuple(value.name for value in values if value.shape is None)
@@ -70,10 +72,7 @@ class Signature:
 
     def axis_name(self, input_name: str, axis: int) -> str:
         """A name for an unnamed axis that can be typed on a command line, and that links nothing."""
-        stems = [_plain(value.name) for value in self._values]
-        index = next(index for index, value in enumerate(self._values) if value.name == input_name)
-        stem = stems[index] if stems.count(stems[index]) == 1 else f"{stems[index]}#{index}"
-        name = f"{stem}_dim{axis}"
+        name = f"{self._stems[input_name]}_dim{axis}"
         while name in self._declared:
             name += "_"
         return name
@@ -129,5 +128,11 @@ def _expressions(labels: list[str]) -> dict[str, Expression]:
     return derived
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[^\w.]+", "_", name).strip("_") or "input"
+def _stems(names: list[str]) -> dict[str, str]:
+    """Each name without punctuation, and with its position where that makes two alike."""
+    plain = {name: re.sub(r"[^\w.]+", "_", name).strip("_") or "input" for name in names}
+    counts = Counter(plain.values())
+    return {
+        name: stem if counts[stem] == 1 else f"{stem}#{position}"
+        for position, (name, stem) in enumerate(plain.items())
+    }
