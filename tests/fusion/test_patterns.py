@@ -177,3 +177,13 @@ def test_a_long_chain_is_split_where_the_shader_ends():
     plan = fused(build, x=normal(64))
     assert len(primitives(plan)) == 3
     assert plan.required_bytes == 256
+
+
+def test_convolutions_write_straight_into_their_concatenation():
+    def build(g):
+        branches = [g.Relu(g.Conv("x", normal(8, 2, size, size), pads=[size // 2] * 4)) for size in (1, 3)]
+        return g.Concat(*branches, axis=1)
+
+    plan = fused(build, x=normal(2, 2, 6, 6))
+    assert primitives(plan) == ["convolution", "convolution"]
+    assert [tensor.kind for tensor in plan.tensors] == ["input", "output"]

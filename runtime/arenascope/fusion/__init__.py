@@ -6,10 +6,11 @@ from arenascope.fusion.attention import fuse_attention
 from arenascope.fusion.chains import fuse_chains
 from arenascope.fusion.epilogues import fuse_epilogues
 from arenascope.fusion.flow import Flow, without_dead_steps
+from arenascope.fusion.joins import joined_in_place
 from arenascope.ir.step import Step
 from arenascope.ir.tensor import Storage
 
-__all__ = ["fuse", "without_dead_steps"]
+__all__ = ["fuse", "joined_in_place", "without_dead_steps"]
 
 
 def fuse(steps: Sequence[Step], kept: Collection[Storage]) -> list[Step]:

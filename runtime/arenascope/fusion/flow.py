@@ -68,6 +68,12 @@ class Flow:
         result = self.steps[writer].writes[0]
         return writer if result.storage is storage and result.nbytes == storage.nbytes else None
 
+    def is_assembled(self, storage: Storage) -> bool:
+        """Whether its writers fill separate parts before anything reads it, so that their order is free."""
+        writers = self._writers[storage]
+        written = sum(t.nbytes for at in writers for t in self.steps[at].writes if t.storage is storage)
+        return written == storage.nbytes and all(reader > max(writers) for reader in self._readers[storage])
+
     def complete_before(self, tensors: Iterable[Tensor], at: int) -> bool:
         """Whether they can be read at `at` or anywhere later, with the same outcome."""
         return all(writer < at for tensor in tensors for writer in self._writers[tensor.storage])

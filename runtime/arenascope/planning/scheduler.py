@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from arenascope.errors import ModelError
-from arenascope.fusion import fuse, without_dead_steps
+from arenascope.fusion import fuse, joined_in_place, without_dead_steps
 from arenascope.ir.dtype import Array
 from arenascope.ir.segment import Literal, Segment
 from arenascope.ir.step import Step
@@ -168,15 +168,15 @@ class _Scheduler:
     ) -> tuple[list[Step], list[Lifetime], int]:
         """The steps in the order with the lowest live peak, their lifetimes, and that peak."""
         optimize = self._prepared.optimize
-        orders = [steps]
+        orders: list[Sequence[Step]] = [steps]
         if optimize:
             # Fusion prolongs some operands. In the rare graph where that raises the peak, it is dropped.
             steps = without_dead_steps(steps, kept)
             fused = fuse(steps, kept)
-            reordered = thrifty_order(fused, kept)
-            orders = [fused, steps] if reordered == fused else [fused, reordered, steps]
+            variants = dict.fromkeys(map(tuple, (joined_in_place(fused, kept), fused)))
+            orders = [order for each in variants for order in (each, thrifty_order(each, kept))] + [steps]
         candidates = []
-        for order in map(_with_literals, orders):
+        for order in map(_with_literals, dict.fromkeys(map(tuple, orders))):
             lifetimes = find_lifetimes(order, present, kept, in_place=optimize)
             candidates.append((order, lifetimes, live_peak(lifetimes, len(order))))
         return min(candidates, key=lambda candidate: candidate[2])

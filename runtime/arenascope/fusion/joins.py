@@ -1,0 +1,27 @@
+"""Lets a matmul or convolution write straight into the concatenation that its result is copied to."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from arenascope.fusion.flow import Flow
+from arenascope.fusion.views import as_written
+from arenascope.ir.step import Step
+from arenascope.ir.tensor import Storage
+from arenascope.kernels.elementwise import Elementwise
+from arenascope.kernels.epilogue import Contraction
+
+
+def joined_in_place(steps: Sequence[Step], kept: Collection[Storage]) -> list[Step]:
+    """This saves copies but brings the whole to life with its first part, so the peak may go either way."""
+    flow = Flow(steps, kept)
+    for at, copy in enumerate(steps):
+        source = copy.copied if type(copy) is Elementwise else None
+        link = source and flow.link(source.storage)
+        writer = flow.steps[link[0]] if link else None
+        if not source or not link or not isinstance(writer, Contraction) or not writer.out.is_whole:
+            continue
+        part = copy.writes[0]
+        out = as_written(part, source, writer.out.shape)
+        if out and flow.is_assembled(part.storage) and writer.accepts(out, writer.epilogue):
+            flow.merge(link[0], replace(writer, out=out), [at])
+    return list(flow.steps.values())
