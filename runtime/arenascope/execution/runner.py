@@ -12,7 +12,7 @@ from arenascope.execution.admission import Admission, Request
 from arenascope.execution.engine import Engine, RunState
 from arenascope.execution.plan_cache import CachedPlan, PlanCache, same_values
 from arenascope.inputs.binding import Binding, Shapes
-from arenascope.inputs.feeds import Values
+from arenascope.inputs.feeds import GivenValues, Values
 from arenascope.ir.dtype import Array
 from arenascope.ir.segment import Segment
 from arenascope.model import Model
@@ -103,7 +103,8 @@ class Runner:
             self._engine.forget(executed)
             # Once data has had its say, the dimensions are not to blame.
             if isinstance(error, InputError) and not executed and not answers:
-                raise self._planner.explain(error, binding, self._optimize) from None
+                values = GivenValues(self._planner.signature, feeds)
+                raise self._planner.explain(error, binding, self._optimize, values) from None
             raise
         cached = CachedPlan(key, binding, schedule, schedule.to_plan(binding.dimensions))
         for evicted in self._plans.add(cached):
