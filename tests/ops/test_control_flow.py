@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
@@ -93,14 +95,35 @@ def test_scan_along_other_axes_and_backwards():
     check(g.model(feeds, *outputs), feeds)
 
 
-def test_an_endless_loop_is_refused(monkeypatch):
-    monkeypatch.setattr("arenascope.ops.control.MAX_LOOP_TRIPS", 50)
+def endless_loop(condition):
     g, body = Sketch(), Sketch("body/")
-    outputs = {body.Identity("going"): BOOL, body.Neg("state"): FLOAT}
+    outputs = {condition(body): BOOL, body.Neg("state"): FLOAT}
     graph = subgraph(body, {"trip": INT64, "going": BOOL, "state": FLOAT}, outputs)
-    model = g.model({"x": normal(2)}, g.Loop("", np.array(True), "x", body=graph))
-    with pytest.raises(arenascope.Error, match="more than 50 trips"):
-        arenascope.load(model).plan()
+    return arenascope.load(g.model({"x": normal(2)}, g.Loop("", np.array(True), "x", body=graph)))
+
+
+def test_a_loop_whose_condition_never_changes_is_refused():
+    with pytest.raises(arenascope.InputError, match="more than 100,000 trips"):
+        endless_loop(lambda body: body.Identity("going")).plan()
+
+
+def test_any_other_endless_loop_is_refused_at_the_limit(monkeypatch):
+    monkeypatch.setattr("arenascope.ops.control.MAX_LOOP_TRIPS", 50)
+    with pytest.raises(arenascope.InputError, match="more than 50 trips"):
+        endless_loop(lambda body: body.Greater("trip", -1)).plan()
+
+
+def test_a_run_is_cancelled_while_its_loop_is_unrolled():
+    class SetOnTenthLook(threading.Event):
+        looks = 0
+
+        def is_set(self):
+            self.looks += 1
+            return self.looks >= 10
+
+    session = arenascope.Session(endless_loop(lambda body: body.Greater("trip", -1)))
+    with session, pytest.raises(arenascope.CancelledError):
+        session.run({"x": normal(2)}, cancel=SetOnTenthLook())
 
 
 def test_sequences_are_split_edited_and_joined():

@@ -96,7 +96,12 @@ class Runner:
         prepared = self._planner.prepared(self._optimize)
         try:
             schedule = planning.schedule(
-                prepared, binding.shapes, values=feeds, block_bytes=self._block_bytes, execute=execute
+                prepared,
+                binding.shapes,
+                values=feeds,
+                block_bytes=self._block_bytes,
+                execute=execute,
+                checkpoint=state.check,
             )
         except BaseException as error:
             self._engine.recover()

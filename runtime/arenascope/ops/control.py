@@ -55,14 +55,18 @@ def loop(
     declared = body.graph.outputs[1 + len(state) :]
     collected: list[Tensor] = []
     trip = 0
+    true = previous = b.constant(True)
     with b.keeping(state), b.keeping(collected):
         while going and trip < trips:
             _check_trips(trip + 1)
-            again, *results = body(b.constant(trip, DType.int64), b.constant(True), *state)
+            again, *results = body(b.constant(trip, DType.int64), true, *state)
             state[:] = results[: len(state)]
             collected += results[len(state) :]
             trip += 1
             going = counted or (trip < trips and bool(b.item(again)))
+            if going and again is previous:  # a condition that never changes: refuse now, not at the limit
+                _check_trips(trips)
+            previous = again
     return state + [
         _stack(b, collected[index :: len(declared)], value) for index, value in enumerate(declared)
     ]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar, get_args
 
-from arenascope.errors import Error, ModelError
+from arenascope.errors import InputError, ModelError
 from arenascope.ir.graph import Node
 from arenascope.ir.tensor import Tensor, TensorList
 from arenascope.kernels.builder import Builder
@@ -58,7 +58,7 @@ class Operator:
             returned = self.function(
                 b, *(inputs if self.variadic else inputs[: len(self.roles)]), **arguments
             )
-        except Error as error:
+        except (InputError, ModelError) as error:
             if not hasattr(error, "node"):  # one from a subgraph has its own
                 error.args = (f"{node.op_type} node '{node.names[0]}': {error}",)
                 vars(error)["node"] = node.names[0]

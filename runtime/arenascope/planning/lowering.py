@@ -1,6 +1,6 @@
 """Walks a graph at concrete shapes and calls each node's operator."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from arenascope.errors import ModelError, ShapeError
@@ -12,7 +12,8 @@ from arenascope.passes import Prepared
 
 
 class Lowering:
-    def __init__(self, prepared: Prepared, b: Builder) -> None:
+    def __init__(self, prepared: Prepared, b: Builder, checkpoint: Callable[[], None]) -> None:
+        self._checkpoint = checkpoint
         self._prepared = prepared
         self._b = b
         self._values: dict[str, Tensor] = {}  # those still needed; names are unique across subgraphs
@@ -26,6 +27,7 @@ class Lowering:
     def call(self, graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
         if len(inputs) != len(graph.inputs):
             raise ModelError(f"its body takes {len(graph.inputs)} inputs and is given {len(inputs)}")
+        self._checkpoint()
         outer = set(self._values)
         self._values.update(zip((value.name for value in graph.inputs), inputs, strict=True))
         for node in graph.nodes:

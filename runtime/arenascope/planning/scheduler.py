@@ -39,16 +39,18 @@ def schedule(
     values: Mapping[str, Array] | None = None,
     block_bytes: int | None = None,
     execute: Execute | None = None,
+    checkpoint: Callable[[], None] = lambda: None,
 ) -> Schedule:
     """Plan one run. The same shapes, values and read-backs always give the same segments.
 
     `values` are the graph inputs whose contents are at hand. When an operator needs a device result, the
     segment so far goes to `execute`, which gives its one result; without `execute` the schedule ends there
-    and is partial. The last segment is left for the caller to run.
+    and is partial. The last segment is left for the caller to run. `checkpoint` is called between the trips of
+    a loop, and may raise.
     """
     try:
         with np.errstate(all="ignore"):
-            return _Scheduler(prepared, input_shapes, values or {}, block_bytes, execute).run()
+            return _Scheduler(prepared, input_shapes, values or {}, block_bytes, execute).run(checkpoint)
     except _ExecutionError as carrier:
         error = carrier.args[0]
     raise error
@@ -81,10 +83,10 @@ class _Scheduler:
         self._seen: dict[Storage, Array] = {}  # whole storages that have been read back
         self._values_read: dict[str, Array] = {}
 
-    def run(self) -> Schedule:
+    def run(self, checkpoint: Callable[[], None]) -> Schedule:
         b, partial_from = self._b, None
         try:
-            outputs = Lowering(self._prepared, b).run(
+            outputs = Lowering(self._prepared, b, checkpoint).run(
                 [Tensor(feed, feed.shape) for feed in self._feeds.values()]
             )
         except _NeedsDataError:
