@@ -1,5 +1,6 @@
 #version 460
-// Elementwise programs in float64. Vulkan has no transcendental functions at this width.
+// Elementwise programs in float64.
+#include "math_double.glsl"
 #include "memory.glsl"
 #include "operations.glsl"
 
@@ -21,8 +22,6 @@ void store_number(uint64_t base, uint index, uint type, double value) {
 
 bool less(double a, double b) { return a < b; }
 
-bool is_nan(double x) { return (packUint2x32(unpackDouble2x32(x)) << 1) > 0xFFE0000000000000ul; }
-
 double operate(uint operation, double a, double b, double c) {
     switch (operation) {
         SHARED_OPERATIONS
@@ -35,6 +34,11 @@ double operate(uint operation, double a, double b, double c) {
         case OP_CEIL: return ceil(a);
         case OP_ROUND: return roundEven(a);
         case OP_SQRT: return sqrt(a);
+        case OP_EXP: return exponential(a);
+        case OP_EXPM1: return exp_minus_one(a);
+        case OP_LOG: return logarithm(a);
+        case OP_LOG1P: return log_one_plus(a);
+        case OP_TANH: return hyperbolic_tangent(a);
         case OP_IS_NAN: return double(is_nan(a));
     }
     return a;
