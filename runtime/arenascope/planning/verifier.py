@@ -13,8 +13,12 @@ class PlanDefect(AssertionError):
 
 
 def verify(segment: Segment, block_bytes: int | None = None) -> None:
+    views = [*segment.results, *(tensor for step in segment.steps for tensor in step.reads + step.writes)]
+    # What is seen only through empty views has an address, but needs no room.
+    roomless = {t.storage for t in views if not t.size} - {t.storage for t in views if t.size}
     for storage, offset in segment.offsets.items():
-        _check_place(storage, offset, segment.required_bytes, block_bytes)
+        if storage not in roomless:
+            _check_place(storage, offset, segment.required_bytes, block_bytes)
 
     def clash(one: Storage, other: Storage) -> bool:
         start, other_start = segment.offsets[one], segment.offsets[other]
