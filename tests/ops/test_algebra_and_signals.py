@@ -38,7 +38,7 @@ def test_einsum_of_integers():
 
 @pytest.mark.parametrize("equation", ["ij,jk->ii", "ij,jk->z", "ij", "i1,jk", "ijk,jk", "ij,ik"])
 def test_a_wrong_equation_is_refused(equation):
-    with pytest.raises((arenascope.ModelError, arenascope.InputError), match="equation|term|broadcast"):
+    with pytest.raises((arenascope.ModelError, arenascope.InputError), match=r"equation|term|broadcast"):
         run(*single_node("Einsum", [normal(2, 3), normal(3, 4)], equation=equation))
 
 

@@ -81,7 +81,9 @@ TARGETS = [
 @pytest.mark.parametrize("transform", TRANSFORMS)
 @pytest.mark.parametrize("rounding", ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"])
 def test_nearest_ties_fall_as_in_onnxruntime(transform, rounding):
-    for target in [*TARGETS[:2], [None, np.float32([1, 1, 2, 3])]]:
+    # onnxruntime computes that one transform in float64, where 0.6 gives no tie.
+    shrink = 0.65 if transform == "half_pixel_symmetric" else 0.6
+    for target in [[None, np.float32([1, 1, shrink, 2.5])], TARGETS[1], [None, np.float32([1, 1, 2, 3])]]:
         inputs = [normal(1, 2, 10, 14), *target]
         options = {"coordinate_transformation_mode": transform, "nearest_mode": rounding}
         check(*single_node("Resize", inputs, constant=range(1, len(inputs)), **options))
