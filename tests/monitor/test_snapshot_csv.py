@@ -140,6 +140,15 @@ def test_digits_lost_to_scientific_notation_are_reported_and_not_misread(path):
     assert "Line 2: driver_budget_bytes '1.50110E+11' has lost digits" in recording.notes[0]
 
 
+def test_timings_whose_point_was_taken_for_a_thousands_mark_are_reported_and_not_misread(path):
+    resave(
+        path, lambda name, text: str(int(text.replace(".", ""))) if name == "wall_ms" else text, delimiter=";"
+    )
+    recording = open_history(path)
+    assert list(recording.history) == [replace(row, wall_ms=None) for row in ROWS]
+    assert "wall_ms '145' has lost its decimal point" in recording.notes[0]
+
+
 def test_columns_go_by_name_and_those_of_a_later_release_are_passed_over(tmp_path):
     path = tmp_path / "few.csv"
     path.write_text("Arena Bytes,colour,EVENT\n0,red,load\n1048576,,Run\n5,,defrag\n1048576,,run\n0,,load\n")

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from arenascope import format_bytes
 from arenascope_app.monitor.history import History
-from arenascope_app.monitor.labels import Label, SessionWatch
+from arenascope_app.monitor.labels import SessionWatch
+from arenascope_app.monitor.snapshot import EVENTS
 from arenascope_app.monitor.trends import MIN_SAMPLES, Drift, Rises, drift
 
 _MAX_SAMPLES = 2048
@@ -95,13 +96,13 @@ def reading_findings(history: History, watch: SessionWatch) -> Iterator[Finding]
 def _samples(history: History, watch: SessionWatch, start: int) -> NDArray[np.intp]:
     """A bounded spread of the runs, from `start` on, that had the most frequent shapes."""
     count = min(watch.stop - start, _MAX_SAMPLES)
-    rows: NDArray[np.intp] = np.linspace(start, watch.stop - 1, max(count, 0)).round().astype(np.intp)
-    rows = rows[np.frombuffer(watch.labels, np.uint8)[rows - watch.start] != Label.NONE]
-    if not len(rows):
-        return rows
-    shapes = history.codes("shapes")[rows]
-    codes, counts = np.unique(shapes, return_counts=True)
-    return rows.compress(shapes == codes[counts.argmax()])
+    rows = np.linspace(start, watch.stop - 1, max(count, 0)).round().astype(np.intp)
+    rows = rows[history.codes("event")[rows] == EVENTS.index("run")]
+    if len(rows):
+        shapes = history.codes("shapes")[rows]
+        codes, counts = np.unique(shapes, return_counts=True)
+        rows = rows[shapes == codes[counts.argmax()]]
+    return np.asarray(rows, np.intp)
 
 
 def _drift(

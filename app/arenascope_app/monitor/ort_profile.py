@@ -42,7 +42,7 @@ def read_profile(path: Path) -> Recording:
                 arena_bytes=_most(call.held_bytes for call in own),
                 required_bytes=_most(call.in_use_bytes for call in own),
                 retained_bytes=_in_use_before(own[0]) if own and not run.overlaps else None,
-                wall_ms=max(run.duration_us, 0) / 1000,
+                wall_ms=round(max(run.duration_us, 0)) / 1000,
             )
         )
     return Recording(history, path.name, tuple(notes), _nodes(calls))

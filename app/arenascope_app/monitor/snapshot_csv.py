@@ -35,6 +35,7 @@ _cells_of = attrgetter(*COLUMNS)
 _guard = lru_cache(maxsize=256)(guard)
 _TIME = COLUMNS.index("time")
 _TEXTS = [COLUMNS.index(name) for name in TEXT_COLUMNS]
+_TIMINGS = [COLUMNS.index(name) for name in TIMING_COLUMNS]
 _FLAGS = [COLUMNS.index(name) for name in FLAG_COLUMNS]
 
 
@@ -49,6 +50,8 @@ def _row(snapshot: Snapshot) -> bytes:
     cells[_TIME] = snapshot.time and snapshot.time.isoformat(timespec="milliseconds")
     for index in _TEXTS:
         cells[index] = _guard(cells[index])
+    for index in _TIMINGS:  # always three decimals: where the comma is the decimal mark, 1.12 is a date
+        cells[index] = None if cells[index] is None else f"{cells[index]:.3f}"
     for index in _FLAGS:
         cells[index] = None if cells[index] is None else str(cells[index]).lower()
     return _line(cells)
@@ -147,6 +150,8 @@ class _Reader:
             **dict.fromkeys(TIMING_COLUMNS, numbers.real),
             **dict.fromkeys(FLAG_COLUMNS, read_flag),
         }
+        if self._timings_lost_their_point():
+            parsers |= dict.fromkeys(TIMING_COLUMNS, _refuse_timing)
         self._columns = [
             (name, place, lru_cache(maxsize=256)(_cell_reader(name, parsers.get(name))))
             for name, place in self._places.items()
@@ -158,6 +163,12 @@ class _Reader:
     def _sample(self, *names: str) -> Iterator[str]:
         places = [self._places[name] for name in names if name in self._places]
         return (cells[place] for _, cells in self._table.sample for place in places)
+
+    def _timings_lost_their_point(self) -> bool:
+        """Where the comma is the decimal mark, a spreadsheet may take our 1.116 for 1116 and save that."""
+        timings = [cell for cell in self._sample(*TIMING_COLUMNS) if cell]
+        is_ours = "api_version" in self._places  # a file made by hand may well have whole milliseconds
+        return is_ours and bool(timings) and all(cell.isdigit() for cell in timings)
 
     def snapshots(self) -> Iterator[Snapshot]:
         previous: Snapshot | None = None
@@ -189,7 +200,7 @@ class _Reader:
                     fields[name] = value
             except ValueError as error:
                 problem = f"{name} {excerpt(cells[place])} {error}"
-                if name != "time" and not isinstance(error, LostDigitsError):
+                if name not in ("time", *TIMING_COLUMNS) and not isinstance(error, LostDigitsError):
                     raise self._table.error(line, f"{problem}.") from None
                 self._note(name, f"Line {line}: {problem}, so it is left empty")
         return fields
@@ -208,6 +219,10 @@ class _Reader:
                 f"The row that starts on line {self._table.cut_off_line} is cut off and is left out."
             )
         return notes
+
+
+def _refuse_timing(_: str) -> float:
+    raise ValueError("has lost its decimal point in a spreadsheet")
 
 
 def _cell_reader(name: str, parse: Callable[[str], Any] | None) -> Callable[[str], Any]:
