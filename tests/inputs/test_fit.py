@@ -2,6 +2,7 @@
 
 import dataclasses
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -48,14 +49,15 @@ def test_sizes_that_are_valid_only_in_steps():
 
 
 @pytest.mark.parametrize("budget", range(2, 9))
-def test_sizes_that_are_valid_in_clusters(budget):
-    """Two halvings that round up, then a doubling: sizes 4k - 1 and 4k are valid."""
-    text = """g (float[1, 4096, n] x) => (y) {
-        a = MaxPool <kernel_shape = [1], strides = [2]> (x)
+@pytest.mark.parametrize(("kernel", "stride"), [(1, 2), (8, 8)], ids=["below multiples", "above multiples"])
+def test_sizes_that_are_valid_in_clusters(kernel, stride, budget):
+    """The first pooling rounds up or down, and its result must be even."""
+    text = f"""g (float[1, 4096, n] x) => (y) {{
+        a = MaxPool <kernel_shape = [{kernel}], strides = [{stride}]> (x)
         b = MaxPool <kernel_shape = [1], strides = [2]> (a)
         c = Concat <axis = 2> (b, b)
         y = Concat <axis = 1> (a, c)
-    }"""
+    }}"""
     model = arenascope.load(build(text))
     fit = model.fit(budget * MIB, "n")
     following = next(size for size in range(fit.largest + 1, 1000) if total(model, n=size))
@@ -83,6 +85,18 @@ def test_the_device_binds_by_its_memory_or_its_largest_allocation():
 
     fit = model.fit(1 << 40, "batch", adapter=dataclasses.replace(ADAPTER, max_allocation_bytes=MIB))
     assert (fit.largest, fit.limited_by) == (MIB // (256 * 4), "device")
+
+
+def test_the_heap_of_a_software_adapter_does_not_bind():
+    software = dataclasses.replace(ADAPTER, kind="software")
+    assert arenascope.load(ROWS).fit(128 * MIB, "batch", adapter=software).limited_by == "budget"
+
+
+def test_threads_that_share_a_new_model_agree():
+    model = arenascope.load(growing_models.encoder())
+    with ThreadPoolExecutor(4) as pool:
+        found = set(pool.map(lambda _: model.fit(8 * MIB, "batch").largest, range(8)))
+    assert found == {arenascope.load(growing_models.encoder()).fit(8 * MIB, "batch").largest}
 
 
 def test_nothing_fits():

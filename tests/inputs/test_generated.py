@@ -77,6 +77,16 @@ def test_a_decoder_continues_from_its_past():
     assert 2 < feeds["input_ids"].max() < 512
 
 
+@pytest.mark.parametrize(
+    ("capacity", "table"),
+    [("16", "Gather(rows, position_ids)"), ("max_cache_len", "Gather <axis = 2> (cache, position_ids)")],
+)
+def test_a_cache_of_fixed_capacity_is_no_past(capacity, table):
+    text = f"g (int64[3] position_ids, float[1, 2, {capacity}, 4] cache) => (y) {{ y = {table} }}"
+    assert generated(text, rows=normal(16, 4))["position_ids"].tolist() == [0, 1, 2]
+    assert not arenascope.load(build(text, rows=normal(16, 4))).plan().partial
+
+
 def test_grouped_query_attention_gets_its_lengths():
     feeds = generated(
         """g (float[1, length, 16] q, float[1, 1, past, 8] past_k, int32[1] last, int32 total) => (y) {

@@ -90,6 +90,12 @@ def test_sparse_initializer(indices):
         sparse(np.add(indices, 1)).read()
 
 
+def test_of_a_weight_that_is_written_twice_the_last_counts():
+    model = parse("g () => (y) { y = Identity(w) }", w=normal(2))
+    model.graph.initializer.append(numpy_helper.from_array(np.float32([5, 6]), "w"))
+    assert read_weight(model.SerializeToString()).read().tolist() == [5, 6]
+
+
 def test_an_alias_is_the_same_weight():
     model = build(
         "g (float[n, 8] x) => (y) { v = Identity(w) t = MatMul(x, w) y = MatMul(t, v) }", w=normal(8, 8)

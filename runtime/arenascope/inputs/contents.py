@@ -7,15 +7,16 @@ from numpy.typing import ArrayLike
 
 from arenascope.inputs.operands import by_operand
 from arenascope.inputs.site import Contents, Exact, Normal, Site, Uniform, filled
-from arenascope.inputs.tables import IndexRange, index_range
+from arenascope.inputs.tables import IndexRange, index_range, is_weight
+from arenascope.ir.dtype import Array
 
 _SAMPLE_RATE = 16_000  # the one rate that nearly all speech models take
 
 
 def choose(site: Site) -> Contents:
     table = index_range(site)
-    if is_positions(site):
-        return _positions(site, table)
+    if _is_positions(site):
+        return Exact(lambda: _positions(site, table))
     if table:
         return _indices(site, table)
     structural, named = by_operand(site), _by_name(site)
@@ -24,24 +25,45 @@ def choose(site: Site) -> Contents:
     return structural or named or _by_type(site)
 
 
-def is_positions(site: Site) -> bool:
+def position_overflow(site: Site) -> str | None:
+    """Why the sizes are too large for the model's table of positions. They are data, so no plan sees it."""
+    if not site.size or not _is_positions(site):
+        return None
+    table = index_range(site)
+    chosen = any(isinstance(size, str) for size in (site.past_label(), *(site.input.axes or ())[-1:]))
+    if (
+        not (chosen and table and table.use and is_weight(site, table.use))
+        or _positions_end(site) <= table.count
+    ):
+        return None
+    return (
+        f"{site.input.name} would count to {table.low + _positions_end(site) - 1}, "
+        f"and the table in node {table.use.node.names[0]} has room for {table.count} positions."
+    )
+
+
+def _is_positions(site: Site) -> bool:
     named = re.search(r"(^|_)(position_ids?|positions?|pos_ids?|input_pos)$", _words(site))
     return bool(named) and site.input.dtype.is_integer
 
 
-def last_position(site: Site) -> int:
-    return site.past_length() + (site.shape[-1] if site.shape else 1) - 1
+def _positions_end(site: Site) -> int:
+    return site.past_length() + (site.shape[-1] if site.shape else 1)
 
 
-def _positions(site: Site, table: IndexRange | None) -> Exact:
-    first = site.past_length() + (table.low if table else 0)
-    return Exact(lambda: first + np.arange(site.shape[-1]) if site.shape else first)
+def _positions(site: Site, table: IndexRange | None) -> ArrayLike:
+    counts = np.arange(site.past_length(), _positions_end(site)).reshape(site.shape[-1:])
+    if table is None or table.use is None:
+        return counts
+    if _positions_end(site) > table.count:  # what looked like a past is a cache's whole capacity
+        counts = (counts - site.past_length()) % table.count
+    return table.low + counts
 
 
 def _indices(site: Site, table: IndexRange) -> Contents:
     if any(use.node.op_type.startswith("Scatter") and use.position == 1 for use in site.uses):
         return Exact(lambda: _distinct_indices(site, table))
-    if table.node is None:  # the table's size is unknown, so a name says more, as for a mask or a length
+    if table.use is None:  # the table's size is unknown, so a name says more, as for a mask or a length
         return by_operand(site) or filled(table.low)
     return Uniform(table.low, table.high, whole=True)
 
@@ -49,16 +71,18 @@ def _indices(site: Site, table: IndexRange) -> Contents:
 def _distinct_indices(site: Site, table: IndexRange) -> ArrayLike:
     """A scatter to one place twice has no defined result, so these count up along the scattered axis."""
     node = next(use.node for use in site.uses if use.node.op_type.startswith("Scatter") and use.position == 1)
-    rows = table.high - table.low
+    rows = table.count
     if not site.shape or not site.size:
         return np.full(site.shape, table.low)
+    counts: Array
     if node.op_type == "ScatterND":
         depth = site.shape[-1]
-        places = [rows**digit if digit < 2 else rows**2 for digit in reversed(range(depth))]
-        counts = np.arange(site.size // depth)[:, None] // np.array(places, float) % rows
-        return table.low + counts.reshape(site.shape)
-    axis = node.attributes.get("axis", 0) % len(site.shape)
-    return table.low + (np.arange(site.shape[axis]) % rows).reshape(-1, *(1,) * (len(site.shape) - axis - 1))
+        place_values = float(rows) ** np.minimum(np.arange(depth)[::-1], 3)
+        counts = (np.arange(site.size // depth)[:, None] // place_values).reshape(site.shape)
+    else:
+        axis = node.attributes.get("axis", 0) % len(site.shape)
+        counts = np.arange(site.shape[axis]).reshape(-1, *(1,) * (len(site.shape) - axis - 1))
+    return table.low + counts % rows
 
 
 def _by_name(site: Site) -> Contents | None:

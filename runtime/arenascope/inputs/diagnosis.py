@@ -70,4 +70,5 @@ def _rule(accepts: Accepts, name: str, bad: int, nearest: dict[str, int], defaul
 def _steps_text(is_valid: IsValid, good: int, step: int) -> str:
     if good % step:
         return f"{good % step} more than a multiple of {step}"
-    return f"a multiple of {step}" + (" (or just below one)" if good > 2 and is_valid(good - 1) else "")
+    sides = [side for side, size in (("below", good - 1), ("above", good + 1)) if size > 1 and is_valid(size)]
+    return f"a multiple of {step}" + (f" (or just {' or '.join(sides)} one)" if sides else "")

@@ -10,11 +10,10 @@ import psutil
 
 from arenascope.errors import InputError, OutOfMemoryError
 from arenascope.inputs.binding import Binding
-from arenascope.inputs.contents import choose, is_positions, last_position
+from arenascope.inputs.contents import choose, position_overflow
 from arenascope.inputs.feeds import GivenValues
 from arenascope.inputs.signature import sizes_text
 from arenascope.inputs.site import Contents, Exact, Normal, Site, Uniform
-from arenascope.inputs.tables import index_range
 from arenascope.inputs.uses import GraphIndex
 from arenascope.ir.dtype import Array, DType
 from arenascope.units import MIB, format_bytes
@@ -79,16 +78,9 @@ class InputMaker:
         return _SettledValues(self, tuple(self._sites))
 
     def require_positions_in_tables(self) -> None:
-        """Positions are data, so no plan sees that they run past the table of position embeddings."""
         for name, site in self._sites.items():
-            if name in self._given or not is_positions(site) or not site.size:
-                continue
-            table = index_range(site)
-            if table and table.node and last_position(site) >= table.high - table.low:
-                raise InputError(
-                    f"{name} would count to {last_position(site) + table.low}, "
-                    f"and the table in node {table.node} has room for {table.high - table.low} positions."
-                )
+            if name not in self._given and (overflow := position_overflow(site)):
+                raise InputError(overflow)
 
     def _host_shortage(self, nbytes: int) -> OutOfMemoryError:
         available = psutil.virtual_memory().available

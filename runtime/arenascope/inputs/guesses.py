@@ -2,7 +2,7 @@
 
 import re
 
-from arenascope.inputs.signature import Input, Signature, is_past
+from arenascope.inputs.signature import Input, Signature, is_made_up, is_past
 from arenascope.inputs.uses import GraphIndex
 
 LENGTH = 32
@@ -11,6 +11,7 @@ _FEATURE_MAP = 64
 _SECOND_OF_SOUND = 16_000
 
 _BATCH = re.compile(r"batch|^(bs|bsz|beams?|num_beams)$", re.IGNORECASE)
+_CAPACITY = re.compile(r"max_?(seq|cache|len)|capacity", re.IGNORECASE)
 _SEQUENCE = re.compile(r"seq|len|time|token|frame|step|phoneme", re.IGNORECASE)
 _CHANNELS = re.compile(r"chan|^c$", re.IGNORECASE)
 _SOUND = re.compile(r"samples|audio|wav|pcm|input_values", re.IGNORECASE)
@@ -25,10 +26,11 @@ _OPERAND_RANKS = {
 
 def guess_size(signature: Signature, dimension: str) -> int:
     places = signature.places(dimension)
-    # A name that was made up from the input's says nothing about one axis.
-    name = "" if re.search(r"_dim\d+_*$", dimension) else dimension
+    name = "" if is_made_up(dimension) else dimension
     if _BATCH.search(name):
         return 1
+    if _CAPACITY.search(name):
+        return 4 * LENGTH
     if is_past(name):
         return 0
     if not places:

@@ -107,6 +107,11 @@ def is_past(name: str) -> bool:
     return bool(_PAST.search(name))
 
 
+def is_made_up(dimension: str) -> bool:
+    """Whether the name comes from an input's, and so says nothing about this one axis."""
+    return bool(re.search(r"_dim\d+_*$", dimension))
+
+
 def shape_text(shape: Iterable[int | str]) -> str:
     return f"[{', '.join(map(str, shape))}]"
 

@@ -1,6 +1,7 @@
 """One input at one run's sizes: what the rules that choose its contents can ask."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,9 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from arenascope.inputs.binding import Binding
-from arenascope.inputs.signature import Input, Shape, is_past
+from arenascope.inputs.signature import Input, Shape, is_made_up, is_past
 from arenascope.inputs.uses import GraphIndex, Use
 from arenascope.ir.dtype import Array
+
+_CROSS_ATTENTION = re.compile("encoder|cross")
 
 
 @dataclass(frozen=True)
@@ -82,16 +85,21 @@ class Site:
 
     def past_length(self) -> int:
         """How many tokens a decoder has already seen."""
-        sizes = [size for name, size in self.binding.dimensions.items() if is_past(name) and "+" not in name]
-        for each in self._others():
-            shape = self.binding.shapes[each.name]
-            if (
-                is_past(each.name)
-                and len(shape) >= 4
-                and not {"encoder", "cross"} & set(each.name.split("."))
-            ):
-                return shape[-2]
-        return next(iter(sizes), 0)
+        label = self.past_label()
+        return self.binding.dimensions.get(label, 0) if isinstance(label, str) else label
+
+    def past_label(self) -> int | str:
+        """The dimension or fixed size that holds the past."""
+        named = [name for name in self.binding.signature.free if is_past(name) and not is_made_up(name)]
+        caches = [
+            each.axes[-2]
+            for each in self._others()
+            if is_past(each.name)
+            and each.axes
+            and len(each.axes) >= 4
+            and not _CROSS_ATTENTION.search(each.name)
+        ]
+        return next(iter([*named, *caches]), 0)
 
     def sequence_length(self) -> int | None:
         """The length of the input that this one goes with: one of a like name, else the first sequence."""

@@ -29,36 +29,38 @@ _LOOKUPS: dict[tuple[str, int], tuple[int, int | str]] = {
 
 @dataclass(frozen=True)
 class IndexRange:
-    """From `low` up to, but without, `high`. `node` has the smallest table; None if one is unknown."""
+    """From `low` up to, but without, `high`. `use` has the smallest table; None if one's size is unknown."""
 
     low: int
     high: int
-    node: str | None
+    use: Use | None
+
+    @property
+    def count(self) -> int:
+        return self.high - self.low
 
 
 def index_range(site: Site) -> IndexRange | None:
     """None for an input that indexes nothing."""
-    bounds: list[tuple[int, str | None]] = []
-    low, indexes = 0, False
-    for use in site.uses:
-        if not _is_index(use):
-            continue
-        indexes = True
+    lookups = [use for use in site.uses if _is_index(use)]
+    bounds: list[tuple[int, Use | None]] = []
+    low = 0
+    for use in lookups:
         rows = _rows(site, use)
-        if (
-            rows is None
-            or not use.exact
-            or not use.scale > 0
-            or not math.isfinite(use.offset + use.lowest_offset)
-        ):
+        followed = use.exact and use.scale >= 1 and math.isfinite(use.scale + use.offset + use.lowest_offset)
+        if rows is None or not followed:
             bounds.append((1, None))
         elif rows > use.offset:  # else this is the arm of a Where that wraps negative indices
-            bounds.append((math.floor((rows - 1 - use.offset) / use.scale) + 1, use.node.names[0]))
+            bounds.append((math.floor((rows - 1 - use.offset) / use.scale) + 1, use))
             low = max(low, math.ceil(-use.lowest_offset / use.scale))
-    if not indexes:
-        return None
-    high, node = min(bounds, key=lambda bound: bound[0], default=(1, None))
-    return IndexRange(low, max(high, low + 1), node) if node else IndexRange(low, low + 1, None)
+    high, tightest = min(bounds, key=lambda bound: bound[0], default=(1, None))
+    return IndexRange(low, max(high, low + 1), tightest) if lookups else None
+
+
+def is_weight(site: Site, lookup: Use) -> bool:
+    """Whether the table is part of the model, and not a cache that the caller brings."""
+    position, _ = _LOOKUPS.get((lookup.node.op_type, lookup.position), (0, None))
+    return site.index.weight_shape(lookup.node.inputs[position]) is not None
 
 
 def _is_index(use: Use) -> bool:

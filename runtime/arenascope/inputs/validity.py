@@ -8,7 +8,17 @@ IsValid = Callable[[int], bool]
 
 _STEPS = (1, 2, 3, 4, 5, 8, 16, 32, 64, 128, 256, 512, 1024)
 _MAX_DIVISOR = 1024
-_CONFIRMATIONS = (1, 2, 5)
+
+# The sizes that confirm a step, each as (times the valid size, plus so many steps). A network that rounds as
+# it halves also takes a run of sizes just above or below each multiple, so the best proof looks at both
+# sides. The others serve near a limit.
+_CONFIRMATIONS = (
+    ((1, 1), (1, 2), (1, 5), (2, -1)),
+    ((1, 1), (1, 2), (1, 5)),
+    ((1, -1), (1, -2), (1, -5)),
+    ((1, 1),),
+    ((1, -1),),
+)
 
 
 def disagreeing_sizes(error: Error | None) -> tuple[int, ...]:
@@ -22,10 +32,9 @@ def find_step(is_valid: IsValid, good: int) -> int | None:
     """The smallest stride from the valid size `good` that keeps to valid sizes. None if there is no other."""
     divisors = [divisor for divisor in range(1, min(good, _MAX_DIVISOR) + 1) if good % divisor == 0]
     steps = sorted({*_STEPS, *divisors, *([good] if good else [])})
-    # Upwards first: networks that round up as they halve also take the few sizes just below a multiple.
-    for multiples in (_CONFIRMATIONS, tuple(-count for count in _CONFIRMATIONS), (1,), (-1,)):
+    for confirmations in _CONFIRMATIONS:
         for step in steps:
-            sizes = [good + count * step for count in multiples]
+            sizes = [times * good + count * step for times, count in confirmations]
             # Size 1 broadcasts against any size, so it proves no step unless it is the neighbour.
             if min(sizes) > (step > 1) and all(is_valid(size) for size in sizes):
                 return step

@@ -4,7 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, ValueInfoProto
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    SparseTensorProto,
+    TensorProto,
+    ValueInfoProto,
+)
 
 from arenascope import ops
 from arenascope.errors import ModelError
@@ -53,7 +62,6 @@ class _Converter:
         self._constants: dict[str, Weight] = {}  # of all graphs
         self._types = TypeOracle(self._constants)
         self._node_count = 0
-        self._nesting = 0
         self._unread_weights: dict[str, str] = {}  # of unsupported types: refused only once they are read
         self.unsupported_values: set[str] = set()
         self.refusals = Refusals()
@@ -61,27 +69,33 @@ class _Converter:
     def graph(self, proto: GraphProto, scope: Scope, passed: Sequence[str] = ()) -> Graph:
         """`passed` are the values that the node around a subgraph hands to its inputs."""
         graph = Graph((), (), [], {})
-        stored = [(text(tensor.name), tensor, self._tensors.dense) for tensor in proto.initializer]
-        sparse = [(text(each.values.name), each, self._tensors.sparse) for each in proto.sparse_initializer]
-        for local, tensor, make in (*stored, *sparse):
-            name = self._define(local, scope)
-            try:
-                self._add_constant(graph, name, make(name, tensor))
-            except UnsupportedTypeError as error:
-                self._unread_weights[name] = str(error)
+        self._initializers(proto, scope, graph)
         # Files before IR version 4 list every weight as an input too.
         weights = set(scope.values.maps[0])
         declared = [value for value in proto.input if text(value.name) not in weights]
-        graph.inputs = tuple(self._value(self._define(text(v.name), scope), v, "input") for v in declared)
+        graph.inputs = tuple(
+            self._value(self._define(text(v.name), scope), v, "input", scope) for v in declared
+        )
         for value, source in zip(reversed(graph.inputs), reversed(passed), strict=False):
             self._types.declare_like(value.name, source)
 
         self._nodes(proto.node, scope, graph, {}, (*proto.value_info, *proto.output))
         graph.outputs = tuple(
-            self._value(self._use(text(value.name), scope, "an output"), value, "output")
+            self._value(self._use(text(value.name), scope, "an output"), value, "output", scope)
             for value in proto.output
         )
         return graph
+
+    def _initializers(self, proto: GraphProto, scope: Scope, graph: Graph) -> None:
+        # Some exporters write a shared weight twice. The last one counts, as in ONNX Runtime.
+        stored: dict[str, TensorProto | SparseTensorProto] = {text(t.name): t for t in proto.initializer}
+        stored.update((text(tensor.values.name), tensor) for tensor in proto.sparse_initializer)
+        for local, tensor in stored.items():
+            name = self._define(local, scope)
+            try:
+                self._add_constant(graph, name, self._tensors.weight(name, tensor))
+            except UnsupportedTypeError as error:
+                self._unread_weights[name] = str(error)
 
     def _nodes(
         self,
@@ -193,9 +207,9 @@ class _Converter:
         weight: Weight
         match attribute.type:
             case AttributeProto.TENSOR:
-                weight = self._tensors.dense(name, attribute.t)
+                weight = self._tensors.weight(name, attribute.t)
             case AttributeProto.SPARSE_TENSOR:
-                weight = self._tensors.sparse(name, attribute.sparse_tensor)
+                weight = self._tensors.weight(name, attribute.sparse_tensor)
             case AttributeProto.FLOAT:
                 weight = ArrayWeight(name, np.array(attribute.f, np.float32))
             case AttributeProto.FLOATS:
@@ -228,27 +242,23 @@ class _Converter:
             case AttributeProto.STRINGS:
                 return tuple(text(each) for each in attribute.strings)
             case AttributeProto.TENSOR:
-                return self._tensors.dense(label, attribute.t)
+                return self._tensors.weight(label, attribute.t)
             case AttributeProto.TENSORS:
-                return tuple(self._tensors.dense(label, each) for each in attribute.tensors)
+                return tuple(self._tensors.weight(label, each) for each in attribute.tensors)
             case AttributeProto.SPARSE_TENSOR:
-                return self._tensors.sparse(label, attribute.sparse_tensor)
+                return self._tensors.weight(label, attribute.sparse_tensor)
             case AttributeProto.SPARSE_TENSORS:
-                return tuple(self._tensors.sparse(label, each) for each in attribute.sparse_tensors)
+                return tuple(self._tensors.weight(label, each) for each in attribute.sparse_tensors)
             case AttributeProto.GRAPH:
                 passed = node.inputs[2:] if node.op_type == "Loop" else node.inputs
-                self._nesting += 1
-                try:
-                    return self.graph(attribute.g, scope.subgraph(), passed)
-                finally:
-                    self._nesting -= 1
+                return self.graph(attribute.g, scope.subgraph(), passed)
             case AttributeProto.GRAPHS:
                 return tuple(self.graph(each, scope.subgraph()) for each in attribute.graphs)
         raise UnsupportedTypeError(f"of its attribute {name}")
 
-    def _value(self, name: str, declared: ValueInfoProto, noun: str) -> Value:
+    def _value(self, name: str, declared: ValueInfoProto, noun: str, scope: Scope) -> Value:
         self._types.declare(name, declared.type)
-        if self._nesting and declared.type.HasField("sequence_type"):
+        if scope.depth and declared.type.HasField("sequence_type"):
             return Value(name)  # a loop may carry one; only the model's own inputs and outputs are tensors
         try:
             return declared_value(name, declared)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import SupportsInt, cast
 
 from onnx import AttributeProto, defs
 
@@ -35,7 +36,7 @@ def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
     inputs = list(enumerate(native.inputs))
     return Schema(
         native,
-        attribute_types={name: attribute.type.value for name, attribute in native.attributes.items()},
+        attribute_types={name: int(cast(SupportsInt, each.type)) for name, each in native.attributes.items()},
         required_attributes=tuple(name for name, each in native.attributes.items() if each.required),
         required_inputs=tuple((index, each.name) for index, each in inputs if each.option == options.Single),
         variadic_from=next((index for index, each in inputs if each.option == options.Variadic), None),

@@ -28,7 +28,10 @@ class TensorReader:
         self._data_files = data_files
         self._stored: dict[tuple[Blob, int, DType, tuple[int, ...]], Weight] = {}
 
-    def dense(self, name: str, tensor: TensorProto) -> Weight:
+    def weight(self, name: str, tensor: TensorProto | SparseTensorProto) -> Weight:
+        return self._dense(name, tensor) if isinstance(tensor, TensorProto) else self._sparse(name, tensor)
+
+    def _dense(self, name: str, tensor: TensorProto) -> Weight:
         dtype = element_type(tensor.data_type)
         shape = _shape(name, tuple(tensor.dims))
         notes = {text(entry.key): text(entry.value) for entry in tensor.external_data}
@@ -41,9 +44,9 @@ class TensorReader:
         _require_length(name, dtype, shape, raw.size)
         return ArrayWeight(name, host_array(raw, dtype, shape), dtype)
 
-    def sparse(self, name: str, tensor: SparseTensorProto) -> Weight:
+    def _sparse(self, name: str, tensor: SparseTensorProto) -> Weight:
         shape = _shape(name, tuple(tensor.dims))
-        values, indices = self.dense(name, tensor.values), self.dense(name, tensor.indices)
+        values, indices = self._dense(name, tensor.values), self._dense(name, tensor.indices)
         count = values.size
         if not indices.dtype.is_integer or indices.shape not in ((count,), (count, len(shape))):
             raise _damaged(name, f"has {count} values but indices of shape {list(indices.shape)}")
