@@ -1,9 +1,12 @@
+from random import Random
+
 import pytest
 
 import arenascope
 from arenascope_app.analysis.laws import MIN_CHECKS, growth_laws, peak_laws
 from arenascope_app.analysis.space import ShapeSpace
 from support import growing_models
+from support.text_models import SAMPLES, build
 
 
 def laws(model_bytes, shapes):
@@ -33,14 +36,14 @@ def test_a_fraction_holds_in_the_dimensions_steps():
 
 @pytest.mark.parametrize("step", [2, 3, 32, 500])
 def test_a_rounded_size_has_no_law(step):
-    found = laws(growing_models.strided(step), {"length": 20})
+    found = laws(growing_models.sliced(step=step), {"length": 20})
     assert (found["y"].law, found["y"].text()) == (None, "no law")
     assert found["x"].text() == "16 x length B"
 
 
-@pytest.mark.parametrize("length", [20, 5000])
-def test_a_capped_size_has_no_law_although_it_has_one_nearby(length):
-    found = laws(growing_models.capped(1024), {"length": length})
+@pytest.mark.parametrize(("length", "end"), [(20, 1024), (5000, 1024), (20, 32768)])
+def test_a_capped_size_has_no_law_although_it_has_one_nearby(length, end):
+    found = laws(growing_models.sliced(end=end), {"length": length})
     assert found["y"].law is None
 
 
@@ -53,3 +56,21 @@ def test_peak_laws_are_those_of_the_tensors_alive_at_the_peak():
     found = peak_laws(space)
     assert found[0].text() == "4 x batch x length^2 B"
     assert "wide" not in {growth.tensor.name for growth in found}
+
+
+def test_scratch_that_appears_only_at_large_shapes_does_not_hide_a_law():
+    text = """g (float[rows, 64] x) => (uint8[rows, 64] y, float scale, uint8 zero) {
+        y, scale, zero = DynamicQuantizeLinear(x) }"""
+    space = ShapeSpace(arenascope.load(build(text)), {"rows": 8})
+    assert [growth.text() for growth in growth_laws(space, count=2)] == ["256 x rows B", "64 x rows B"]
+
+
+def test_a_decoders_laws_hold_at_random_shapes():
+    model = arenascope.load(SAMPLES / "tiny-llama.onnx")
+    found = [growth for growth in growth_laws(ShapeSpace(model), count=20) if growth.law]
+    assert any("+" in growth.text() for growth in found)
+    random = Random(0)
+    for _ in range(5):
+        shape = {dimension.name: random.randrange(2, 700) for dimension in model.dimensions}
+        sizes = {(tensor.name, tensor.nbytes) for tensor in model.plan(shape).tensors}
+        assert {(growth.tensor.name, growth.law(shape)) for growth in found} <= sizes

@@ -25,7 +25,9 @@ def test_an_axis_may_end_below_the_given_shape(space):
 
 
 def test_doubling_values_keep_both_ends(space):
-    assert axis(space, "batch", 100, doubling=True).values == (1, 2, 4, 8, 16, 32, 64, 100)
+    assert axis(space, "batch", 100, count=8, doubling=True).values == (1, 2, 4, 8, 16, 32, 64, 100)
+    assert axis(space, "batch", 100, count=6, doubling=True).values == (1, 4, 16, 32, 64, 100)
+    assert axis(space, "batch", 16, doubling=True).values == (1, 2, 3, 4, 6, 8, 12, 16)
 
 
 def test_only_valid_steps_are_planned():

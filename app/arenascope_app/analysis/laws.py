@@ -22,8 +22,11 @@ MIN_CHECKS = 3
 # Distances from the given shape, in steps. Being odd, unrelated and far apart, they expose rounding and caps.
 _CHECK_OFFSETS = (7, 13, 38, 101, 419, 4099, 100_003, -7, -13, -38, -101)
 
-Key = tuple[str, int]
-"""A tensor's name and how many tensors of that name came before it, since loops repeat names."""
+Key = tuple[tuple[str, str, str, int], int]
+"""Finds a tensor in another plan: its name, kind, type and rank, and how many such tensors came before it.
+
+Loops repeat names, and a node's helper tensors, which come and go with the shape, share its result's.
+"""
 
 
 @dataclass(frozen=True)
@@ -68,10 +71,11 @@ def peak_laws(space: ShapeSpace, *, count: int = 12) -> tuple[Growth, ...]:
 
 
 def _keyed(plan: Plan) -> Iterator[tuple[Key, PlanTensor]]:
-    seen: Counter[str] = Counter()
+    seen: Counter[object] = Counter()
     for tensor in plan.tensors:
-        yield (tensor.name, seen[tensor.name]), tensor
-        seen[tensor.name] += 1
+        looks = (tensor.name, tensor.kind, tensor.dtype, len(tensor.shape))
+        yield (looks, seen[looks]), tensor
+        seen[looks] += 1
 
 
 class LawFinder:

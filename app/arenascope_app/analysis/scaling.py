@@ -127,8 +127,10 @@ def _even(low: int, high: int, count: int) -> list[int]:
 
 
 def _doubling(low: int, high: int, count: int) -> list[int]:
-    """Where there are too many powers of two, the small ones are thinned out first: they differ least."""
+    """Powers of two. Too few get a value between each two; of too many, small ones are left out."""
     powers = [low, *(1 << power for power in range(high.bit_length()) if low < 1 << power < high)]
+    if 2 * len(powers) < count:
+        return powers + [between for power in powers if (between := power * 3 // 2) < high]
     while (excess := len(powers) + 1 - max(count, 2)) > 0:
         del powers[1 : 2 * excess : 2]
     return powers

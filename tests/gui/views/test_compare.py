@@ -48,7 +48,7 @@ def test_another_model_makes_the_same_runs_and_the_result_exports(bench, view, m
     view.way_buttons["model"].click()
     bench.settle()
     assert sides(view) == ["=first.onnx", "second.onnx"]
-    assert view.result.caption.text() == "2 pairs of runs matched by shapes. All have length=16."
+    assert view.result.caption.text().startswith("2 pairs of runs matched by shapes. All have length=16.")
     assert view.result.tiles["constant_bytes"].change.text() == "same"
     answer_dialogs(monkeypatch, tmp_path / "out.csv")
     view.export_button.click()

@@ -2,12 +2,15 @@ from dataclasses import replace
 
 import pytest
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QGuiApplication
 
 from arenascope_app.gui.views.compare import CompareView
 from arenascope_app.gui.views.fit import FitView
 from arenascope_app.gui.views.peak import PeakView
 from arenascope_app.gui.views.scaling import ScalingView
 from support import growing_models
+from support.text_models import build
+from support.window import cells
 
 MIB, GIB = 1 << 20, 1 << 30
 
@@ -170,3 +173,26 @@ def test_views_shrink_to_a_small_window(bench, view_class):
     bench.open(growing_models.encoder(wide="w" * 500), name="m" * 200 + ".onnx")
     size = bench.show(view_class).minimumSizeHint()
     assert size.width() <= 560 and size.height() <= 380
+
+
+def test_a_proof_outlives_a_look_at_another_tab(bench, fit):
+    type_budget(bench, fit, "2 MiB")
+    fit.proof.button.click()
+    fit.invalidate()
+    fit.hide()  # with work pending, so that the answer is found again
+    fit.show()
+    bench.settle()
+    assert fit.proof.notice.text.text().startswith("Proved")
+
+
+def test_long_laws_are_shown_in_symbols_and_copied_in_full(bench):
+    names = "batch_size, past_sequence_length, 4] old, float[batch_size, sequence_length, 4"
+    text = f"g (float[{names}] new) => (float[?, ?, 4] both) {{ both = Concat<axis=1>(old, new) }}"
+    bench.open(build(text), past_sequence_length=9)
+    laws = bench.show(FitView).causes
+    assert cells(laws.table, "Growth law")[0] == "16 × b × (p + s) B"
+    assert laws.note.text() == "b = batch_size, p = past_sequence_length, s = sequence_length."
+    laws.table.copy_selection()
+    assert (
+        "16 x batch_size x (past_sequence_length + sequence_length) B" in QGuiApplication.clipboard().text()
+    )

@@ -9,6 +9,7 @@ from arenascope_app.analysis.occupancy import KINDS, Indices, Occupancy
 from arenascope_app.gui.kit import theme
 from arenascope_app.gui.kit.chart import Chart, pen
 from arenascope_app.gui.views.canvas import Canvas, Numbers, Rectangles, blend, ink_on
+from arenascope_app.gui.views.wording import short_name
 
 _MAX_LABELS = 150
 _MIN_LABEL_WIDTH = 56
@@ -76,9 +77,7 @@ class ArenaMap(Canvas):
         metrics = painter.fontMetrics()
         for place, index in self._labels:
             tensor = arena.tensors[index]
-            text = metrics.elidedText(
-                " ".join(tensor.name.split()), Qt.TextElideMode.ElideLeft, int(place.width())
-            )
+            text = metrics.elidedText(short_name(tensor.name), Qt.TextElideMode.ElideLeft, int(place.width()))
             if place.height() >= 2 * self._line_height + 4:
                 text += f"\n{format_bytes(tensor.nbytes)}"
             painter.setPen(ink_on(theme.color(tensor.kind)))

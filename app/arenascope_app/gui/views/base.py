@@ -124,7 +124,7 @@ class View(QWidget):
 
     def show_error(self, error: Exception) -> None:
         failure = describe(error)
-        title = "There is no answer here" if failure.kind == "input" else failure.title
+        title = "No answer for this shape" if failure.kind == "input" else failure.title
         self.show_message(title, f"{failure.message} {failure.advice}".strip(), icon="warning")
 
     def resizeEvent(self, event: QResizeEvent) -> None:

@@ -101,7 +101,7 @@ class CompareView(View):
         self._compared = None
 
     def show_pair(self, a: Source | None, b: Source | None) -> None:
-        if a is not None and b is not None and has_runs(a) and has_runs(b):
+        if a is not None and b is not None and a is not b and has_runs(a) and has_runs(b):
             self._pair, self._known = [a, b], list(filter(has_runs, self.workspace.sources))
         self.invalidate()
 

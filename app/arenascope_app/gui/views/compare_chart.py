@@ -12,7 +12,7 @@ from arenascope_app.gui.kit.chart import Chart
 from arenascope_app.gui.kit.legend import Hover, LegendEntry
 from arenascope_app.gui.timeline.envelope import Envelope, bucket_edges
 from arenascope_app.gui.views.canvas import Numbers, Painted, Rectangles
-from arenascope_app.gui.views.compare_figures import Figure, change_text, pair_title
+from arenascope_app.gui.views.compare_figures import Digest, Figure, change_text, pair_title
 
 A_COLOR = "gaps"
 MAX_BAR_PAIRS = 40
@@ -25,13 +25,18 @@ class CompareChart(Chart):
         self.selected: int | None = None
         self._shown: tuple[Comparison, Figure] | None = None
         self._sides: tuple[Numbers, ...] = ()
+        self._titles: list[str] = []
         self._canvas = Painted(self, self._draw)
         self.plot.setMouseEnabled(x=False, y=False)
         self.plot.disableAutoRange()
-        self.plot.getAxis("bottom").rename = lambda value: f"{value + 1:,.0f}"
+        self.plot.getAxis("bottom").rename = self._tick_text
         self.hover = self._describe
 
-    def show_figure(self, comparison: Comparison, figure: Figure, names: tuple[str, str]) -> None:
+    def show_figure(self, digest: Digest, figure: Figure) -> None:
+        comparison, names = digest.comparison, digest.names
+        few = range(len(comparison) if len(comparison) <= MAX_BAR_PAIRS else 0)
+        self._titles = [pair_title(comparison, pair, set(digest.shared)) for pair in few]
+        self.plot.getAxis("bottom").picture = None  # the same ticks may have other names now
         self._shown, self._sides = (comparison, figure), comparison.values(figure.key)
         self.title.setText(figure.title + (", ms" if figure.key.endswith("_ms") else ""))
         present = [not np.isnan(side).all() for side in self._sides]
@@ -51,6 +56,12 @@ class CompareChart(Chart):
 
     def pair_at(self, x: float) -> int:
         return min(max(0, round(x)), len(self._sides[0]) - 1)
+
+    def _tick_text(self, value: float) -> str:
+        """The pair's shapes where every pair has room for its own, and else its number."""
+        widest = max(map(self.fontMetrics().horizontalAdvance, self._titles), default=0)
+        roomy = (widest + 8) * len(self._titles) <= self._canvas.area.width()
+        return self._titles[round(value)] if roomy and 0 <= value < len(self._titles) else f"{value + 1:,.0f}"
 
     def _draw(self, painter: QPainter) -> None:
         if self._shown is None:

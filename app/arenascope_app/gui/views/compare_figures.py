@@ -53,12 +53,14 @@ class Digest:
     names: tuple[str, str]
     summaries: dict[str, Difference]
     shared: list[str]
+    software: bool  # whether a side ran on a software adapter
 
     @classmethod
     def of(cls, a: Source, b: Source) -> "Digest":
         comparison = compare(a.history, b.history)
         summaries = {figure.key: comparison.summary(figure.key) for figure in FIGURES}
-        return cls(comparison, (a.name, b.name), summaries, shared_shapes(comparison))
+        software = any(side.history[-1].adapter_kind == "software" for side in (a, b))
+        return cls(comparison, (a.name, b.name), summaries, shared_shapes(comparison), software)
 
 
 def ratio_text(difference: Difference) -> str:
@@ -67,9 +69,10 @@ def ratio_text(difference: Difference) -> str:
         return "same"
     if ratio is None:
         return NO_FIGURE
-    if ratio >= 2:
-        return f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×"
-    digits = 1 if abs(ratio - 1) < 0.01 or 0 < ratio < 0.01 else 0
+    if ratio >= 2 or 0 < ratio < 0.05:
+        times = max(ratio, 1 / ratio)
+        return (f"{times:,.0f}×" if times >= 100 else f"{times:.3g}×") + (" less" if ratio < 1 else "")
+    digits = 1 if abs(ratio - 1) < 0.01 else 0
     return f"{ratio - 1:+.{digits}%}".replace("-", "−")
 
 

@@ -86,7 +86,8 @@ class CompareResult(QWidget):
         how = "by shapes" if comparison.matched_by == "shapes" else "by order, since no shapes are the same"
         rest = f"; {counted(alone, 'run')} on one side only" if alone else ""
         shared = f" All have {', '.join(digest.shared)}." if digest.shared else ""
-        self.caption.setText(f"{counted(matched, 'pair')} of runs matched {how}{rest}.{shared}")
+        slow = " Times are a software adapter's." if digest.software else ""
+        self.caption.setText(f"{counted(matched, 'pair')} of runs matched {how}{rest}.{shared}{slow}")
         self._show_figure(
             self._figure if self._figure in shown and self._figure else _most_telling(shown, summaries)
         )
@@ -100,7 +101,7 @@ class CompareResult(QWidget):
         comparison, selected = self.digest.comparison, self.chart.selected
         self.tiles[figure.key].setChecked(True)
         self._charts.setCurrentWidget(self._by_unit[figure.key.rpartition("_")[2]])
-        self.chart.show_figure(comparison, figure, self.digest.names)
+        self.chart.show_figure(self.digest, figure)
         sortable = len(comparison) <= MAX_SORTED_PAIRS
         self.table.horizontalHeader().setSectionsClickable(sortable)
         if not sortable:

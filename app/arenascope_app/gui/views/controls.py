@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from PySide6.QtCore import QObject, QTimer, Signal
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from PySide6.QtWidgets import QComboBox, QFrame
 
 import arenascope
@@ -22,6 +22,7 @@ class Choice(Picker):
     """One of several keys, each shown as plain text. `chosen` tells only of the user's own choices."""
 
     chosen = Signal(object)
+    elide_mode = Qt.TextElideMode.ElideMiddle  # dimensions and files often differ only at the end
 
     def __init__(self, name: str, characters: int = 10) -> None:
         super().__init__(name, characters)

@@ -7,6 +7,7 @@ from threading import Event
 
 from arenascope import Adapter, Fit, Plan, PlanTensor, format_bytes
 from arenascope_app.analysis.laws import Growth, peak_laws
+from arenascope_app.gui.kit.cards import Scroller
 from arenascope_app.gui.kit.table import Column
 from arenascope_app.gui.kit.widgets import ElidedLabel, button, column, frame, label, row, set_tone
 from arenascope_app.gui.views.base import View
@@ -96,7 +97,8 @@ class FitView(View):
         )
         content = column(frame(card), self.proof.notice, self.aside, why, self.causes, None, spacing=8)
         content.setStretchFactor(self.causes, 1000)
-        self.arrange(controls, content)
+        self.causes.setMinimumHeight(130)
+        self.arrange(controls, column(Scroller(content)))
 
         self.dimension.chosen.connect(self.invalidate)
         for signal in (workspace.inputs_changed, workspace.device_changed, self._budget.changed):

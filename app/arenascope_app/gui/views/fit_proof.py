@@ -28,7 +28,7 @@ class Proof(QObject):
 
     def offer(self, fit: Fit, question: Question, *, differs: bool) -> None:
         """`differs` says that the adapter takes less than the answer on show."""
-        if self._offered is None or self._offered[0] is not fit:
+        if self._offered is None or (self._offered[0].largest, self._offered[1]) != (fit.largest, question):
             self._job = None  # a run still under way is of another answer
             self.notice.say("")
         self._offered = fit, question

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from arenascope import PlanTensor
 from arenascope_app.analysis.laws import Growth
@@ -38,6 +38,7 @@ class LawTable(QWidget):
         self.table = Table(name, [tensor, extra, bytes_column("Bytes", lambda row: row.tensor.nbytes), law])
         self.table.sort_by(2, descending=True)
         self.table.setMinimumHeight(54)
+        self.table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.note = label(role="caption", wrap=True)
         self.setLayout(column(self.table, self.note, spacing=4))
 

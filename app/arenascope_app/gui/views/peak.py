@@ -10,7 +10,7 @@ from arenascope_app.gui.timeline.rows import NODE_COLUMNS
 from arenascope_app.gui.views.base import View
 from arenascope_app.gui.views.controls import Choice, Notice
 from arenascope_app.gui.views.peak_details import PeakDetails
-from arenascope_app.gui.views.peak_subject import Explained, Subject, of_snapshot, run_row
+from arenascope_app.gui.views.peak_subject import Explained, ModelNotOpenError, Subject, of_snapshot, run_row
 from arenascope_app.gui.views.wording import dimensions_text
 from arenascope_app.gui.wording import event_title, spaced_spec
 from arenascope_app.gui.workspace import Workspace
@@ -27,10 +27,9 @@ class PeakView(View):
         self._subject: Subject | None = None
         self._job: int | None = None
         self.subject = Choice("Run to explain")
-        self.search = QLineEdit(
-            placeholderText="Find a tensor or node", clearButtonEnabled=True, acceptDrops=False
-        )
+        self.search = QLineEdit(placeholderText="Find a tensor or node", clearButtonEnabled=True)
         self.search.setAccessibleName("Find a tensor or node")
+        self.search.setAcceptDrops(False)
         self.search.addAction(theme.icon("search"), QLineEdit.ActionPosition.LeadingPosition)
         self.notice = Notice()
         self.details = PeakDetails(workspace.report, self._measure)
@@ -50,6 +49,7 @@ class PeakView(View):
         workspace.inputs_changed.connect(lambda: self._want(NEXT_RUN))
         workspace.selection_changed.connect(self._follow_selection)
         workspace.view_requested.connect(self._follow_selection)
+        workspace.model_changed.connect(self.search.clear)
         workspace.plan_changed.connect(self.invalidate)
         workspace.appended.connect(self.invalidate)
         workspace.device_changed.connect(self._offer_measuring)
@@ -71,11 +71,8 @@ class PeakView(View):
         elif source is not None and row_number is not None:
             if source.runtime != OUR_RUNTIME:
                 self._show_nodes()
-            elif subject := of_snapshot(workspace, source, row_number):
-                self._explain(subject)
             else:
-                name = source.history[row_number].model or "its model"
-                self._stand_back("This run's model is not open", f"Open {name} to see what is in its arena.")
+                self._explain(of_snapshot(workspace, source, row_number))
         else:
             self._stand_back("No model yet", "Drop one to see which tensors are responsible for its peak.")
 
@@ -138,8 +135,12 @@ class PeakView(View):
         self.task.start(lambda _: subject.explain(), self._show_explained, self._fail)
 
     def _fail(self, error: Exception) -> None:
-        self._drop_subject()
-        self.show_error(error)
+        self.search.setEnabled(False)
+        if isinstance(error, ModelNotOpenError):
+            detail = f"Open {str(error) or 'it'} to see what was in the arena."
+            self.show_message("This run's model is not open", detail)
+        else:
+            self.show_error(error)
 
     def _show_explained(self, explained: Explained) -> None:
         runnable = explained.arena.plan.partial and self.workspace.adapter is not None

@@ -1,9 +1,10 @@
 """Live bytes above the arena map or the GPU times. They share the axis of steps, its zoom and a cursor."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import numpy as np
-from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, Qt, Signal
+from PySide6.QtCore import QCoreApplication, QEvent, QLineF, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QPainter
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
@@ -19,6 +20,26 @@ from arenascope_app.gui.views.wording import PARTS
 from arenascope_app.gui.wording import duration, shape_text
 
 _KEYS = "Left and Right move by a step, P goes to the peak, plus and minus zoom, and 0 shows everything."
+_LEGEND = [LegendEntry(PARTS[kind][0], kind, "box", PARTS[kind][1]) for kind in KINDS]
+
+
+class _MapChart(Chart):
+    """On screen it shares the legend of the chart above. A saved picture gets its own."""
+
+    def __init__(self, report: Callable[[Exception], object]) -> None:
+        super().__init__("Arena map", report)
+        self._hint = ElidedLabel("offset by step · scroll to zoom, drag to pan", "muted", elide_end=True)
+        self.header.insertWidget(1, self._hint)
+
+    def save(self, path: Path) -> None:
+        self._hint.hide()
+        self.legend.set_entries(_LEGEND)
+        QCoreApplication.sendPostedEvents(self, QEvent.Type.LayoutRequest)
+        try:
+            super().save(path)
+        finally:
+            self.legend.set_entries([])
+            self._hint.show()
 
 
 class _Cursor(Canvas):
@@ -52,17 +73,14 @@ class PeakCharts(QWidget):
         self._arena: Occupancy | None = None
         self._times: Sequence[float] | None = None
         self.live_chart = Chart("Live bytes", report)
-        self.map_chart = Chart("Arena map", report)
+        self.map_chart = _MapChart(report)
         self.time_chart = Chart("GPU time", report, y="number")
         self._charts = (self.live_chart, self.map_chart, self.time_chart)
         self._live_bars, self._time_bars = StepBars(self.live_chart), StepBars(self.time_chart)
         self.map = ArenaMap(self.map_chart)
         self._cursors = [_Cursor(chart) for chart in self._charts]
 
-        self.live_chart.legend.set_entries([LegendEntry(PARTS[k][0], k, "box", PARTS[k][1]) for k in KINDS])
-        self.map_chart.header.insertWidget(
-            1, ElidedLabel("offset by step · scroll to zoom, drag to pan", "muted", elide_end=True)
-        )
+        self.live_chart.legend.set_entries(_LEGEND)
         self.time_chart.legend.set_entries([LegendEntry("Milliseconds by step", "time", "box")])
         self.live_chart.plot.getAxis("bottom").setStyle(showValues=False)
         self.live_chart.plot.getAxis("bottom").setHeight(8)  # room for the lower half of the label 0
@@ -188,7 +206,10 @@ class PeakCharts(QWidget):
             if not np.allclose(chart.plot.viewRange()[0], ranges[0], rtol=0):
                 chart.plot.setXRange(*ranges[0], padding=0)
         if self._arena is not None:
-            whole = [[0, self._arena.step_count], [0, self._top()]]
+            width = max(chart.left_axis_need() for chart in self._charts)
+            for chart in self._charts:
+                chart.plot.getAxis("left").setWidth(width)
+            whole = [(0.0, self._arena.step_count), (0.0, self._top())]
             zoomed = not np.allclose(self.map_chart.plot.viewRange(), whole)
             for chart in self._charts[1:]:
                 chart.reset_button.setVisible(zoomed)

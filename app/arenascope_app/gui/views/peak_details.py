@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QSpinBox, QSplitter, QStackedWidget, QTabBar, QWid
 
 from arenascope import format_bytes
 from arenascope_app.analysis.occupancy import Indices
-from arenascope_app.gui.kit.widgets import ElidedLabel, button, column, label, row
+from arenascope_app.gui.kit.widgets import ElidedLabel, button, column, holder, label, row
 from arenascope_app.gui.views import peak_tables
 from arenascope_app.gui.views.peak_charts import PeakCharts
 from arenascope_app.gui.views.peak_subject import Explained
@@ -31,9 +31,11 @@ class PeakDetails(QSplitter):
         self.weights = peak_tables.weight_table()
         self.steps = peak_tables.step_table()
         self.breakdown = ShareBar("The arena at this step")
-        self.summary = ElidedLabel(role="muted")
+        self.summary = ElidedLabel(role="muted", elide_end=True)
         self.summary.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-        self.step = QSpinBox(prefix="Step ", accessibleName="Step", keyboardTracking=False)
+        self.step = QSpinBox(prefix="Step ")
+        self.step.setAccessibleName("Step")
+        self.step.setKeyboardTracking(False)
         self.to_peak = button("Peak", self.go_to_peak)
         self.to_peak.setAccessibleName("Go to the peak")
         self.measure = button("Measure GPU time", measure, "primary", icon="run")
@@ -41,19 +43,18 @@ class PeakDetails(QSplitter):
         hint = label("Runs this shape twice on the device, and times each step of the second run.", "muted")
         self._invitation.setLayout(column(None, row(None, self.measure, None), row(None, hint, None), None))
 
-        self.tabs = QTabBar(accessibleName="Details", expanding=False, usesScrollButtons=False)
+        self.tabs = QTabBar(expanding=False, usesScrollButtons=False)
+        self.tabs.setAccessibleName("Details")
         for title in ("Tensors", "Weights", "GPU time"):
             self.tabs.addTab(title)
         self._pages = QStackedWidget()
         for page in (self.tensors, self.weights, self.steps, self._invitation):
             self._pages.addWidget(page)
-        self._pages.setMinimumHeight(54)
+        self._pages.setMinimumHeight(72)
         heading = row(self.tabs, self.summary, self.step, self.to_peak)
         heading.setStretch(1, 1)
-        lower = QWidget()
-        lower.setLayout(column(heading, self.breakdown, self._pages, spacing=4))
         self.addWidget(self.charts)
-        self.addWidget(lower)
+        self.addWidget(holder(column(heading, self.breakdown, self._pages, spacing=4)))
         self.setChildrenCollapsible(False)
         self.setSizes([640, 360])
 
@@ -168,7 +169,7 @@ class PeakDetails(QSplitter):
             text = f"{duration(sum(times))} in {counted(len(times), 'step')}" if times else ""
         elif self._matches is None:
             live = format_bytes(plan.live_bytes[self.step.value()])
-            text = f"{live} alive in an arena of {format_bytes(self.shown.arena_bytes)}"
+            text = f"{live} alive, {format_bytes(self.shown.arena_bytes)} arena"
         else:
             cut = (
                 f", the largest {MAX_MATCHES_LISTED:,} listed"

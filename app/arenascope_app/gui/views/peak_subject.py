@@ -8,8 +8,14 @@ import arenascope
 from arenascope_app.analysis.occupancy import Occupancy
 from arenascope_app.gui.source import Source
 from arenascope_app.gui.workspace import Workspace
-from arenascope_app.monitor.snapshot import OUR_RUNTIME, Snapshot
+from arenascope_app.monitor.snapshot import Snapshot
 from arenascope_app.monitor.spec import parse_spec
+
+_ROWS_LOOKED_BACK = 8
+
+
+class ModelNotOpenError(Exception):
+    """A snapshot is of another model than the open one. The message is that model's name."""
 
 
 @dataclass(frozen=True)
@@ -50,30 +56,25 @@ class Subject:
         return Explained(Occupancy(plan), arena_bytes, self.step_ms, warning)
 
     def _plan_again(self) -> arenascope.Plan:
-        assert self.model is not None and self.snapshot is not None
-        shapes, optimize = parse_spec(self.snapshot.shapes), self.snapshot.optimize is not False
+        assert self.snapshot is not None
+        snapshot, optimize = self.snapshot, self.snapshot.optimize is not False
+        if self.model is None or self.model.name != snapshot.model:
+            raise ModelNotOpenError(snapshot.model)
+        # Many models are called model.onnx, so the name alone proves nothing.
+        weights = sum(weight.nbytes for weight in self.model.weights(optimize=optimize))
+        if snapshot.constant_bytes not in (None, weights):
+            raise ModelNotOpenError(snapshot.model)
+        shapes = parse_spec(snapshot.shapes)
         try:
             return self.model.plan(shapes, optimize=optimize, values=self.values)
         except arenascope.InputError:  # the editor's arrays may have other shapes than that run had
             return self.model.plan(shapes, optimize=optimize)
 
 
-def of_snapshot(workspace: Workspace, source: Source, row: int) -> Subject | None:
-    """None where the model that made the snapshot is not open."""
-    snapshot = source.history[row]
+def of_snapshot(workspace: Workspace, source: Source, row: int) -> Subject:
     if (recorded := source.recorded(row)) is not None:
-        return Subject(recorded.plan, recorded.step_ms, snapshot)
-    model = source.model or workspace.model
-    if model is None or snapshot.runtime != OUR_RUNTIME or snapshot.model != model.name:
-        return None
-    if source.model is None and snapshot.constant_bytes is not None:
-        # Many models are called model.onnx, so the name alone proves nothing.
-        plan = workspace.plan
-        if plan is None or (
-            plan.optimized == snapshot.optimize and plan.constant_bytes != snapshot.constant_bytes
-        ):
-            return None
-    return Subject(None, None, snapshot, model, workspace.values)
+        return Subject(recorded.plan, recorded.step_ms, recorded.snapshot)
+    return Subject(None, None, source.history[row], workspace.model, workspace.values)
 
 
 def run_row(workspace: Workspace) -> int | None:
@@ -81,12 +82,9 @@ def run_row(workspace: Workspace) -> int | None:
     source, row = workspace.source, workspace.shown_row
     if source is None or row is None:
         return None
-    looked_at = range(row, max(-1, row - 8), -1) if workspace.selected_row is None else [row]
-    return next(
-        (
-            at
-            for at in looked_at
-            if source.history[at].run and source.history[at].event not in ("load", "trim")
-        ),
-        None,
-    )
+    # The rows at the end may be a trim or a new session, which have no plan.
+    for at in range(row, max(-1, row - _ROWS_LOOKED_BACK), -1) if workspace.selected_row is None else [row]:
+        snapshot = source.history[at]
+        if snapshot.run and snapshot.event not in ("load", "trim"):
+            return at
+    return None

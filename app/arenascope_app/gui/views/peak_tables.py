@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from PySide6.QtCore import Qt
+
 from arenascope import PlanStep, PlanTensor
 from arenascope_app.gui.kit.table import Column, Table, bytes_column
 from arenascope_app.gui.views.wording import share_text
@@ -34,7 +36,9 @@ def tensor_table() -> Table:
             tooltip="The node that keeps it alive for longest.",
         ),
     ]
-    return _largest_first(Table("Tensors", columns), 3)
+    table = Table("Tensors", columns)
+    table.setTextElideMode(Qt.TextElideMode.ElideLeft)  # three names share the width, and their ends say most
+    return _largest_first(table, 3)
 
 
 def weight_table() -> Table:

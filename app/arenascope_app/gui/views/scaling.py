@@ -6,7 +6,7 @@ from threading import Event
 
 from PySide6.QtCore import QRegularExpression, Qt
 from PySide6.QtGui import QRegularExpressionValidator
-from PySide6.QtWidgets import QCheckBox, QLineEdit, QSplitter, QStackedWidget, QWidget
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QSplitter, QStackedWidget
 
 from arenascope import Fit
 from arenascope_app.analysis import scaling
@@ -15,14 +15,22 @@ from arenascope_app.analysis.measured import Measured, measured_runs
 from arenascope_app.gui.kit.chart import Chart
 from arenascope_app.gui.kit.table import Column
 from arenascope_app.gui.kit.tasks import LatestTask
-from arenascope_app.gui.kit.widgets import ElidedLabel, column, label, plain_tooltip, progress_bar, row
+from arenascope_app.gui.kit.widgets import (
+    ElidedLabel,
+    column,
+    holder,
+    label,
+    plain_tooltip,
+    progress_bar,
+    row,
+)
 from arenascope_app.gui.views.base import View
 from arenascope_app.gui.views.controls import Budget, BudgetField, Choice, Notice
 from arenascope_app.gui.views.law_table import LawRow, LawTable
 from arenascope_app.gui.views.question import Question, can_vary, see_peak
 from arenascope_app.gui.views.scaling_curve import CurveChart
 from arenascope_app.gui.views.scaling_heat import HeatChart
-from arenascope_app.gui.views.wording import dimensions_text
+from arenascope_app.gui.views.wording import brief, dimensions_text
 from arenascope_app.gui.workspace import Workspace
 
 CURVE_POINTS = 25
@@ -65,6 +73,8 @@ class _Chart:
                 scaling.axis(space, name, reach if high is None else high, count=count, doubling=self.log)
             )
         if len(axes) == 1:
+            if fit is not None and fit.largest is not None and fit.largest < axes[0].values[-1]:
+                axes[0] = replace(axes[0], values=tuple(sorted({*axes[0].values, fit.largest})))
             for curve in scaling.curve(space, axes[0]):
                 yield (stage := Stage(curve, 0.7 * len(curve.points) / len(axes[0].values), fit))
         else:
@@ -89,17 +99,19 @@ class ScalingView(View):
         self.first = Choice("Dimension to vary", 9)
         self.second = Choice("Second dimension, for a heat map", 9)
         self.highs = [_high_field("Highest value"), _high_field("Highest value of the second dimension")]
-        self._second_high = label("to", "muted")
-        self.log = QCheckBox("Log", accessibleName="Logarithmic scale")
+        self._times, self._second_high = label("×", "muted"), label("to", "muted")
+        self.log = QCheckBox("Log")
+        self.log.setAccessibleName("Logarithmic scale")
         self.log.setToolTip(plain_tooltip("Plan doubling values, on a logarithmic scale."))
         self.budget = BudgetField(self._budget)
         controls = row(
             *(self.first, label("to", "muted"), self.highs[0]),
-            *(label("×", "muted"), self.second, self._second_high, self.highs[1]),
-            *(label("in", "muted"), self.budget, self.log),
+            *(self._times, self.second, self._second_high, self.highs[1]),
+            *(label("in", "muted"), self.budget, self.log, None),
         )
         for choice in (self.first, self.second):
-            controls.setStretchFactor(choice, 1)
+            controls.setStretchFactor(choice, 100)
+            choice.setMaximumWidth(220)
 
         self.curve, self.heat = CurveChart(workspace.report), HeatChart(workspace.report)
         self._charts = QStackedWidget()
@@ -114,11 +126,11 @@ class ScalingView(View):
         self._progress.setFixedWidth(100)
         heading = row(label("Growth laws", "heading"), self.laws_caption, self._progress, spacing=12)
         heading.setStretch(1, 1)
-        lower = QWidget()
-        lower.setLayout(column(self.notice, heading, self.laws, spacing=4, margins=(0, 4, 0, 0)))
+        lower = column(self.notice, heading, self.laws, spacing=4, margins=(0, 4, 0, 0))
+        lower.setStretchFactor(self.laws, 1)
         splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
         splitter.addWidget(self._charts)
-        splitter.addWidget(lower)
+        splitter.addWidget(holder(lower))
         splitter.setSizes([640, 360])
         self.arrange(controls, column(splitter))
 
@@ -140,7 +152,8 @@ class ScalingView(View):
         self.first.offer({name: name for name in names}, self.first.key)
         others = {name: name for name in names if name != self.first.key}
         self.second.offer({None: "no second dimension", **others}, self.second.key)
-        self.second.setEnabled(bool(others))
+        for part in (self._times, self.second):
+            part.setVisible(bool(others))
         varied = (self.first.key,) if self.second.key is None else (self.first.key, self.second.key)
         for widget in (self._second_high, self.highs[1]):
             widget.setVisible(len(varied) == 2)
@@ -198,7 +211,7 @@ class ScalingView(View):
         chart.set_axis_title("bottom", axes[0].dimension + held)
         chart.view.setAccessibleDescription(_changes_text(picture))
         for field, along in zip(self.highs, axes, strict=False):
-            field.setPlaceholderText(str(along.values[-1]))
+            field.setPlaceholderText(brief(along.values[-1]).replace(",", ""))
         self.notice.say(_PARTIAL if any(point.partial for point in picture.points) else "", "warning")
         self._progress.setValue(round(100 * stage.progress))
         self._progress.setVisible(stage.laws is None)
@@ -218,7 +231,9 @@ def _changes_text(picture: scaling.Curve | scaling.Grid) -> str:
 
 
 def _high_field(name: str) -> QLineEdit:
-    field = QLineEdit(placeholderText="auto", accessibleName=name, acceptDrops=False)
+    field = QLineEdit(placeholderText="auto")
+    field.setAccessibleName(name)
+    field.setAcceptDrops(False)
     field.setValidator(QRegularExpressionValidator(QRegularExpression("[0-9]{0,15}"), field))
     field.setFixedWidth(field.fontMetrics().horizontalAdvance("000000") + 18)
     field.setToolTip(plain_tooltip(f"{name}. Left empty, the chart goes a little past the budget."))

@@ -14,7 +14,7 @@ from arenascope_app.gui.kit import theme
 from arenascope_app.gui.kit.chart import Chart, pen
 from arenascope_app.gui.kit.legend import Hover, LegendEntry, draw_mark
 from arenascope_app.gui.views.canvas import Numbers, Painted, draw_tag
-from arenascope_app.gui.views.wording import dimensions_text
+from arenascope_app.gui.views.wording import brief, dimensions_text, short_name
 
 _BUDGET_REACH = 4  # a budget further above the curve than this would flatten it, and is left off the chart
 _RUNS_DESCRIBED = 3
@@ -103,6 +103,8 @@ class CurveChart(Chart):
             self.plot.getAxis(side).setLogMode(self._log)
         x_range = (left - 0.012 * (right - left), right + 0.012 * max(right - left, 1e-3))
         self.plot.setRange(xRange=x_range, yRange=(bottom, top + 0.16 * (top - bottom)), padding=0)
+        self.plot.getAxis("left").setWidth(self.left_axis_need())
+        self.plot.getAxis("bottom").rename = lambda at: brief(round(10**at if self._log else at))
         partial = any(point.partial for point in points)
         budget = f"Budget {format_bytes(self._budget)}{'' if in_reach else ', far above'}"
         entries = [
@@ -177,7 +179,7 @@ class CurveChart(Chart):
             room = int(band.width()) - 10
             lead = lead if room > metrics.horizontalAdvance(lead) + 60 else ""
             room -= metrics.horizontalAdvance(lead)
-            name = metrics.elidedText(" ".join(tensor.name.split()), Qt.TextElideMode.ElideLeft, room)
+            name = metrics.elidedText(short_name(tensor.name), Qt.TextElideMode.ElideLeft, room)
             painter.fillRect(band, theme.color("raised"))
             painter.setPen(theme.color("muted"))
             painter.drawText(band, Qt.AlignmentFlag.AlignCenter, lead + name if room > 30 else "")

@@ -18,6 +18,7 @@ from arenascope_app.gui.kit.chart import Chart, pen
 from arenascope_app.gui.kit.legend import Hover, LegendEntry
 from arenascope_app.gui.views.canvas import Painted, blend, ink_on
 from arenascope_app.gui.views.scaling_curve import MEASURED, describe_point, draw_runs
+from arenascope_app.gui.views.wording import brief
 
 
 class HeatChart(Chart):
@@ -43,11 +44,13 @@ class HeatChart(Chart):
             for side, along in (("bottom", grid.columns), ("left", grid.rows)):
                 self.set_axis_title(side, along.dimension)
                 self.plot.getAxis(side).setTicks(
-                    [[(at, f"{size:,}") for at, size in enumerate(along.values)]]
+                    [[(at, brief(size)) for at, size in enumerate(along.values)]]
                 )
             metrics = self.fontMetrics()
             self.plot.getAxis("left").setWidth(
-                metrics.horizontalAdvance(f"{grid.rows.values[-1]:,}") + metrics.height() + 20
+                max(metrics.horizontalAdvance(brief(size)) for size in grid.rows.values)
+                + metrics.height()
+                + 20
             )
             x_range, y_range = ((-0.5, len(along.values) - 0.5) for along in (grid.columns, grid.rows))
             self.plot.setRange(xRange=x_range, yRange=y_range, padding=0)

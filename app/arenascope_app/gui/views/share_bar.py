@@ -38,6 +38,7 @@ class ShareBar(QWidget):
                     f"{s.name} {format_bytes(s.nbytes)}", s.color, "box", f"{s.nbytes:,} bytes. {s.meaning}"
                 )
                 for s in shares
+                if s.nbytes
             ]
         )
         self.update()

@@ -19,3 +19,17 @@ def dimensions_text(dimensions: Mapping[str, int]) -> str:
 
 def share_text(share: float) -> str:
     return "<1%" if 0 < share < 0.005 else f"{share:.0%}"
+
+
+def short_name(name: str) -> str:
+    """For a label with little room. PyTorch ends nearly every tensor's name in the same way."""
+    return " ".join(name.split()).removesuffix("_output_0")
+
+
+def brief(count: int) -> str:
+    """A size for a tick: exact up to a million, and from there three digits, as in `537M`."""
+    if count < 1_000_000:
+        return f"{count:,}"
+    power = min(4, (len(str(count)) - 1) // 3)
+    scaled = count / 1000**power
+    return f"{scaled:.0f}{'MGT'[power - 2]}" if scaled >= 100 else f"{scaled:.3g}{'MGT'[power - 2]}"
