@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import arenascope
+from arenascope.kernels.norm import Norm
+from arenascope.kernels.softmax import Softmax
+from support.kernel_paths import dispatching_for
 from support.oracle import assert_same, check, make_model, node, normal, primitives, single_node
 
 MICROSOFT = "com.microsoft"
@@ -61,6 +64,15 @@ def test_layer_norm_keeps_its_digits_around_a_large_mean(length):
     wanted = (wide - wide.mean(1, keepdims=True)) / wide.std(1, keepdims=True) + normal(length)
     with arenascope.Session(arenascope.load(model)) as session:
         assert_same(session.run(feeds), {"out0": wanted.astype(np.float32)}, atol=3e-3)
+
+
+@pytest.mark.parametrize("shape", [(300, 5), (9, 384), (5, 1000), (2, 2051), (2, 9000)])
+def test_rows_as_they_are_divided_on_a_gpu(shape):
+    """Teams of several sizes, with rows that fit their registers and rows that do not."""
+    x, weights = normal(*shape), normal(shape[1])
+    nodes = [node("LayerNormalization", ["x", "w", "w"], ["normed"]), node("Softmax", ["normed"], ["y"])]
+    with dispatching_for(Norm, software=False), dispatching_for(Softmax, software=False):
+        check(make_model(nodes, {"x": x}, constants={"w": weights}), {"x": x}, atol=1e-9)
 
 
 @pytest.mark.parametrize("operator", ["Softmax", "LayerNormalization"])

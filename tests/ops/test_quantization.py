@@ -3,8 +3,12 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
+from onnx.reference import ReferenceEvaluator
 
 import arenascope
+from arenascope.kernels.integer_product import IntegerMatmul
+from arenascope.kernels.packed_matmul import PackedMatmul
+from support.kernel_paths import dispatching_for
 from support.oracle import assert_same, check, make_model, node, normal, primitives, single_node
 
 MICROSOFT = "com.microsoft"
@@ -211,9 +215,39 @@ def test_matmul_n_bits(shape, options):
     check(*n_bits(shape, 70, **options), atol=None if "dtype" in options else 1e-4)
 
 
+@pytest.mark.parametrize("quant_type", [0, 1])
+def test_matmul_bnb4(quant_type):
+    inputs = [normal(2, 64), codes(np.uint8, 9 * 64 // 2), scales(9 * 2) * 50]
+    attributes = {"K": 64, "N": 9, "block_size": 32, "quant_type": quant_type, "domain": MICROSOFT}
+    check(*single_node("MatMulBnb4", inputs, constant=(1, 2), **attributes), rtol=1e-5)
+
+
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(70, 40, 70), (1, 300, 50), (130, 16, 8200)])
+def test_products_as_they_are_divided_on_a_gpu(rows, depth, columns):
+    """Small tiles, teams that share a sum, and large tiles."""
+    inputs = [codes(np.uint8, rows, depth), weights(np.int8, depth, columns), np.uint8(7)]
+    with dispatching_for(IntegerMatmul, software=False), dispatching_for(PackedMatmul, software=False):
+        check(*single_node("MatMulInteger", inputs))
+        check(*n_bits((rows, depth), columns), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "block_bytes"), {"q4_0": 18, "q4_1": 20, "q5_0": 22, "q5_1": 24, "q8_0": 34, "q8_1": 36}.items()
+)
+def test_gguf_blocks(name, block_bytes):
+    """onnxruntime lacks the operator, so the oracle is onnx's own."""
+    blocks = codes(np.uint8, 4, block_bytes)
+    blocks[:, :4] = normal(4, 2, dtype=np.float16).view(np.uint8)
+    attributes = {"format": f"gguf:{name}", "shape": [2, 64], "opset": 29}
+    model, feeds = single_node("DequantizePacked", [blocks.ravel()], **attributes)
+    (wanted,) = ReferenceEvaluator(model).run(None, feeds)
+    with arenascope.Session(arenascope.load(model)) as session:
+        assert_same(session.run(feeds), {"out0": wanted})
+
+
 def test_n_bit_weights_are_never_laid_out():
     plan = arenascope.load(n_bits((1, 512), 512, block_size=32)[0]).plan()
-    assert primitives(plan) == ["packed_matmul"]
+    assert primitives(plan) == ["packed matmul"]
     assert plan.constant_bytes == 512 * 512 // 2 + 512 * 16 * 4
     assert plan.required_bytes == 2 * 512 * 4
 

@@ -1,9 +1,11 @@
-"""RNN, GRU and LSTM, against onnxruntime."""
+"""RNN, GRU, LSTM and the other layers that carry a state, against onnxruntime."""
 
 import numpy as np
 import pytest
 
 import arenascope
+from arenascope.kernels.recurrent import Recurrent
+from support.kernel_paths import dispatching_for
 from support.oracle import assert_same, check, expected, normal, primitives, single_node
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
@@ -68,8 +70,10 @@ def test_options(operator, attributes):
     check(*layer(operator, operands(operator), **attributes))
 
 
-def test_without_optional_inputs_and_with_many_units():
-    check(*layer("LSTM", operands("LSTM", hidden=100, steps=2)[:3]))
+@pytest.mark.parametrize("software", [True, False])
+def test_without_optional_inputs_and_with_many_units(software):
+    with dispatching_for(Recurrent, software=software):
+        check(*layer("LSTM", operands("LSTM", hidden=100, steps=2)[:3]))
 
 
 def test_float16():
@@ -114,3 +118,25 @@ def test_dynamically_quantized_lstm(dtype, per_channel, batch):
         inputs += [0.02 + abs(normal(*shape, seed=seed)) / 200, np.full(shape, zero, dtype)]
     attributes = {"direction": "bidirectional", "hidden_size": HIDDEN, "domain": "com.microsoft"}
     check(*single_node("DynamicQuantizeLSTM", inputs, constant=(1, 2, 8, 9, 10, 11), outputs=3, **attributes))
+
+
+@pytest.mark.parametrize("tokens", [1, 250])
+def test_linear_attention(tokens):
+    """The longer sequence takes several dispatches, each within lavapipe's cap on loops."""
+    query, key, value = normal(2, tokens, 4 * 64), normal(2, tokens, 2 * 64) / 9, normal(2, tokens, 2 * 3)
+    inputs = [
+        query,
+        key,
+        value,
+        normal(2, 2, 64, 3),
+        -abs(normal(2, tokens, 2)) / 9,
+        abs(normal(2, tokens, 1)) / 3,
+    ]
+    attributes = {"q_num_heads": 4, "kv_num_heads": 2, "domain": "com.microsoft"}
+    check(*single_node("LinearAttention", inputs, outputs=2, **attributes))
+
+
+@pytest.mark.parametrize("length", [1, 6])
+def test_causal_convolution_with_state(length):
+    inputs = [normal(2, 5, length), normal(5, 1, 4), normal(5), normal(2, 5, 3)]
+    check(*single_node("CausalConvWithState", inputs, outputs=2, activation="silu", domain="com.microsoft"))

@@ -40,3 +40,11 @@ def choosing_for(module, **capabilities):
 
 def forcing(module, tiling):
     return mock.patch.object(module, "choose_tiling", lambda *_: tiling)
+
+
+def dispatching_for(step_class, **capabilities):
+    """Steps of this class see a device with these capabilities."""
+    original = step_class.dispatches
+    return mock.patch.object(
+        step_class, "dispatches", lambda step, device: original(step, replace(device, **capabilities))
+    )

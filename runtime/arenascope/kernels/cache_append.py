@@ -3,19 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from arenascope.ir.step import Capabilities, Dispatch, Step, spread
+from arenascope.ir.step import Capabilities, Dispatch, Step
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
-from arenascope.units import ceil_div
-
-_GROUP_SIZE = 256  # as in cache_append.comp
+from arenascope.kernels.launch import for_each
 
 
 @dataclass(eq=False, kw_only=True)
 class CacheAppend(Step):
     """All are [batch, head, position, feature] but `lengths`, an int32 [batch] that counts `fresh` in."""
 
-    primitive = "cache_append"
+    primitive = "cache append"
 
     past: Tensor
     fresh: Tensor
@@ -40,8 +38,7 @@ class CacheAppend(Step):
             "past_rows": self.past.shape[2],
             "fresh_rows": self.fresh.shape[2],
         }
-        groups = spread(ceil_div(self.out.size, _GROUP_SIZE))
-        yield Dispatch("cache_append", groups, params, {"BITS": self.out.dtype.bits}, self.out.size)
+        yield for_each("cache_append", self.out.size, params, {"BITS": self.out.dtype.bits})
 
     def describe_fault(self, value: int) -> str:
         shortest = self.fresh.shape[2]

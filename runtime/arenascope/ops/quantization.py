@@ -1,6 +1,6 @@
 """Conversion between real numbers and their quantized codes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from math import prod
 
 from arenascope.errors import ModelError, ShapeError
@@ -183,18 +183,20 @@ def gather_block_quantized(
     one_of("bits", bits, 2, 4, 8)
     one_of("gather_axis", axis_index(gather_axis, table.rank), 0)
     one_of("quantize_axis", axis_index(quantize_axis, table.rank), max(table.rank - 1, 1))
-    codes, scale = _unpacked(b, gather(b, table, indices, 0), bits), gather(b, scale, indices, 0)
+    codes, scale = unpack(b, gather(b, table, indices, 0), bits), gather(b, scale, indices, 0)
     if zero is None:
         zero = b.constant(1 << bits - 1, DType.uint8)
     else:
-        zero = _unpacked(b, gather(b, zero, indices, 0), bits, scale.shape[-1:])
+        padded = unpack(b, gather(b, zero, indices, 0), bits)
+        zero = padded.narrow(padded.rank - 1, 0, min(padded.shape[-1], scale.shape[-1]))
     return _convert(b, dequantized, codes, (scale, zero), scale.dtype, -1, block_size)
 
 
-def _unpacked(b: Builder, packed: Tensor, bits: int, count: Sequence[int] = ()) -> Tensor:
-    """A byte for each code, lowest bits first. `count` cuts the padding off the last axis."""
-    if bits < 8:
-        shifted = b.map("shift_right", packed.unsqueeze(-1), b.constant(range(0, 8, bits), DType.uint8))
-        codes = b.map("bit_and", shifted, (1 << bits) - 1)
-        packed = b.reshape(codes, (*packed.shape[:-1], packed.shape[-1] * 8 // bits))
-    return packed.narrow(packed.rank - 1, 0, min([packed.shape[-1], *count]))
+def unpack(b: Builder, packed: Tensor, bits: int, *, in_planes: bool = False) -> Tensor:
+    """A byte for each code along the last axis, lowest bits first: of each byte, or `in_planes` of all."""
+    if bits == 8:
+        return packed
+    shifts = b.constant(range(0, 8, bits), DType.uint8)
+    operands = (packed.unsqueeze(-2), shifts.unsqueeze(1)) if in_planes else (packed.unsqueeze(-1), shifts)
+    codes = b.map("bit_and", b.map("shift_right", *operands), (1 << bits) - 1)
+    return b.reshape(codes, (*packed.shape[:-1], packed.shape[-1] * 8 // bits))

@@ -1,22 +1,17 @@
-"""Matrix products and convolutions of quantized tensors."""
+"""Matrix products and convolutions of 8-bit tensors."""
 
 from collections.abc import Sequence
 
-from arenascope.errors import ModelError, ShapeError
+from arenascope.errors import ShapeError
 from arenascope.ir.dtype import DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.integer_product import Rescaling, integer_convolve, integer_matmul
-from arenascope.kernels.packed_matmul import PackedMatmul
-from arenascope.kernels.quantized_product import RUN
-from arenascope.kernels.rows import require_float
 from arenascope.kernels.terms import Term, compute
 from arenascope.kernels.window import sliding_window
-from arenascope.ops.arguments import one_of
 from arenascope.ops.convolution import kernel_of
 from arenascope.ops.quantization import dynamic_quantize_linear
 from arenascope.ops.registry import MICROSOFT, op
-from arenascope.units import ceil_div
 
 
 def _by_row(values: Tensor) -> Tensor:
@@ -159,54 +154,3 @@ def qlinear_conv(
     scale = compute(b, Term(x_scale) * w_scale / out_scale, DType.float32)
     rescaling = Rescaling(out_zero.dtype, scale, bias, out_zero)
     return integer_convolve(b, x, x_zero, w, w_zero, rescaling, window, group).move_axis(1, channel_axis)
-
-
-@op("MatMulNBits", domain=MICROSOFT)
-def matmul_n_bits(
-    b: Builder,
-    x: Tensor,
-    codes: Tensor,
-    scales: Tensor,
-    zero_points: Tensor | None = None,
-    group_indices: Tensor | None = None,
-    bias: Tensor | None = None,
-    *,
-    K: int,
-    N: int,
-    block_size: int,
-    bits: int = 4,
-    accuracy_level: int = 0,
-    weight_prepacked: int = 0,
-) -> Tensor:
-    """`accuracy_level` only permits rounding `x`, which is never done here."""
-    require_float(x)
-    one_of("bits", bits, 2, 4, 8)
-    one_of("weight_prepacked", weight_prepacked, 0)
-    if group_indices is not None:
-        raise ModelError("its input g_idx is not supported. Quantize the model without reordering")
-    if block_size < RUN or block_size.bit_count() != 1:
-        raise ModelError(f"its block_size {block_size} is not a power of two of at least {RUN}")
-    if x.shape[-1] != K:
-        raise ShapeError(f"its input {list(x.shape)} does not end in K={K}", found=x.shape[-1], expected=K)
-    blocks = ceil_div(K, block_size)
-
-    def laid_out(name: str, values: Tensor, dtype: DType, *shape: int) -> Tensor:
-        if values.dtype is not dtype:
-            raise ModelError(f"its {name} are {values.dtype}, not {dtype}")
-        return b.reshape(values if values.is_whole else b.copy(values), shape)
-
-    if zero_points is not None and zero_points.dtype is DType.uint8:
-        zero_points = laid_out("zero points", zero_points, DType.uint8, N, ceil_div(blocks * bits, 8))
-    elif zero_points is not None:
-        zero_points = laid_out("zero points", zero_points, x.dtype, N, blocks)
-    step = PackedMatmul(
-        x=b.contiguous(x),
-        codes=laid_out("weights", codes, DType.uint8, N, blocks, block_size * bits // 8),
-        scales=laid_out("scales", scales, x.dtype, N, blocks),
-        zero_points=zero_points,
-        bias=bias and laid_out("biases", bias, x.dtype, N),
-        out=b.empty((*x.shape[:-1], N), x.dtype),
-        bits=bits,
-    )
-    b.emit(step)
-    return step.out

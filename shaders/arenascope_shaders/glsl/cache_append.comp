@@ -3,8 +3,7 @@
 // rows, then zeros.
 #include "memory.glsl"
 #include "fault.glsl"
-
-layout(local_size_x = 256) in;
+#include "launch.glsl"
 
 layout(constant_id = 0) const uint BITS = 32;
 
@@ -20,6 +19,7 @@ PARAMS {
     uint64_t result;
     Fault fault;
     uvec4 sizes;
+    uint invocations;
     uint past_rows;
     uint fresh_rows;
 };
@@ -30,10 +30,10 @@ uvec2 load(View view, uvec4 position) {
 }
 
 void main() {
-    uint element = group_index() * 256 + gl_LocalInvocationID.x;
+    uint element;
+    if (!take_element(invocations, element)) return;
     uint row = element / sizes.w;
     uvec4 position = uvec4(row / sizes.z / sizes.y, row / sizes.z % sizes.y, row % sizes.z, element % sizes.w);
-    if (position.x >= sizes.x) return;
 
     int length = load_int32(lengths, position.x, INT32);
     uint start = uint(length) - fresh_rows;

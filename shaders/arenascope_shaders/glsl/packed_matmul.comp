@@ -9,6 +9,7 @@ layout(constant_id = 10) const uint TYPE = FLOAT32;
 layout(constant_id = 11) const uint BITS = 4;
 layout(constant_id = 12) const uint ZERO_TYPE = 0; // none, UINT8 packed like the weights, or a float type
 layout(constant_id = 13) const bool LEFT_IN_RUNS = false; // whether every run is whole and aligned
+layout(constant_id = 14) const bool HAS_LEVELS = false;
 
 PARAMS {
     uint64_t left_values;
@@ -23,6 +24,7 @@ PARAMS {
     uint depth;
     uint blocks;
     uint block_shift;
+    float levels[16];
 };
 
 #include "quantized_product.glsl"
@@ -51,7 +53,10 @@ void load_right(uvec3 batch, uint column, uint start, out float run[RUN]) {
         zero = load_float(zero_points, column * blocks + block, ZERO_TYPE);
     }
     uvec2 words = load_bits(codes, column * ((blocks << block_shift) / RUN) + start / RUN, RUN * BITS);
-    [[unroll]] for (uint i = 0; i < RUN; i++) run[i] = (code_at(words[i * BITS / 32], i % (32 / BITS)) - zero) * scale;
+    [[unroll]] for (uint i = 0; i < RUN; i++) {
+        if (HAS_LEVELS) run[i] = levels[(words.x >> ((i ^ 1) * 4)) & 15] * scale;
+        else run[i] = (code_at(words[i * BITS / 32], i % (32 / BITS)) - zero) * scale;
+    }
 }
 
 void store_sum(uvec3 batch, uint row, uint column, float sum) {
