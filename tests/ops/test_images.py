@@ -97,6 +97,11 @@ def test_interpolation(mode, antialias, transform, target):
     check(*transposed("Resize", inputs, constant=range(1, len(inputs)), **options))
 
 
+def test_a_tie_survives_an_inexact_scale():
+    inputs = [normal(22), None, np.float32([0.3])]
+    check(*single_node("Resize", inputs, constant=[2], nearest_mode="round_prefer_ceil"))
+
+
 def test_resizing_more_than_three_axes():
     model, feeds = single_node(
         "Resize", [normal(2, 3, 4, 5), None, None, np.int64([3, 5, 3, 7])], constant=[3], mode="linear"

@@ -39,8 +39,10 @@ class Pad(Step):
     def evaluate(self, view: HostView) -> None:
         sizes = zip(self.before, self.x.shape, self.out.shape, strict=True)
         widths = [(before, padded - size - before) for before, size, padded in sizes]
-        options: dict[str, Any] = {"constant_values": self.fill} if self.mode == "constant" else {}
-        view(self.out)[...] = np.pad(view(self.x), widths, **options | {"mode": self.mode})
+        options: dict[str, Any] = {"mode": self.mode}
+        if self.mode == "constant":
+            options["constant_values"] = self.fill
+        view(self.out)[...] = np.pad(view(self.x), widths, **options)
 
     def dispatches(self, device: Capabilities) -> Iterator[Dispatch]:
         axes = [

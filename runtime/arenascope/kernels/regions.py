@@ -74,6 +74,7 @@ class Regions(Step):
             "POOL": choice("regions", "POOL", binning.operation),
             "TYPE": images.dtype.code,
             "OWNER_TYPE": self.owners.dtype.code,
+            "REFINE_DIVISION": not device.software,
         }
         samples = binning.samples**2 or prod(images.shape[2:]) // prod(binning.bins) + 1
         yield for_each("regions", self.out.size, params, constants, 4 * samples)

@@ -43,13 +43,14 @@ class Window:
         """The same window with axes of size 1 put in front."""
         ones, zeros = (1,) * (rank - self.rank), (0,) * (rank - self.rank)
         sizes = (self.inputs, self.outputs, self.kernel, self.strides, self.dilations)
-        return Window(*[ones + field for field in sizes], zeros + self.before, zeros + self.after)
+        return Window(
+            *[ones + field for field in sizes], *[zeros + pads for pads in (self.before, self.after)]
+        )
 
 
 def sliding_window(
     inputs: Shape,
     kernel: Sequence[int],
-    *,
     strides: Sequence[int] = (),
     dilations: Sequence[int] = (),
     pads: Sequence[int] = (),

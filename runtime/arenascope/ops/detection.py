@@ -81,7 +81,7 @@ def non_max_suppression(
         candidates = np.flatnonzero(rating > floor)
         candidates = candidates[np.argsort(-rating[candidates], kind="stable")]
         chosen += [
-            (image, kind, box) for box in _suppress(low[image], high[image], candidates, limit, overlap)
+            (image, kind, box) for box in _suppress(low[image], high[image], candidates, int(limit), overlap)
         ]
     return b.constant(np.reshape(chosen, (-1, 3)), DType.int64)
 

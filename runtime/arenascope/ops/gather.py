@@ -58,7 +58,7 @@ def one_hot(
 def triangle(b: Builder, x: Tensor, k: Setting | None = None, *, upper: int = 1) -> Tensor:
     if x.rank < 2:
         raise ShapeError(f"its input {list(x.shape)} is no matrix")
-    inside = _compare_with_diagonal(b, "ge" if upper else "le", *x.shape[-2:], 0 if k is None else b.item(k))
+    inside = _compare_with_diagonal(b, "ge" if upper else "le", x, 0 if k is None else b.item(k))
     return b.map("where", inside, x, 0)
 
 
@@ -66,9 +66,10 @@ def triangle(b: Builder, x: Tensor, k: Setting | None = None, *, upper: int = 1)
 def eye_like(b: Builder, x: Outline, *, dtype: int | None = None, k: int = 0) -> Tensor:
     if x.rank != 2:
         raise ShapeError(f"its input {list(x.shape)} is no matrix")
-    return b.cast(_compare_with_diagonal(b, "eq", *x.shape, k), dtype_of(dtype) if dtype else x.dtype)
+    return b.cast(_compare_with_diagonal(b, "eq", x, k), dtype_of(dtype) if dtype else x.dtype)
 
 
-def _compare_with_diagonal(b: Builder, comparison: str, rows: int, columns: int, k: int) -> Tensor:
+def _compare_with_diagonal(b: Builder, comparison: str, x: Tensor, k: int) -> Tensor:
+    rows, columns = x.shape[-2:]
     diagonal = b.map("add", b.arange(rows), min(max(k, -rows), columns))
     return b.map(comparison, b.arange(columns), diagonal.unsqueeze(1))

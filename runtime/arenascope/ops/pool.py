@@ -26,15 +26,7 @@ def max_pool(
     storage_order: int = 0,
     output_count: int,
 ) -> Tensor | Sequence[Tensor]:
-    window = sliding_window(
-        x.shape[2:],
-        kernel_shape,
-        strides=strides,
-        dilations=dilations,
-        pads=pads,
-        auto_pad=auto_pad,
-        ceil_mode=bool(ceil_mode),
-    )
+    window = sliding_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, bool(ceil_mode))
     if output_count > 1:
         return max_pool_with_positions(b, x, window, column_major=bool(storage_order))
     return pool(b, "max", x, window)
@@ -53,15 +45,7 @@ def average_pool(
     ceil_mode: int = 0,
     count_include_pad: int = 0,
 ) -> Tensor:
-    window = sliding_window(
-        x.shape[2:],
-        kernel_shape,
-        strides=strides,
-        dilations=dilations,
-        pads=pads,
-        auto_pad=auto_pad,
-        ceil_mode=bool(ceil_mode),
-    )
+    window = sliding_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, bool(ceil_mode))
     if count_include_pad and max(window.dilations) > 1 and window.overhangs:
         raise ModelError(
             "a dilated window reaches past its padding, and ONNX's reference and ONNX Runtime disagree on "
@@ -83,15 +67,7 @@ def lp_pool(
     ceil_mode: int = 0,
     p: float = 2,
 ) -> Tensor:
-    window = sliding_window(
-        x.shape[2:],
-        kernel_shape,
-        strides=strides,
-        dilations=dilations,
-        pads=pads,
-        auto_pad=auto_pad,
-        ceil_mode=bool(ceil_mode),
-    )
+    window = sliding_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad, bool(ceil_mode))
     return _norm(b, x, p, lambda powers: pool(b, "sum", powers, window))
 
 

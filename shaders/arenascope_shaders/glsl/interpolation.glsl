@@ -1,4 +1,4 @@
-// The weight of a sample at some distance from the point that is interpolated.
+// What the shaders that resample images share.
 #ifndef INTERPOLATION_GLSL
 #define INTERPOLATION_GLSL
 
@@ -6,7 +6,16 @@ const uint MODE_NEAREST = 0;
 const uint MODE_LINEAR = 1;
 const uint MODE_CUBIC = 2;
 
-// `a` shapes Keys' cubic kernel.
+layout(constant_id = 100) const bool REFINE_DIVISION = false; // a GPU's is not correctly rounded
+
+// Which pixel is taken can hang on the last bit, so this rounds as IEEE division does.
+float rounded_quotient(float dividend, float divisor) {
+    precise float quotient = dividend / divisor;
+    if (REFINE_DIVISION) quotient += fma(-quotient, divisor, dividend) / divisor;
+    return quotient;
+}
+
+// The weight of a sample at some distance from the point. `a` shapes Keys' cubic kernel.
 float tap_weight(uint mode, float distance, float a) {
     float x = abs(distance);
     if (mode == MODE_LINEAR) return max(1.0 - x, 0.0);

@@ -1,6 +1,7 @@
 #version 460
 // Pools boxes of an image into a grid of bins, one invocation for each bin and channel. Vectors are (x, y).
 #include "fault.glsl"
+#include "interpolation.glsl"
 #include "launch.glsl"
 #include "math.glsl"
 #include "memory.glsl"
@@ -40,8 +41,13 @@ uint plane;
 
 float pixel(ivec2 place) { return load_float(images, plane + place.x * strides.x + place.y * strides.y, TYPE); }
 
+vec2 bin_sides(vec2 extent) {
+    return vec2(rounded_quotient(extent.x, float(bins.x)), rounded_quotient(extent.y, float(bins.y)));
+}
+
 bool affordable(vec2 counts) {
-    if (is_finite(counts.x) && is_finite(counts.y) && max(counts.x, 1.0) * max(counts.y, 1.0) <= float(MAX_SAMPLES)) return true;
+    bool finite = is_finite(counts.x) && is_finite(counts.y);
+    if (finite && max(counts.x, 1.0) * max(counts.y, 1.0) <= float(MAX_SAMPLES)) return true;
     report_fault(fault, oversized);
     return false;
 }
@@ -59,10 +65,7 @@ vec4 neighbours(vec2 point) {
 float aligned(vec4 box, vec2 bin) {
     box -= half_pixel != 0 ? 0.5 : 0.0;
     vec2 extent = half_pixel != 0 ? box.zw - box.xy : max(box.zw - box.xy, 1.0);
-    vec2 side = extent / vec2(bins), counts = ceil(side);
-    // Division may be a bit off, which must not add a sample when the extent divides evenly.
-    counts -= vec2(greaterThanEqual((counts - 1.0) * vec2(bins), extent));
-    if (samples > 0) counts = vec2(samples);
+    vec2 side = bin_sides(extent), counts = samples > 0 ? vec2(samples) : ceil(side);
     if (!affordable(counts)) return 0.0;
     float total = 0.0;
     for (int i = 0; i < int(counts.y); i++) {
@@ -78,7 +81,7 @@ float aligned(vec4 box, vec2 bin) {
 
 float whole_pixels(vec4 box, vec2 bin) {
     box = sign(box) * floor(abs(box) + 0.5);
-    precise vec2 side = max(box.zw - box.xy + 1.0, 1.0) / vec2(bins);
+    vec2 side = bin_sides(max(box.zw - box.xy + 1.0, 1.0));
     precise vec4 edges = vec4(floor(bin * side), ceil((bin + 1.0) * side)) + box.xyxy;
     ivec4 span = clamp(ivec4(clamp(edges, vec4(0), vec4(sizes.xyxy))), ivec4(0), sizes.xyxy);
     if (any(greaterThanEqual(span.xy, span.zw)) || !affordable(vec2(span.zw - span.xy))) return 0.0;
@@ -101,7 +104,10 @@ void main() {
     }
     plane = uint(owner) * plane_strides.x + sheet % channels * plane_strides.y;
     vec4 box;
-    [[unroll]] for (uint i = 0; i < 4; i++) box[i] = load_float(boxes, region * box_strides.x + i * box_strides.y, TYPE) * scale;
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+        box[i] = load_float(boxes, region * box_strides.x + i * box_strides.y, TYPE) * scale;
+    }
+    if (!is_finite(box.x + box.y + box.z + box.w)) report_fault(fault, oversized);
     vec2 bin = vec2(element % bins.x, line % bins.y);
     store_float(result, element, TYPE, POOL == POOL_MAX ? whole_pixels(box, bin) : aligned(box, bin));
 }

@@ -15,7 +15,6 @@ layout(constant_id = 2) const uint TYPE = FLOAT32;
 layout(constant_id = 3) const uint RESULT_TYPE = FLOAT32;
 layout(constant_id = 4) const uint MODE = 0;
 layout(constant_id = 5) const bool ANTIALIAS = false; // then only one axis is resized
-layout(constant_id = 6) const bool REFINE_DIVISION = false;
 
 struct ResizedAxis {
     uint inner; // outputs in the axes after this one
@@ -46,20 +45,20 @@ PARAMS {
 
 DEFINE_WALK(walk, axes, RANK)
 
-// Which pixel is nearest can hang on the last bit, so this rounds as IEEE division does.
 float coordinate(ResizedAxis axis, uint element) {
     precise float scaled = (float(element / axis.inner % axis.outputs) + axis.shift) * axis.numerator;
-    precise float quotient = scaled / axis.denominator;
-    if (REFINE_DIVISION) quotient += fma(-quotient, axis.denominator, scaled) / axis.denominator;
-    precise float moved = quotient + axis.offset;
+    precise float moved = rounded_quotient(scaled, axis.denominator) + axis.offset;
     return moved;
 }
+
+// This close to halfway is a tie that rounding has blurred, as in ONNX Runtime.
+#define TIE 1e-6
 
 int nearest(float x) {
     float below = floor(x), rest = x - below;
     bool up = rounding == ROUND_CEIL ? rest > 0.0
-            : rounding == ROUND_ROUND_PREFER_FLOOR ? rest > 0.5
-            : rounding == ROUND_ROUND_PREFER_CEIL && rest >= 0.5;
+            : rounding == ROUND_ROUND_PREFER_FLOOR ? rest > 0.5 + TIE
+            : rounding == ROUND_ROUND_PREFER_CEIL && rest >= 0.5 - TIE;
     return int(below) + int(up);
 }
 
