@@ -196,3 +196,11 @@ def test_long_laws_are_shown_in_symbols_and_copied_in_full(bench):
     assert (
         "16 x batch_size x (past_sequence_length + sequence_length) B" in QGuiApplication.clipboard().text()
     )
+
+
+@pytest.mark.parametrize("length", [301, 2**62])
+def test_a_refused_value_of_the_varied_dimension_does_not_stop_the_search(bench, fit, length):
+    fit.dimension.choose("length")
+    bench.workspace.set_shapes({"length": length})
+    bench.settle()
+    assert fit.content.isVisible() and fit.headline.text() == "length = 300"

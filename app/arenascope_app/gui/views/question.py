@@ -40,8 +40,10 @@ class Question:
 
     def space(self, cancel: Event) -> ShapeSpace:
         """Around the editor's shape or, if the model refuses that, the varied dimensions' defaults."""
-        space = ShapeSpace(self.model, self.shapes, self.optimize, self.values, cancel)
-        if space.try_plan({}) is None:
+        try:
+            space = ShapeSpace(self.model, self.shapes, self.optimize, self.values, cancel)
+            space.plan()
+        except arenascope.InputError:
             return ShapeSpace(self.model, self.held, self.optimize, self.values, cancel)
         return space
 
