@@ -55,49 +55,50 @@ def heads(queries, keys, size, value_size=None, *, batch=(2,), dtype=np.float32)
     return [normal(*batch, *shape, seed=seed, dtype=dtype) for seed, shape in enumerate(shapes)]
 
 
-@pytest.fixture(params=["the adapter's kernels", "a GPU's kernels"])
-def either_kernel(request):
-    with choosing_for(kernel, **({"software": False} if "GPU" in request.param else {})):
-        yield
+@pytest.fixture(params=["few queries", "CPU", "GPU"])
+def few(request):
+    """Whether the test is to have at most three queries. Otherwise it gets one of the two other kernels."""
+    with choosing_for(kernel, software=request.param != "GPU"):
+        yield request.param == "few queries"
 
 
-@pytest.mark.usefixtures("either_kernel")
-@pytest.mark.parametrize("queries", [2, 70])
-def test_padding_mask_over_several_tiles(queries):
+def test_padding_mask_over_several_tiles(few):
+    queries = 2 if few else 70
     mask = np.where(np.arange(300) < np.array([[[290]], [[41]]]), 0, LOWEST).astype(np.float32)
     check(*heads(queries, 300, 32), biases=[mask])
 
 
-@pytest.mark.parametrize("queries", [1, 9])
-@pytest.mark.parametrize(("size", "value_size"), [(5, 7), (64, 64), (260, 132)])
-def test_head_sizes(queries, size, value_size):
+@pytest.mark.parametrize(("size", "value_size"), [(5, 7), (260, 132)])
+def test_head_sizes(few, size, value_size):
+    queries = 1 if few else 9
     check(*heads(queries, 37, size, value_size))
 
 
-@pytest.mark.parametrize("queries", [3, 45])
 @pytest.mark.parametrize("options", [{}, {"window": 9}])
-def test_causal_with_a_past(queries, options):
+def test_causal_with_a_past(few, options):
+    queries = 3 if few else 45
     check(*heads(queries, 50 + queries, 8), causal_offset=50, **options)
 
 
-@pytest.mark.parametrize(("queries", "keys"), [(2, 40), (6, 40), (6, 39)])
-def test_every_change_to_the_scores_in_its_order(queries, keys):
+@pytest.mark.parametrize("keys", [39, 40])
+def test_every_change_to_the_scores_in_its_order(few, keys):
+    queries = 2 if few else 6
     keep = normal(queries, keys) > 0
     biases = [normal(2, queries, keys), normal(keys)]
     options = {"softcap": 1.5, "keep": keep, "keep_when": False, "fill": -0.5, "floor": -1.0}
     check(*heads(queries, keys, 8), biases=biases, **options)
 
 
-@pytest.mark.parametrize("queries", [2, 6])
 @pytest.mark.parametrize("options", [{}, {"zero_empty_rows": True}, {"fill": LOWEST}])
-def test_rows_with_nothing_to_see(queries, options):
+def test_rows_with_nothing_to_see(few, options):
+    queries = 2 if few else 6
     keep = np.ones((queries, 40), bool)
     keep[0], keep[1, :36] = False, False
     check(*heads(queries, 40, 8), keep=keep, **options)
 
 
-@pytest.mark.parametrize("queries", [1, 6])
-def test_key_lengths_hide_the_rest_of_a_cache(queries):
+def test_key_lengths_hide_the_rest_of_a_cache(few):
+    queries = 1 if few else 6
     q, k, v = heads(queries, 50, 8)
     k[0, 9:], v[0, 9:] = np.nan, np.nan
     check(q, k, v, key_lengths=np.array([9, 50], np.int32), causal_offset=0)
@@ -118,14 +119,14 @@ def test_grouped_heads_in_strided_views():
     np.testing.assert_allclose(run_primitive(subject, q, k, v)[0], np.moveaxis(want, 3, 1), atol=2e-5)
 
 
-@pytest.mark.parametrize("queries", [1, 6])
-def test_float16(queries):
+def test_float16(few):
+    queries = 1 if few else 6
     check(*heads(queries, 40, 8, dtype=np.float16), biases=[normal(40, dtype=np.float16)], tolerance=2e-3)
 
 
-@pytest.mark.parametrize("queries", [1, 4])
-def test_more_keys_than_one_launch_takes(queries):
-    q, k, v = heads(queries, 70_000, 4, batch=())
+def test_more_keys_than_one_launch_takes(few):
+    queries = 1 if few else 4
+    q, k, v = heads(queries, 66_000, 4, batch=())
     k[-1], v[-1] = 4 * q[0], 5  # the peak moves in the last launch
     check(q, k, v, tolerance=1e-4)
 

@@ -21,6 +21,10 @@ CONVOLUTIONS = {
         (6, 1, 5, 5),
         {"group": 3, "strides": [2, 2], "auto_pad": "SAME_UPPER"},
     ),
+    "depthwise, uneven rows": ((1, 2, 6, 6), (2, 1, 3, 3), {"group": 2, "pads": [1, 1, 1, 1]}),
+    "depthwise, strided": ((2, 2, 9, 23), (2, 1, 5, 5), {"group": 2, "strides": [2, 2]}),
+    "depthwise, dilated": ((1, 2, 30), (2, 1, 3), {"group": 2, "dilations": [2], "pads": [2, 2]}),
+    "one filter": ((1, 3, 30), (1, 3, 7), {"pads": [3, 3]}),
     "grouped, dilated": (
         (1, 6, 9, 8),
         (18, 3, 2, 3),

@@ -11,8 +11,7 @@ from arenascope.kernels.epilogue import ACTIVATIONS, MAX_DEPTH, Epilogue
 from arenascope.kernels.matmul import Matmul, matmul
 from arenascope.kernels.operations import OPERATIONS
 from arenascope.kernels.walk import divisor
-from arenascope.vk.device import open_device
-from support.kernel_paths import choosing_for, forcing, run_primitive
+from support.kernel_paths import capabilities, choosing_for, forcing, run_primitive
 from support.oracle import check, normal, single_node
 
 
@@ -145,12 +144,17 @@ def test_kernels_for_a_gpu(layout):
         check_layout(**LAYOUTS[layout])
 
 
+@pytest.mark.parametrize("layout", list(LAYOUTS)[:6])
+def test_kernels_for_a_cpu(layout):
+    with choosing_for(product, software=True):
+        check_layout(**LAYOUTS[layout])
+
+
 @pytest.mark.parametrize("tile", tiling.TILES, ids=lambda tile: "x".join(map(str, tile[:-1])))
 def test_every_tile(tile):
-    device = open_device(None).physical.capabilities
-    if not tile.fits(device):
+    if not tile.fits(capabilities()):
         pytest.skip("the adapter has too little shared memory")
-    with forcing(product, tile.tiling(unroll=4) if device.software else tile.tiling()):
+    with forcing(product, tile.tiling()):
         check_layout(tile.rows + 4, tile.columns + 4, 2 * tile.depth + 4)
 
 
@@ -163,7 +167,7 @@ def test_float16_without_cooperative_matrices():
 
 @pytest.mark.parametrize("layout", list(LAYOUTS)[:4])
 def test_float16_on_cooperative_matrices(layout):
-    if not open_device(None).physical.capabilities.cooperative_shapes:
+    if not capabilities().cooperative_shapes:
         pytest.skip("the adapter has no cooperative matrices")
     with choosing_for(product) as shaders:
         check_layout(**LAYOUTS[layout], dtype=np.float16)

@@ -8,6 +8,7 @@ import onnx
 
 import arenascope
 from arenascope.ops import registry
+from arenascope.vk.device import open_device
 from support.oracle import single_node
 
 _DOMAIN = "test.primitive"
@@ -24,27 +25,30 @@ def run_primitive(function, *arrays, optimize=True):
             return session.run(feeds)["out0"], session.last_plan
 
 
+def capabilities():
+    return open_device(None).physical.capabilities
+
+
+def _quick_to_compile(tiling):
+    """A software driver takes seconds over a fully unrolled loop."""
+    if "UNROLL" not in tiling.constants or not capabilities().software:
+        return tiling
+    return tiling._replace(constants=tiling.constants | {"UNROLL": 4})
+
+
 @contextmanager
-def choosing_for(module, **capabilities):
+def choosing_for(module, **changes):
     """`module.choose_tiling` sees a device with these capabilities. Yields the shaders that it chose."""
     original, shaders = module.choose_tiling, set()
 
-    def choose(*arguments):
-        tiling = original(*arguments[:-1], replace(arguments[-1], **capabilities))
+    def choose(problem, device):
+        tiling = original(problem, replace(device, **changes))
         shaders.add(tiling.shader)
-        return tiling
+        return _quick_to_compile(tiling)
 
     with mock.patch.object(module, "choose_tiling", choose):
         yield shaders
 
 
 def forcing(module, tiling):
-    return mock.patch.object(module, "choose_tiling", lambda *_: tiling)
-
-
-def dispatching_for(step_class, **capabilities):
-    """Steps of this class see a device with these capabilities."""
-    original = step_class.dispatches
-    return mock.patch.object(
-        step_class, "dispatches", lambda step, device: original(step, replace(device, **capabilities))
-    )
+    return mock.patch.object(module, "choose_tiling", lambda *_: _quick_to_compile(tiling))

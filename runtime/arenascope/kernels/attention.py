@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
 from arenascope.ir.step import Capabilities, Dispatch, Step, spread
 from arenascope.ir.tensor import Kind, Storage, Tensor
+from arenascope.kernels.attention_tiling import CHUNK, Heads, choose_tiling
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.launch import MAX_LOOP, WORD
 from arenascope.kernels.walk import MAX_AXES, divisor
@@ -18,17 +19,9 @@ from arenascope.units import ceil_div
 MAX_BIASES = 2
 MAX_HEAD_SIZE = 4096
 
-_CHUNK = 32  # of a head, as in attention_tiled.comp
 _MAX_VALUE_CHUNKS = 4  # in one workgroup; wider values are split, and each part computes the scores again
-_FEW_QUERIES = 3
 _CARRIED_PER_QUAD = 6  # four sums, the peak and the total
 _LARGEST_INT = 2**31 - 1
-
-
-class _Tiling(NamedTuple):
-    shader: str
-    queries: int
-    constants: dict[str, int]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -85,7 +78,7 @@ class Attention(Step):
     def overwritable(self) -> tuple[Tensor, ...]:
         """A workgroup is done with its queries when it stores, but one that shares its rows may not be."""
         alone = all(other.storage is not self.q.storage for other in self.reads[1:])
-        whole_rows = self.out.shape[-1] <= _MAX_VALUE_CHUNKS * _CHUNK
+        whole_rows = self.out.shape[-1] <= _MAX_VALUE_CHUNKS * CHUNK
         return (self.q,) if alone and whole_rows and self.q.shape == self.out.shape else ()
 
     @cached_property
@@ -98,30 +91,28 @@ class Attention(Step):
 
     @property
     def _value_chunks(self) -> int:
-        chunks = ceil_div(self.v.shape[-1], _CHUNK)
+        chunks = ceil_div(self.v.shape[-1], CHUNK)
         return chunks if chunks <= 2 else _MAX_VALUE_CHUNKS
 
     @property
     def _keys_per_launch(self) -> int:
-        # For 32 keys an invocation loops over each chunk's 32 elements, and stages up to 16 vectors of it.
-        chunks = ceil_div(self.q.shape[-1], _CHUNK) + self._value_chunks
-        return MAX_LOOP // (52 * chunks + 24) * 32
+        # For 32 keys, no kernel loops more often than over a head's elements and then over the keys.
+        chunks = ceil_div(self.q.shape[-1], CHUNK) + self._value_chunks
+        return MAX_LOOP // (CHUNK * chunks + 24) * 32
 
     def dispatches(self, device: Capabilities) -> Iterator[Dispatch]:
         *batch, queries, value_size = self.out.shape
         keys, head_size = self.k.shape[-2:]
-        tiling = choose_tiling(math.prod(batch), queries, self._value_chunks, device)
+        tiling = choose_tiling(Heads(math.prod(batch), queries, keys, head_size, self._value_chunks), device)
         query_tiles = ceil_div(queries, tiling.queries)
-        value_blocks = ceil_div(value_size, self._value_chunks * _CHUNK)
+        value_blocks = ceil_div(value_size, self._value_chunks * CHUNK)
         tiles = math.prod(batch) * query_tiles * value_blocks
         axes = [axis for axis, size in enumerate(batch) if size != 1][::-1]
         lengths = self.key_lengths and self.key_lengths.unsqueeze(-1).unsqueeze(-1)
         biases = (*self.biases, None, None)[:MAX_BIASES]
         views = (self.q, self.k, self.v, self.out, self.keep, *biases, lengths)
-        # The kernel for single queries reads a mask key by key.
-        vector_views = len(views) - 1 if tiling.queries > 1 else 4
         constants = tiling.constants | {
-            f"VIEW{index}": _kind(view, axes, index < vector_views, is_mask=index >= 4)
+            f"VIEW{index}": _kind(view, axes, index in tiling.vector_views, is_mask=index >= 4)
             for index, view in enumerate(views)
         }
         constants |= {
@@ -161,26 +152,6 @@ class Attention(Step):
                 constants | {"READS_CARRY": begin > 0, "WRITES_CARRY": end < keys},
                 work=math.prod(batch) * queries * (end - begin) * (head_size * value_blocks + value_size),
             )
-
-
-def choose_tiling(batch: int, queries: int, value_chunks: int, device: Capabilities) -> _Tiling:
-    if queries <= _FEW_QUERIES:
-        return _Tiling(
-            "attention_row", 1, {"THREADS": 32 if device.software else min(256, device.max_invocations)}
-        )
-    if device.software:
-        return tiled(32, 8 if queries > 16 and value_chunks <= 2 else 4, 4, unroll=1)
-    return tiled(128, 4, 4, unroll=8)
-
-
-def tiled(threads: int, thread_queries: int, thread_keys: int, *, unroll: int) -> _Tiling:
-    constants = {
-        "THREADS": threads,
-        "THREAD_QUERIES": thread_queries,
-        "THREAD_KEYS": thread_keys,
-        "UNROLL": unroll,
-    }
-    return _Tiling("attention_tiled", threads // 8 * thread_queries, constants)
 
 
 def _kind(view: Tensor | None, axes: list[int], may_be_vectors: bool, *, is_mask: bool) -> int:

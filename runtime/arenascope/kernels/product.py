@@ -13,7 +13,7 @@ from arenascope.ir.step import Capabilities, Dispatch, spread
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.epilogue import MAX_DEPTH, Contraction
 from arenascope.kernels.launch import WORD
-from arenascope.kernels.tiling import Problem, choose_tiling
+from arenascope.kernels.tiling import Problem, Slide, choose_tiling
 from arenascope.kernels.walk import Walk, divisor, has_vectors
 from arenascope.units import ceil_div
 
@@ -58,10 +58,25 @@ class _Factor:
         others = Walk.over([view], slice(product.batch_rank)).strides[0] + across.strides[0]
         self.vectors = not guards and has_vectors(view, along, 0, others)
 
-    def kind(self, with_access: bool) -> int:
+    def slide(self) -> Slide | None:
+        """How the innermost axes overlap, if a step along the lines is a whole number of steps in depth."""
+        if not (self.lines.sizes and self.depth.sizes and self.depth.innermost_stride()):
+            return None
+        stride = self.lines.innermost_stride() // self.depth.innermost_stride()
+        pairs = zip(self.lines.strides, self.depth.strides, strict=True)
+        if not 0 < stride < self.depth.sizes[-1] or any(line[-1] != stride * tap[-1] for line, tap in pairs):
+            return None
+        return Slide(self.lines.sizes[-1], self.depth.sizes[-1], stride)
+
+    def kind(self) -> int:
         """The shader's description of the factor: a field in each four bits above its type."""
-        access = (self.along_depth, self.vectors) if with_access else (False, False)
-        fields = (len(self.lines.sizes), len(self.depth.sizes), len(self.guards), *access)
+        fields = (
+            len(self.lines.sizes),
+            len(self.depth.sizes),
+            len(self.guards),
+            self.along_depth,
+            self.vectors,
+        )
         return self.view.dtype.code | sum(field << 8 + 4 * index for index, field in enumerate(fields))
 
     def params(self) -> dict[str, Any]:
@@ -83,13 +98,15 @@ def product_dispatches(step: Contraction, product: Product, device: Capabilities
     rows, columns, depth = left.lines.count, right.lines.count, left.depth.count
     if not batch.count * rows * columns:
         return
-    problem = Problem(batch.count, rows, columns, depth, step.out.dtype, right.along_depth)
+    problem = Problem(batch.count, rows, columns, depth, step.out.dtype, right.along_depth, right.slide())
     tiling = choose_tiling(problem, device)
-    row_tiles, column_tiles = ceil_div(rows, tiling.rows), ceil_div(columns, tiling.columns)
+    run = tiling.run or columns
+    run_tiles = ceil_div(run, tiling.columns)
+    row_tiles, column_tiles = ceil_div(rows, tiling.rows), columns // run * run_tiles
     tiles = batch.count * row_tiles * column_tiles
     constants = tiling.constants | {
-        "LEFT": left.kind(tiling.uses_vectors),
-        "RIGHT": right.kind(tiling.uses_vectors),
+        "LEFT": left.kind(),
+        "RIGHT": right.kind(),
         "FACTOR_BATCH_RANK": len(batch.sizes),
     }
     params = {
@@ -97,11 +114,12 @@ def product_dispatches(step: Contraction, product: Product, device: Capabilities
         "factor_batch": batch.params(),
         "row_tiles": divisor(row_tiles),
         "column_tiles": divisor(column_tiles),
+        "run_tiles": divisor(run_tiles),
         "tile_count": tiles,
     }
     for begin in range(0, max(depth, 1), MAX_DEPTH):
         end = min(begin + MAX_DEPTH, depth)
-        result_constants, result_params = _result(step, product, first=begin == 0, last=end == depth)
+        result_constants, result_params = _result(step, product, run, first=begin == 0, last=end == depth)
         yield Dispatch(
             tiling.shader,
             spread(ceil_div(tiles, tiling.tiles_per_group)),
@@ -112,9 +130,9 @@ def product_dispatches(step: Contraction, product: Product, device: Capabilities
 
 
 def _result(
-    step: Contraction, product: Product, *, first: bool, last: bool
+    step: Contraction, product: Product, run: int, *, first: bool, last: bool
 ) -> tuple[dict[str, int | bool], dict[str, Any]]:
-    """The constants and parameters of epilogue.glsl."""
+    """The constants and parameters of epilogue.glsl. Tiles start anew after each `run` of columns."""
     epilogue = step.epilogue
     whole = (step.out, epilogue.bias, epilogue.residual) if last else (step.carry, None, None)
     views = [view and product.arrange(view) for view in (*whole, None if first else step.carry)]
@@ -130,7 +148,7 @@ def _result(
         access = "ACCESS_STRIDED"
         if index and not any(columns.strides[index]):
             access = "ACCESS_REPEATED"
-        elif has_vectors(view, columns, index, batch.strides[index] + rows.strides[index]):
+        elif run % 4 == 0 and has_vectors(view, columns, index, batch.strides[index] + rows.strides[index]):
             access = "ACCESS_VECTOR"
         return view.dtype.code | enums[access] << 8
 

@@ -7,8 +7,19 @@ from arenascope.ir.dtype import DType
 from arenascope.ir.step import Capabilities
 from arenascope.units import ceil_div, round_up
 
-_CORES = 128  # Vulkan does not say how many a GPU has. Too high a guess only makes for smaller tiles.
+CORES = 128
+"""Vulkan does not say how many a GPU has. Too high a guess only makes for smaller tiles."""
+
 _FEW_ROWS = 8
+_MAX_TAPS = 32
+
+
+class Slide(NamedTuple):
+    """The right factor is a window of `taps` that moves by `stride` over each `run` of columns."""
+
+    run: int
+    taps: int
+    stride: int
 
 
 class Problem(NamedTuple):
@@ -18,15 +29,16 @@ class Problem(NamedTuple):
     depth: int
     dtype: DType
     right_along_depth: bool  # whether neighbours in the right factor's memory differ in depth
+    slide: Slide | None
 
 
 class Tiling(NamedTuple):
     shader: str
     rows: int
     columns: int
-    tiles_per_group: int
     constants: dict[str, int | bool]
-    uses_vectors: bool = True  # if not, the factors' layout makes no further variants
+    tiles_per_group: int = 1
+    run: int | None = None  # tiles start anew after so many columns
 
 
 class Tile(NamedTuple):
@@ -46,13 +58,13 @@ class Tile(NamedTuple):
 
     def fits(self, device: Capabilities) -> bool:
         buffers = 2 * self.depth * (self.rows + self.columns + 4)
-        sums = self.slices * self.rows * self.columns if self.slices > 1 else 0
+        sums = self.threads * self.thread_columns * 4 if self.slices > 1 else 0
         return 4 * max(buffers, sums) <= device.shared_bytes and self.threads <= device.max_invocations
 
     def cost(self, problem: Problem) -> float:
         tiles = problem.batch * ceil_div(problem.rows, self.rows) * ceil_div(problem.columns, self.columns)
         work = self.rows * self.columns * round_up(problem.depth + 16, self.depth)
-        return ceil_div(tiles, _CORES) * work / self.speed
+        return ceil_div(tiles, CORES) * work / self.speed
 
     def tiling(self, unroll: int = 16) -> Tiling:
         constants = {
@@ -64,13 +76,12 @@ class Tile(NamedTuple):
             "TILE_DEPTH": self.depth,
             "UNROLL": min(unroll, self.depth // self.slices),
         }
-        return Tiling("product_tiled", self.rows, self.columns, 1, constants)
+        return Tiling("product_tiled", self.rows, self.columns, constants)
 
 
 TILES = (
-    Tile(128, 128, 8, 256, 8, 8, 1.0),
-    Tile(128, 64, 16, 128, 8, 8, 0.95),
-    Tile(64, 128, 16, 128, 8, 8, 0.95),
+    Tile(128, 64, 8, 128, 8, 8, 1.0),
+    Tile(64, 128, 8, 128, 8, 8, 1.0),
     Tile(64, 64, 16, 128, 8, 4, 0.8),
     Tile(32, 64, 32, 256, 8, 4, 0.65),
     Tile(32, 32, 32, 256, 4, 4, 0.5),
@@ -80,63 +91,96 @@ TILES = (
 
 
 def choose_tiling(problem: Problem, device: Capabilities) -> Tiling:
+    if problem.dtype not in (DType.float32, DType.float16):
+        return _plain(problem, device)
+    slide = problem.slide
+    if problem.rows == 1 and slide and slide.taps <= _MAX_TAPS and problem.depth <= _MAX_TAPS**2:
+        return sliding(slide, 8 if device.software else 4)
+    if problem.dtype is DType.float16 and problem.rows > _FEW_ROWS:
+        large = problem.batch * ceil_div(problem.rows, 128) * ceil_div(problem.columns, 128) >= CORES // 2
+        large = large and min(problem.rows, problem.columns) > 64
+        if found := (large and cooperative(device, 128, 256)) or cooperative(device, 64, 128):
+            return found
+    if device.software:
+        return _for_a_cpu(problem, device)
+    if problem.rows <= _FEW_ROWS:
+        return _for_few_rows(problem, device)
+    return min((tile for tile in TILES if tile.fits(device)), key=lambda tile: tile.cost(problem)).tiling()
+
+
+def _plain(problem: Problem, device: Capabilities) -> Tiling:
     if problem.dtype is DType.float64 and not device.float64:
         raise ModelError(
             "The model multiplies float64 matrices, and this adapter lacks shaderFloat64. "
             "Choose another adapter, or export the model in float32."
         )
-    if problem.dtype not in (DType.float32, DType.float16):
-        return Tiling("product_double" if problem.dtype.is_float else "product_int", 1, 1, 64, {}, False)
-    if problem.dtype is DType.float16 and device.cooperative_shapes and problem.rows > _FEW_ROWS:
-        return _cooperative(problem, device)
-    if device.software:
-        # On a CPU, shared memory is no nearer than any other, and each load is a loop over the lanes.
-        return direct(1 if problem.rows == 1 else 4 if problem.rows <= 4 else 8, 8, threads=32)
-    if problem.rows <= _FEW_ROWS:
-        return _few_rows(problem, device)
-    return min((tile for tile in TILES if tile.fits(device)), key=lambda tile: tile.cost(problem)).tiling()
+    return Tiling("product_double" if problem.dtype.is_float else "product_int", 1, 1, {}, 64)
 
 
-def _few_rows(problem: Problem, device: Capabilities) -> Tiling:
+def _for_a_cpu(problem: Problem, device: Capabilities) -> Tiling:
+    """Shared memory is no nearer there than any other, and all that counts is to make few loads."""
+    lanes = device.subgroup_size
+    if problem.rows == 1:
+        return direct(1, 4, threads=32, step=4) if problem.right_along_depth else direct(1, 8, threads=32)
+    if problem.columns < 2 * lanes or not (lanes and device.subgroup_shuffle):
+        return direct(8, 4, threads=32)
+    rows = 8 if problem.rows <= 8 else 16 if problem.rows <= 16 else 32
+    columns = 4 if problem.columns <= 4 * lanes else 8
+    constants = {"THREADS": lanes, "THREAD_ROWS": rows, "THREAD_COLUMNS": columns}
+    return Tiling("product_shuffled", rows, columns * lanes, constants)
+
+
+def _for_few_rows(problem: Problem, device: Capabilities) -> Tiling:
     """The right factor is read once, so all that counts is to have many loads in flight."""
     rows = 1 if problem.rows == 1 else 4
     if problem.depth < 128:
         return direct(rows, 4, threads=128)
-    threads = min(256, device.max_invocations)
-    return direct(rows, 4, threads=threads, slices=32, slices_first=problem.right_along_depth)
+    tiles = problem.batch * ceil_div(problem.rows, rows) * ceil_div(problem.columns, 4)
+    slices = 128 if rows == 1 and tiles <= 16 * CORES and problem.depth >= 1024 else 32
+    threads = min(512 if slices == 128 else 256, 1 << device.max_invocations.bit_length() - 1)
+    return direct(rows, 4, threads=threads, step=4, slices=slices, slices_first=problem.right_along_depth)
 
 
-def direct(rows: int, columns: int, *, threads: int, slices: int = 1, slices_first: bool = False) -> Tiling:
+def direct(
+    rows: int, columns: int, *, threads: int, step: int = 1, slices: int = 1, slices_first: bool = False
+) -> Tiling:
     """Each invocation reads its own factors, and `slices` of them share a tile's depth."""
     constants = {
         "THREADS": threads,
         "THREAD_ROWS": rows,
         "THREAD_COLUMNS": columns,
-        "DEPTH_STEP": 4 if slices > 1 else 1,
+        "DEPTH_STEP": step,
         "SLICES": slices,
         "SLICES_FIRST": slices_first,
     }
-    return Tiling("product_direct", rows, columns, threads // slices, constants, threads > 32)
+    return Tiling("product_direct", rows, columns, constants, threads // slices)
 
 
-def _cooperative(problem: Problem, device: Capabilities) -> Tiling:
-    large = problem.batch * (problem.rows // 128) * (problem.columns // 128) >= _CORES
-    return cooperative(device, 128, 128, 32, 2, 4) if large else cooperative(device, 64, 64, 32, 2, 2)
+def sliding(slide: Slide, columns: int, threads: int = 128) -> Tiling:
+    constants = {"THREADS": threads, "THREAD_COLUMNS": columns, "TAPS": slide.taps, "STRIDE": slide.stride}
+    return Tiling("product_sliding", 1, columns, constants, threads, slide.run)
 
 
-def cooperative(device: Capabilities, rows: int, columns: int, depth: int, down: int, across: int) -> Tiling:
+def cooperative(device: Capabilities, side: int, threads: int, depth: int = 32) -> Tiling | None:
+    """Square tiles, or None where the device has no matrices that fill them."""
+    if not device.cooperative_shapes or threads > device.max_invocations:
+        return None
     matrix_rows, matrix_columns, matrix_depth = max(device.cooperative_shapes)
-    if device.software:
-        rows, columns, depth, down, across = 32, 32, 16, 2, 2
+    across = min(4, threads // device.subgroup_size)
+    down = threads // device.subgroup_size // across
+    shared_bytes = 2 * 2 * side * (depth + 8) + 4 * down * matrix_rows * (side + 4)
+    uneven = side % (down * matrix_rows) or side % (across * matrix_columns) or depth % matrix_depth
+    if uneven or shared_bytes > device.shared_bytes:
+        return None
     constants = {
-        "THREADS": down * across * device.subgroup_size,
+        "THREADS": threads,
         "SUBGROUPS_DOWN": down,
         "SUBGROUPS_ACROSS": across,
-        "TILE_ROWS": rows,
-        "TILE_COLUMNS": columns,
+        "TILE_ROWS": side,
+        "TILE_COLUMNS": side,
         "TILE_DEPTH": depth,
         "MATRIX_ROWS": matrix_rows,
         "MATRIX_COLUMNS": matrix_columns,
         "MATRIX_DEPTH": matrix_depth,
     }
-    return Tiling("product_cooperative", rows, columns, 1, constants)
+    return Tiling("product_cooperative", side, side, constants)

@@ -106,19 +106,23 @@ void find_work(uint tile_queries) {
     seen_end = max(begin, end);
 }
 
-// Four neighbours in a row, with zeros from column `end` on. With VECTORS, the row must hold all four.
-vec4 load_quad(uint view, uint kind, uint row, uint column, uint end) {
+// Up to four neighbours in a row, with zeros from column `end` on. With VECTORS, the row must hold all four.
+vec4 load_columns(uint view, uint kind, uint row, uint column, uint count, uint end) {
     uint index = starts[view] + row * views[view].row_stride;
     vec4 value = vec4(0);
     if (VECTORS(kind)) {
-        if (column < end) value = load_float4(views[view].storage, index + column, TYPE(kind));
+        if (column < end) value = load_real4(views[view].storage, index + column, TYPE(kind));
         return value;
     }
     [[unroll]] for (uint i = 0; i < 4; i++) {
         uint at = index + (column + i) * views[view].column_stride;
-        if (column + i < end) value[i] = load_real(views[view].storage, at, TYPE(kind));
+        if (i < count && column + i < end) value[i] = load_real(views[view].storage, at, TYPE(kind));
     }
     return value;
+}
+
+vec4 load_quad(uint view, uint kind, uint row, uint column, uint end) {
+    return load_columns(view, kind, row, column, 4, end);
 }
 
 // What changes the scores of one query and up to four neighbouring keys.
@@ -127,9 +131,11 @@ struct Masks {
     vec4 biases[2];
 };
 
+#define NO_MASKS Masks(bvec4(false), vec4[](vec4(0), vec4(0)))
+
 // `masks` holds those of an earlier query for the same keys, unless this is the `first`.
 void load_masks(inout Masks masks, bool first, uint query, uint key, uint count) {
-    uint row = min(query, query_count - 1), end = count == 4 ? key_count : min(key + count, key_count);
+    uint row = min(query, query_count - 1);
     if (VIEW4 != 0 && (first || !ROWS_EQUAL(VIEW4))) {
         uint index = starts[KEEP] + row * views[KEEP].row_stride;
         if (VECTORS(VIEW4)) {
@@ -142,8 +148,8 @@ void load_masks(inout Masks masks, bool first, uint query, uint key, uint count)
             }
         }
     }
-    if (VIEW5 != 0 && (first || !ROWS_EQUAL(VIEW5))) masks.biases[0] = load_quad(BIAS, VIEW5, row, key, end);
-    if (VIEW6 != 0 && (first || !ROWS_EQUAL(VIEW6))) masks.biases[1] = load_quad(BIAS + 1, VIEW6, row, key, end);
+    if (VIEW5 != 0 && (first || !ROWS_EQUAL(VIEW5))) masks.biases[0] = load_columns(BIAS, VIEW5, row, key, count, key_count);
+    if (VIEW6 != 0 && (first || !ROWS_EQUAL(VIEW6))) masks.biases[1] = load_columns(BIAS + 1, VIEW6, row, key, count, key_count);
 }
 
 vec4 to_scores(vec4 products, Masks masks) {
@@ -187,7 +193,7 @@ void store_quad(uint query, uint column, vec4 sums, float peak, float total) {
     vec4 value = total == 0.0 ? vec4(empty_row) : sums / total;
     uint index = starts[RESULT] + query * views[RESULT].row_stride;
     if (VECTORS(VIEW3)) {
-        store_float4(views[RESULT].storage, index + column, TYPE(VIEW3), value);
+        store_real4(views[RESULT].storage, index + column, TYPE(VIEW3), value);
         return;
     }
     [[unroll]] for (uint i = 0; i < 4; i++) {

@@ -30,7 +30,7 @@ void main() {
             vec4 query = load_quad(QUERIES, VIEW0, first_query, at, head_size);
             products = fma(query, load_quad(KEYS, VIEW1, key, at, head_size), products);
         }
-        Masks masks = Masks(bvec4(false), vec4[](vec4(0), vec4(0)));
+        Masks masks = NO_MASKS;
         load_masks(masks, true, first_query, key, 1);
         float score = to_scores(vec4(dot(products, vec4(1))), masks).x;
         barrier();

@@ -9,6 +9,7 @@ layout(constant_id = 21) const uint THREAD_QUERIES = 4;
 layout(constant_id = 22) const uint THREAD_KEYS = 4;
 layout(constant_id = 23) const uint VALUE_CHUNKS = 1;
 layout(constant_id = 24) const uint UNROLL = 1; // a divisor of CHUNK
+layout(constant_id = 26) const bool ONE_CHUNK = false; // in a head, so that the queries are staged only once
 
 layout(local_size_x_id = 20) in;
 
@@ -27,31 +28,41 @@ shared vec4 value_tile[TILE_VECTORS(CHUNK, TILE_KEYS)];
 shared vec4 weight_tile[TILE_VECTORS(TILE_QUERIES, TILE_KEYS)];
 shared vec4 exchange[ACROSS][TILE_QUERIES / 4 + 2];
 
-// One chunk of `lines` rows from `first` on. Rows from `end` on are zeros: unused cache entries may hold NaN.
-void stage(uint view, uint kind, uint lines, uint first, uint end, uint first_column, uint size) {
-    uint quad = gl_LocalInvocationID.x % ACROSS;
-    uint together = min(UNROLL, lines / DOWN);
-    for (uint base = 0; base < lines; base += together * DOWN) {
-        vec4 loaded[UNROLL];
-        uint first_line = base + gl_LocalInvocationID.x / ACROSS;
-        [[unroll]] for (uint i = 0; i < together; i++) {
-            uint row = first + first_line + i * DOWN;
-            loaded[i] = load_quad(view, kind, row, first_column + quad * 4, row < end ? size : 0);
-        }
-        [[unroll]] for (uint i = 0; i < together; i++) {
-            uint line = first_line + i * DOWN;
-            if (view == VALUES) value_tile[TILE_INDEX(CHUNK, line, quad)] = loaded[i];
-            [[unroll]] for (uint j = 0; j < 4; j++) {
-                uint index = TILE_INDEX(lines, quad * 4, line / 4) + j * (lines / 4);
-                if (view == QUERIES) query_tile[index][line % 4] = loaded[i][j];
-                if (view == KEYS) key_tile[index][line % 4] = loaded[i][j];
-            }
-        }
+#define LINES(view) (view == QUERIES ? TILE_QUERIES : TILE_KEYS)
+#define UNITS(view) (LINES(view) / DOWN)
+
+// A chunk is named by its first row and column. Each invocation moves a few units of four columns.
+vec4 prefetched[3][8];
+
+// Rows past the end are zeros: the unused part of a cache may hold NaN.
+vec4 load_unit(uint view, uvec2 chunk, uint unit) {
+    uint thread = gl_LocalInvocationID.x, row = chunk.x + thread / ACROSS + unit * DOWN;
+    uint kind = view == QUERIES ? VIEW0 : view == KEYS ? VIEW1 : VIEW2;
+    uint size = view == VALUES ? value_size : head_size;
+    bool wanted = row < (view == QUERIES ? query_count : seen_end);
+    return load_quad(view, kind, row, chunk.y + thread % ACROSS * 4, wanted ? size : 0);
+}
+
+void stash_unit(uint view, uint unit, vec4 value) {
+    uint line = gl_LocalInvocationID.x / ACROSS, quad = gl_LocalInvocationID.x % ACROSS;
+    if (view == VALUES) value_tile[TILE_INDEX(CHUNK, line, quad) + TILE_INDEX(CHUNK, unit * DOWN, 0)] = value;
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+        uint index = TILE_INDEX(LINES(view), quad * 4, line / 4) + TILE_INDEX(LINES(view), i, unit * DOWN / 4);
+        if (view == QUERIES) query_tile[index][line % 4] = value[i];
+        if (view == KEYS) key_tile[index][line % 4] = value[i];
     }
 }
 
-void stage_values(uint first_key, uint chunk) {
-    stage(VALUES, VIEW2, TILE_KEYS, first_key, seen_end, (value_block * VALUE_CHUNKS + chunk) * CHUNK, value_size);
+void prefetch(uint view, uvec2 chunk) {
+    [[unroll]] for (uint unit = 0; unit < UNITS(view); unit++) {
+        prefetched[view][unit] = load_unit(view, chunk, unit);
+    }
+}
+
+// The prefetched chunk goes to shared memory, and the `next` one sets out from memory.
+void stage(uint view, uvec2 next) {
+    [[unroll]] for (uint unit = 0; unit < UNITS(view); unit++) stash_unit(view, unit, prefetched[view][unit]);
+    if (view != QUERIES || !ONE_CHUNK) prefetch(view, next);
 }
 
 void main() {
@@ -70,18 +81,24 @@ void main() {
         totals[row / 4][row % 4] = 0.0;
     }
 
+    uint first_value = value_block * VALUE_CHUNKS * CHUNK;
+    prefetch(QUERIES, uvec2(first_query, 0));
+    prefetch(KEYS, uvec2(seen_begin, 0));
+    prefetch(VALUES, uvec2(seen_begin, first_value));
+    if (ONE_CHUNK) stage(QUERIES, uvec2(0));
+
     for (uint first_key = seen_begin; first_key < seen_end; first_key += TILE_KEYS) {
+        Masks masks[KEY_QUADS];
+        [[unroll]] for (uint quad = 0; quad < KEY_QUADS; quad++) load_masks(masks[quad], true, QUERY(0), KEY(quad), 4);
         vec4 scores[THREAD_QUERIES][KEY_QUADS];
         [[unroll]] for (uint row = 0; row < THREAD_QUERIES; row++) {
             [[unroll]] for (uint quad = 0; quad < KEY_QUADS; quad++) scores[row][quad] = vec4(0);
         }
-        for (uint first = 0; first < max(head_size, 1); first += CHUNK) {
-            barrier();
-            if (head_size > CHUNK || first_key == seen_begin) {
-                stage(QUERIES, VIEW0, TILE_QUERIES, first_query, query_count, first, head_size);
-            }
-            stage(KEYS, VIEW1, TILE_KEYS, first_key, seen_end, first, head_size);
-            if (first == 0) stage_values(first_key, 0);
+        for (uint first = 0; first < (ONE_CHUNK ? CHUNK : head_size); first += CHUNK) {
+            bool last = ONE_CHUNK || first + CHUNK >= head_size;
+            if (first > 0) barrier();
+            stage(KEYS, last ? uvec2(first_key + TILE_KEYS, 0) : uvec2(first_key, first + CHUNK));
+            if (!ONE_CHUNK) stage(QUERIES, uvec2(first_query, last ? 0 : first + CHUNK));
             barrier();
             [[dont_unroll]] for (uint base = 0; base < CHUNK; base += UNROLL) {
                 [[unroll]] for (uint step = 0; step < UNROLL; step++) {
@@ -102,10 +119,9 @@ void main() {
         }
 
         [[unroll]] for (uint quad = 0; quad < KEY_QUADS; quad++) {
-            Masks masks;
             [[unroll]] for (uint row = 0; row < THREAD_QUERIES; row++) {
-                load_masks(masks, row == 0, QUERY(row), KEY(quad), 4);
-                scores[row][quad] = to_scores(scores[row][quad], masks);
+                if (row > 0) load_masks(masks[quad], false, QUERY(row), KEY(quad), 4);
+                scores[row][quad] = to_scores(scores[row][quad], masks[quad]);
             }
         }
         // Every query sees every key of the tile if that holds in its two far corners.
@@ -149,10 +165,9 @@ void main() {
         }
 
         [[unroll]] for (uint chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
-            if (chunk > 0) {
-                barrier();
-                stage_values(first_key, chunk);
-            }
+            uint next = (chunk + 1) % VALUE_CHUNKS;
+            if (chunk > 0) barrier();
+            stage(VALUES, uvec2(first_key + (next == 0 ? TILE_KEYS : 0), first_value + next * CHUNK));
             barrier();
             [[dont_unroll]] for (uint base = 0; base < TILE_KEYS; base += UNROLL) {
                 [[unroll]] for (uint step = 0; step < UNROLL; step++) {
@@ -176,7 +191,7 @@ void main() {
         float total = 0.0;
         for (uint other = 0; other < ACROSS; other++) total += exchange[other][row / 4 * DOWN + down][row % 4];
         [[unroll]] for (uint chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
-            uint column = (value_block * VALUE_CHUNKS + chunk) * CHUNK + across * 4;
+            uint column = first_value + chunk * CHUNK + across * 4;
             store_quad(QUERY(row), column, sums[0][chunk], peaks[0][0], total);
         }
         [[unroll]] for (uint i = 1; i < THREAD_QUERIES; i++) {

@@ -6,6 +6,10 @@
 #include "operations.glsl"
 #include "product.glsl"
 
+#ifndef COLUMNS_END
+#define COLUMNS_END COLUMN_COUNT
+#endif
+
 layout(constant_id = 10) const uint ACTIVATION = 0;
 layout(constant_id = 11) const bool RESIDUAL_LAST = false;
 
@@ -14,7 +18,7 @@ float limited(float x, float low, float high) { return is_nan(x) ? x : min(max(x
 float activate(float x) {
     float alpha = activation_arguments.x, beta = activation_arguments.y;
     switch (ACTIVATION) {
-        case OP_RELU: return x < 0.0 ? 0.0 : x;
+        case OP_RELU: return nan_max(x, 0.0); // a plain comparison becomes max() on NVIDIA, which drops NaN
         case OP_CLIP: return limited(x, alpha, beta);
         case OP_SIGMOID: return sigmoid(x);
         case OP_TANH: return hyperbolic_tangent(x);
@@ -33,7 +37,7 @@ vec4 load_addend(uint view, uint kind, uvec4 row, uint column) {
     uint type = kind & 255, access = kind >> 8;
     if (access == ACCESS_REPEATED) return vec4(load_real(results[view], row[view], type));
     if (access == ACCESS_VECTOR) {
-        return load_float4(results[view], (row + walk_columns(min(column, COLUMN_COUNT - 4)))[view], type);
+        return load_real4(results[view], (row + walk_columns(min(column, COLUMN_COUNT - 4)))[view], type);
     }
     vec4 value;
     [[unroll]] for (uint i = 0; i < 4; i++) {
@@ -53,20 +57,20 @@ vec4 finish(vec4 sums, uvec4 row, uint column) {
     return value;
 }
 
-// The caller has checked the row.
-void store_result(vec4 value, uvec4 row, uint column) {
-    if (OUT >> 8 == ACCESS_VECTOR) {
-        if (column < COLUMN_COUNT) store_float4(results[0], (row + walk_columns(column)).x, OUT & 255, value);
-        return;
-    }
-    [[unroll]] for (uint i = 0; i < 4; i++) {
-        if (column + i < COLUMN_COUNT) store_real(results[0], (row + walk_columns(column + i)).x, OUT & 255, value[i]);
+void store_result(vec4 value, uvec4 row, uint column, bool wanted) {
+    [[unroll]] for (uint i = 0; i < (OUT >> 8 == ACCESS_VECTOR ? 1 : 4); i++) {
+        // Outside the branch, so that a compiler can share it between rows.
+        uint index = (row + walk_columns(column + i)).x;
+        if (all(bvec2(wanted, column + i < COLUMNS_END))) {
+            if (OUT >> 8 == ACCESS_VECTOR) store_real4(results[0], index, OUT & 255, value);
+            else store_real(results[0], index, OUT & 255, value[i]);
+        }
     }
 }
 
 void finish_and_store(vec4 sums, uint batch, uint row, uint column) {
     uvec4 place = row_place(batch, row);
-    if (row < ROW_COUNT && column < COLUMN_COUNT) store_result(finish(sums, place, column), place, column);
+    store_result(finish(sums, place, column), place, column, row < ROW_COUNT);
 }
 
 #endif

@@ -23,6 +23,7 @@ layout(constant_id = 2) const uint FACTOR_BATCH_RANK = 0;
 #define GUARDS(side) (KIND(side) >> 16 & 15)
 #define ALONG_DEPTH(side) ((KIND(side) >> 20 & 1) != 0) // the direction in which its memory runs
 #define VECTORS(side) ((KIND(side) >> 24 & 1) != 0)     // four elements in that direction are one load
+#define LINE_VECTORS(side) (VECTORS(side) && !ALONG_DEPTH(side))
 
 // How a view of the result's shape is reached along the columns. Its constant is `type | access << 8`, or 0.
 const uint ACCESS_STRIDED = 0;
@@ -57,6 +58,7 @@ PARAMS {
     Axis result_columns[MAX_AXES];
     Divisor row_tiles;
     Divisor column_tiles;
+    Divisor run_tiles;
     uint tile_count;
     uint depth_begin;
     uint depth_end;
@@ -74,13 +76,14 @@ uvec4 walk_batch(uint index) { WALK(result_batch, BATCH_RANK) }
 uvec4 walk_rows(uint index) { WALK(result_rows, ROW_RANK) }
 uvec4 walk_columns(uint index) { WALK(result_columns, COLUMN_RANK) }
 
-// Where a line starts. A tile's lines past the last one repeat it, so that reading them needs no test.
-uvec4 line_place(uint side, uint batch, uint line) {
-    uint last = factors[side].line_count - (VECTORS(side) && !ALONG_DEPTH(side) ? 4 : 1);
-    uvec4 place = factors[side].origin + walk_lines(side, min(line, last));
+// Where `count` neighbouring lines start. A tile's lines past the last repeat it, so that reading needs no test.
+uvec4 lines_place(uint side, uint batch, uint line, uint count) {
+    uvec4 place = factors[side].origin + walk_lines(side, min(line, factors[side].line_count - count));
     place.x += walk_factor_batch(batch)[side];
     return place;
 }
+
+uvec4 line_place(uint side, uint batch, uint line) { return lines_place(side, batch, line, 1); }
 
 uvec4 row_place(uint batch, uint row) {
     return result_origin + walk_batch(batch) + walk_rows(min(row, ROW_COUNT - 1));
@@ -99,7 +102,7 @@ float fetch(uint side, uvec4 place, bool wanted) {
 // For a factor with VECTORS.
 vec4 fetch_vector(uint side, uvec4 place, bool wanted) {
     vec4 value = vec4(0);
-    if (wanted) value = load_float4(factors[side].storage, place.x, TYPE(side));
+    if (wanted) value = load_real4(factors[side].storage, place.x, TYPE(side));
     return value;
 }
 

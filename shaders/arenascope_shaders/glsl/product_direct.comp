@@ -1,6 +1,6 @@
 #version 460
 // A product in which each invocation reads its factors straight from memory. It serves where staging them in
-// shared memory gains nothing: with few rows (matrix by vector, depthwise convolution), and on a CPU.
+// shared memory gains nothing: with few rows, as in a matrix by a vector.
 #include "epilogue.glsl"
 
 layout(constant_id = 20) const uint THREADS = 32;
@@ -31,8 +31,8 @@ mat4 fetch_block(uint side, uint batch, uint first, uint count, uint depth) {
     [[unroll]] for (uint k = 0; k < DEPTH_STEP; k++) {
         uvec4 along = walk_depth(side, depth + k);
         bool wanted = k == 0 || depth + k < depth_end;
-        if (VECTORS(side) && !ALONG_DEPTH(side)) {
-            block[k] = fetch_vector(side, line_place(side, batch, first) + along, wanted);
+        if (LINE_VECTORS(side)) {
+            block[k] = fetch_vector(side, lines_place(side, batch, first, 4) + along, wanted);
         } else {
             [[unroll]] for (uint i = 0; i < 4; i++) {
                 if (i < count) block[k][i] = fetch(side, line_place(side, batch, first + i) + along, wanted);
@@ -85,10 +85,7 @@ void main() {
 
     // The rows move up through the registers, so that the epilogue is compiled once and not for every row.
     [[dont_unroll]] for (uint row = first_row; row < min(first_row + THREAD_ROWS, ROW_COUNT); row++) {
-        uvec4 place = row_place(batch, row);
-        [[unroll]] for (uint i = 0; i < COLUMN_QUADS; i++) {
-            store_result(finish(sums[i], place, first_column + 4 * i), place, first_column + 4 * i);
-        }
+        [[unroll]] for (uint i = 0; i < COLUMN_QUADS; i++) finish_and_store(sums[i], batch, row, first_column + 4 * i);
         [[unroll]] for (uint i = COLUMN_QUADS; i < SUMS; i++) sums[i - COLUMN_QUADS] = sums[i];
     }
 }

@@ -11,6 +11,7 @@ layout(constant_id = 23) const uint TILE_ROWS = 128;
 layout(constant_id = 24) const uint TILE_COLUMNS = 128;
 layout(constant_id = 25) const uint TILE_DEPTH = 8;
 layout(constant_id = 26) const uint UNROLL = 8; // steps of the depth; a multiple of 4
+layout(constant_id = 27) const uint BUFFERS = 2; // with one, a second barrier stands in for the other
 
 layout(local_size_x_id = 20) in;
 
@@ -28,29 +29,24 @@ const uint SLICE_DEPTH = TILE_DEPTH / SLICES;
 
 const uint LEFT_VECTORS = TILE_VECTORS(TILE_ROWS, TILE_DEPTH);
 const uint BUFFER_VECTORS = LEFT_VECTORS + TILE_VECTORS(TILE_COLUMNS, TILE_DEPTH);
-const uint RESULT_VECTORS = TILE_ROWS * TILE_COLUMNS / 4;
-const uint SLICE_VECTORS = SLICES > 1 ? SLICES * RESULT_VECTORS : 0;
+const uint BAND_VECTORS = DOWN * TILE_COLUMNS; // four rows of each invocation of a slice
+const uint SLICE_VECTORS = SLICES > 1 ? SLICES * BAND_VECTORS : 0;
 
-// Two buffers of factors, and in the end the slices' sums.
-shared vec4 tiles[2 * BUFFER_VECTORS > SLICE_VECTORS ? 2 * BUFFER_VECTORS : SLICE_VECTORS];
+// The factors, and in the end the slices' sums.
+shared vec4 tiles[BUFFERS * BUFFER_VECTORS > SLICE_VECTORS ? BUFFERS * BUFFER_VECTORS : SLICE_VECTORS];
 
 void stash_units(uint side, uint start) {
     uint lines = TILE_LINES(side);
     [[unroll]] for (uint unit = 0; unit < UNITS(side); unit++) {
         uvec2 position = unit_position(side, unit);
         uint index = start + TILE_INDEX(lines, position.y, position.x / 4);
-        if (VECTORS(side) && !ALONG_DEPTH(side)) {
+        if (LINE_VECTORS(side)) {
             tiles[index] = staged[side][unit];
         } else {
             uint apart = ALONG_DEPTH(side) ? lines / 4 : LINES_APART(side) / 4;
             [[unroll]] for (uint i = 0; i < 4; i++) tiles[index + i * apart][position.x % 4] = staged[side][unit][i];
         }
     }
-}
-
-void stash_tile(uint start) {
-    stash_units(LEFT_SIDE, start);
-    stash_units(RIGHT_SIDE, start + LEFT_VECTORS);
 }
 
 void main() {
@@ -61,16 +57,20 @@ void main() {
     find_lines(LEFT_SIDE, batch, tile.y);
     find_lines(RIGHT_SIDE, batch, tile.z);
     fetch_tile(depth_begin);
-    stash_tile(0);
-    barrier();
 
     vec4 sums[THREAD_ROWS][COLUMN_QUADS];
     [[unroll]] for (uint row = 0; row < THREAD_ROWS; row++) {
         [[unroll]] for (uint quad = 0; quad < COLUMN_QUADS; quad++) sums[row][quad] = vec4(0);
     }
-    uint start = 0;
-    [[dont_unroll]] for (uint depth = depth_begin; depth < depth_end; depth += TILE_DEPTH) {
-        fetch_tile(depth + TILE_DEPTH);
+    uint start = 0, depth = depth_begin;
+    [[dont_unroll]] do {
+        if (BUFFERS == 1) barrier();
+        stash_units(LEFT_SIDE, start);
+        stash_units(RIGHT_SIDE, start + LEFT_VECTORS);
+        // Before the barrier: NVIDIA's compiler would otherwise put these loads off until the sums are done.
+        depth += TILE_DEPTH;
+        fetch_tile(depth);
+        barrier();
         uint left_index = start + TILE_INDEX(TILE_ROWS, slice * SLICE_DEPTH, position.x);
         uint right_index = start + LEFT_VECTORS + TILE_INDEX(TILE_COLUMNS, slice * SLICE_DEPTH, position.y);
         [[dont_unroll]] for (uint done = 0; done < SLICE_DEPTH; done += UNROLL) {
@@ -91,41 +91,40 @@ void main() {
             left_index += TILE_INDEX(TILE_ROWS, UNROLL, 0);
             right_index += TILE_INDEX(TILE_COLUMNS, UNROLL, 0);
         }
-        start = BUFFER_VECTORS - start;
-        stash_tile(start);
-        barrier();
-    }
-
-#define ROW(i) (((i) / 4 * DOWN + position.x) * 4 + (i) % 4)
-#define COLUMN_QUAD(i) ((i) * ACROSS + position.y)
-    if (SLICES > 1) {
-        [[unroll]] for (uint row = 0; row < THREAD_ROWS; row++) {
-            [[unroll]] for (uint quad = 0; quad < COLUMN_QUADS; quad++) {
-                tiles[slice * RESULT_VECTORS + ROW(row) * (TILE_COLUMNS / 4) + COLUMN_QUAD(quad)] = sums[row][quad];
-            }
-        }
-        barrier();
-        for (uint index = thread; index < RESULT_VECTORS; index += THREADS) {
-            vec4 total = tiles[index];
-            [[unroll]] for (uint other = 1; other < SLICES; other++) total += tiles[other * RESULT_VECTORS + index];
-            finish_and_store(total, batch, tile.y + index / (TILE_COLUMNS / 4), tile.z + index % (TILE_COLUMNS / 4) * 4);
-        }
-        return;
-    }
+        if (BUFFERS == 2) start = BUFFER_VECTORS - start;
+    } while (depth < depth_end);
 
     // Four rows at a time: their loads are in flight together, and the code stays small.
-    [[dont_unroll]] for (uint group = 0; group < ROW_QUADS; group++) {
-        uint first_row = tile.y + (group * DOWN + position.x) * 4;
-        uvec4 places[4];
-        [[unroll]] for (uint row = 0; row < 4; row++) {
-            places[row] = row_place(batch, first_row + row);
-            [[unroll]] for (uint quad = 0; quad < COLUMN_QUADS; quad++) {
-                sums[row][quad] = finish(sums[row][quad], places[row], tile.z + COLUMN_QUAD(quad) * 4);
+    [[dont_unroll]] for (uint band = 0; band < ROW_QUADS; band++) {
+        uint first_row = tile.y + band * DOWN * 4;
+        if (SLICES > 1) {
+            barrier();
+            [[unroll]] for (uint row = 0; row < 4; row++) {
+                uint index = slice * BAND_VECTORS + (position.x * 4 + row) * (TILE_COLUMNS / 4) + position.y;
+                [[unroll]] for (uint quad = 0; quad < COLUMN_QUADS; quad++) tiles[index + quad * ACROSS] = sums[row][quad];
             }
-        }
-        [[unroll]] for (uint row = 0; row < 4; row++) {
+            barrier();
+            for (uint index = thread; index < BAND_VECTORS; index += THREADS) {
+                vec4 total = tiles[index];
+                [[unroll]] for (uint other = 1; other < SLICES; other++) total += tiles[other * BAND_VECTORS + index];
+                uint quads = TILE_COLUMNS / 4;
+                finish_and_store(total, batch, first_row + index / quads, tile.z + index % quads * 4);
+            }
+        } else {
+            first_row += position.x * 4;
+            uint first_column = tile.z + position.y * 4;
+            uvec4 places[4];
+            [[unroll]] for (uint row = 0; row < 4; row++) {
+                places[row] = row_place(batch, first_row + row);
+                [[unroll]] for (uint quad = 0; quad < COLUMN_QUADS; quad++) {
+                    sums[row][quad] = finish(sums[row][quad], places[row], first_column + quad * ACROSS * 4);
+                }
+            }
             [[unroll]] for (uint quad = 0; quad < COLUMN_QUADS; quad++) {
-                if (first_row + row < ROW_COUNT) store_result(sums[row][quad], places[row], tile.z + COLUMN_QUAD(quad) * 4);
+                uint column = first_column + quad * ACROSS * 4;
+                [[unroll]] for (uint row = 0; row < 4; row++) {
+                    store_result(sums[row][quad], places[row], column, first_row + row < ROW_COUNT);
+                }
             }
         }
         [[unroll]] for (uint row = 4; row < THREAD_ROWS; row++) {

@@ -17,4 +17,19 @@ void store_real(uint64_t base, uint index, uint type, float value) {
     else Floats(base).values[index] = value;
 }
 
+// Aligned as `load_float4` asks. In 64-bit halves, since lavapipe loops over its lanes once for each component.
+layout(buffer_reference, scalar, buffer_reference_align = 16) buffer Pairs { u64vec2 value; };
+
+vec4 load_real4(uint64_t base, uint index, uint type) {
+    if (type == FLOAT16) return load_float4(base, index, FLOAT16);
+    u64vec2 pairs = Pairs(base + uint64_t(index) * 4).value;
+    return uintBitsToFloat(uvec4(unpackUint2x32(pairs.x), unpackUint2x32(pairs.y)));
+}
+
+void store_real4(uint64_t base, uint index, uint type, vec4 value) {
+    uvec4 bits = floatBitsToUint(value);
+    if (type == FLOAT16) store_float4(base, index, FLOAT16, value);
+    else Pairs(base + uint64_t(index) * 4).value = u64vec2(packUint2x32(bits.xy), packUint2x32(bits.zw));
+}
+
 #endif

@@ -3,9 +3,11 @@
 #define TILE_GLSL
 
 // A tile has a row of `lines` numbers for each step of a sum, read four lines at a time. After every four rows
-// come two spare vectors, which spread over the banks the invocations that each write four rows of one line.
-#define TILE_VECTORS(lines, steps) ((steps) * ((lines) / 4) + (steps) / 2)
-#define TILE_INDEX(lines, step, quad) ((step) * ((lines) / 4) + (step) / 4 * 2 + (quad))
+// come SPARE vectors, which spread over the banks the invocations that each write four rows of one line.
+layout(constant_id = 30) const uint SPARE = 2;
+
+#define TILE_INDEX(lines, step, quad) ((step) * ((lines) / 4) + (step) / 4 * SPARE + (quad))
+#define TILE_VECTORS(lines, steps) TILE_INDEX(lines, steps, 0)
 
 // An invocation's (row, column) in a grid that is `columns` wide, a multiple of 8, and has an even height.
 // Any order would be right. In this one, neighbours read the same vectors, which NVIDIA serves at twice the rate.
