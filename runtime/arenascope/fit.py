@@ -78,12 +78,15 @@ def find_fit(
             raise InputError(f"The value given for {name} fixes {vary}. Leave that value out to vary it.")
     held = {name: size for name, size in start.dimensions.items() if name not in moving}
 
-    def attempt(size: int) -> _Trial:
+    def checkpoint() -> None:
         if cancel is not None and cancel.is_set():
             raise CancelledError("The search for a fit was cancelled.")
+
+    def attempt(size: int) -> _Trial:
+        checkpoint()
         try:
             binding = bind(signature, {**held, vary: size}, planner.defaults)
-            schedule = planner.try_schedule(binding, given, optimize)
+            schedule = planner.try_schedule(binding, given, optimize, checkpoint=checkpoint)
         except (InputError, ModelError) as error:
             return _Trial(limit="model", why=str(error), error=error)
         plan = schedule.to_plan(binding.dimensions)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -76,13 +76,22 @@ class Planner:
             raise
 
     def try_schedule(
-        self, binding: Binding, given: GivenValues, optimize: bool, block_bytes: int | None = None
+        self,
+        binding: Binding,
+        given: GivenValues,
+        optimize: bool,
+        block_bytes: int | None = None,
+        checkpoint: Callable[[], None] = lambda: None,
     ) -> planning.Schedule:
         """Like `schedule`, but a refusal comes at once, in the operator's words."""
         inputs = self.inputs(binding, given)
         inputs.require_positions_in_tables()
         return planning.schedule(
-            self.prepared(optimize), binding.shapes, values=inputs.settled_values(), block_bytes=block_bytes
+            self.prepared(optimize),
+            binding.shapes,
+            values=inputs.settled_values(),
+            block_bytes=block_bytes,
+            checkpoint=checkpoint,
         )
 
     def explain(self, error: Error, binding: Binding, optimize: bool, given: GivenValues) -> InputError:

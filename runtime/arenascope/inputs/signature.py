@@ -12,7 +12,8 @@ from arenascope.ir.graph import Value
 
 Shape = tuple[int, ...]
 
-_PAST = re.compile(r"past|cache", re.IGNORECASE)
+# A label such as the GenAI builder's `kv_cache_dim` is a cache's width, not its length.
+_PAST = re.compile(r"(past|cache)(?!\w*(dim|heads?|head_size)$)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
