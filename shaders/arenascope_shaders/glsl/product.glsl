@@ -85,6 +85,9 @@ uvec4 lines_place(uint side, uint batch, uint line, uint count) {
 
 uvec4 line_place(uint side, uint batch, uint line) { return lines_place(side, batch, line, 1); }
 
+// Of one line, or of four where they are read as a vector.
+uvec4 unit_place(uint side, uint batch, uint line) { return lines_place(side, batch, line, LINE_VECTORS(side) ? 4 : 1); }
+
 uvec4 row_place(uint batch, uint row) {
     return result_origin + walk_batch(batch) + walk_rows(min(row, ROW_COUNT - 1));
 }

@@ -32,7 +32,7 @@ mat4 fetch_block(uint side, uint batch, uint first, uint count, uint depth) {
         uvec4 along = walk_depth(side, depth + k);
         bool wanted = k == 0 || depth + k < depth_end;
         if (LINE_VECTORS(side)) {
-            block[k] = fetch_vector(side, lines_place(side, batch, first, 4) + along, wanted);
+            block[k] = fetch_vector(side, unit_place(side, batch, first) + along, wanted);
         } else {
             [[unroll]] for (uint i = 0; i < 4; i++) {
                 if (i < count) block[k][i] = fetch(side, line_place(side, batch, first + i) + along, wanted);

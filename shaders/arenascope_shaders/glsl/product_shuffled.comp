@@ -22,9 +22,7 @@ void main() {
 
     uvec4 rows[LOADED_ROWS], columns[THREAD_COLUMNS];
     [[unroll]] for (uint i = 0; i < LOADED_ROWS; i++) rows[i] = line_place(LEFT_SIDE, batch, first_row + i * THREADS + lane);
-    [[unroll]] for (uint i = 0; i < THREAD_COLUMNS; i++) {
-        columns[i] = lines_place(RIGHT_SIDE, batch, first_column + i, LINE_VECTORS(RIGHT_SIDE) ? 4 : 1);
-    }
+    [[unroll]] for (uint i = 0; i < THREAD_COLUMNS; i++) columns[i] = unit_place(RIGHT_SIDE, batch, first_column + i);
 
     vec4 sums[THREAD_ROWS][COLUMN_QUADS];
     [[unroll]] for (uint row = 0; row < THREAD_ROWS; row++) {

@@ -23,7 +23,7 @@ uvec2 unit_position(uint side, uint unit) {
 void find_lines(uint side, uint batch, uint first) {
     [[unroll]] for (uint i = 0; i < (ALONG_DEPTH(side) ? UNITS(side) : 4); i++) {
         uint line = unit_position(side, i).x + (ALONG_DEPTH(side) ? 0 : i * LINES_APART(side));
-        staged_lines[side][i] = lines_place(side, batch, first + line, LINE_VECTORS(side) ? 4 : 1);
+        staged_lines[side][i] = unit_place(side, batch, first + line);
     }
 }
 
