@@ -23,7 +23,6 @@ layout(constant_id = 2) const uint FACTOR_BATCH_RANK = 0;
 #define GUARDS(side) (KIND(side) >> 16 & 15)
 #define ALONG_DEPTH(side) ((KIND(side) >> 20 & 1) != 0) // the direction in which its memory runs
 #define VECTORS(side) ((KIND(side) >> 24 & 1) != 0)     // four elements in that direction are one load
-#define LINE_VECTORS(side) (VECTORS(side) && !ALONG_DEPTH(side))
 
 // How a view of the result's shape is reached along the columns. Its constant is `type | access << 8`, or 0.
 const uint ACCESS_STRIDED = 0;
@@ -69,6 +68,8 @@ PARAMS {
 #define ROW_COUNT factors[LEFT_SIDE].line_count
 #define COLUMN_COUNT factors[RIGHT_SIDE].line_count
 
+bool has_line_vectors(uint side) { return VECTORS(side) && !ALONG_DEPTH(side); }
+
 uvec4 walk_factor_batch(uint index) { WALK(factor_batch, FACTOR_BATCH_RANK) }
 uvec4 walk_lines(uint side, uint index) { WALK(factors[side].lines, LINE_RANK(side)) }
 uvec4 walk_depth(uint side, uint index) { WALK(factors[side].depth, DEPTH_RANK(side)) }
@@ -86,7 +87,7 @@ uvec4 lines_place(uint side, uint batch, uint line, uint count) {
 uvec4 line_place(uint side, uint batch, uint line) { return lines_place(side, batch, line, 1); }
 
 // Of one line, or of four where they are read as a vector.
-uvec4 unit_place(uint side, uint batch, uint line) { return lines_place(side, batch, line, LINE_VECTORS(side) ? 4 : 1); }
+uvec4 unit_place(uint side, uint batch, uint line) { return lines_place(side, batch, line, has_line_vectors(side) ? 4 : 1); }
 
 uvec4 row_place(uint batch, uint row) {
     return result_origin + walk_batch(batch) + walk_rows(min(row, ROW_COUNT - 1));

@@ -31,7 +31,7 @@ mat4 fetch_block(uint side, uint batch, uint first, uint count, uint depth) {
     [[unroll]] for (uint k = 0; k < DEPTH_STEP; k++) {
         uvec4 along = walk_depth(side, depth + k);
         bool wanted = k == 0 || depth + k < depth_end;
-        if (LINE_VECTORS(side)) {
+        if (has_line_vectors(side)) {
             block[k] = fetch_vector(side, unit_place(side, batch, first) + along, wanted);
         } else {
             [[unroll]] for (uint i = 0; i < 4; i++) {

@@ -35,7 +35,7 @@ void main() {
         [[unroll]] for (uint i = 0; i < LOADED_ROWS; i++) left[i] = fetch(LEFT_SIDE, rows[i] + along, true);
         along = walk_depth(RIGHT_SIDE, depth);
         [[unroll]] for (uint i = 0; i < THREAD_COLUMNS; i++) {
-            if (!LINE_VECTORS(RIGHT_SIDE)) right[i / 4][i % 4] = fetch(RIGHT_SIDE, columns[i] + along, true);
+            if (!has_line_vectors(RIGHT_SIDE)) right[i / 4][i % 4] = fetch(RIGHT_SIDE, columns[i] + along, true);
             else if (i % 4 == 0) right[i / 4] = fetch_vector(RIGHT_SIDE, columns[i] + along, true);
         }
         [[unroll]] for (uint row = 0; row < THREAD_ROWS; row++) {

@@ -40,7 +40,7 @@ void stash_units(uint side, uint start) {
     [[unroll]] for (uint unit = 0; unit < UNITS(side); unit++) {
         uvec2 position = unit_position(side, unit);
         uint index = start + TILE_INDEX(lines, position.y, position.x / 4);
-        if (LINE_VECTORS(side)) {
+        if (has_line_vectors(side)) {
             tiles[index] = staged[side][unit];
         } else {
             uint apart = ALONG_DEPTH(side) ? lines / 4 : LINES_APART(side) / 4;
