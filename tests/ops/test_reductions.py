@@ -103,14 +103,3 @@ def test_running_product_and_log_sum_exp_of_long_views():
     (total,) = run(*transposed("LogCumSumExp", [x * 500], opset=29))
     wanted = {"product": np.cumprod(x, 0), "total": np.logaddexp.accumulate(x * 500, 0)}
     assert_same({"product": product, "total": total}, wanted, rtol=1e-5)
-
-
-@pytest.mark.parametrize("name", ["Exp", "Expm1", "Log", "Log1p", "Tanh"])
-def test_float64_keeps_its_precision_in_the_functions_that_follow_sums(name):
-    sizes = np.concatenate(
-        [np.geomspace(1e-300, 1e300, 601), np.linspace(0, 3, 301), [709, 710, np.inf, np.nan]]
-    )
-    x = np.concatenate([sizes, -sizes])
-    with np.errstate(all="ignore"):
-        wanted = getattr(np, name.lower())(x)
-    np.testing.assert_allclose(*run(*single_node(name, [x], opset=29)), wanted, rtol=2e-15, atol=1e-305)

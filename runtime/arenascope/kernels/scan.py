@@ -129,10 +129,6 @@ def scan(
     return out
 
 
-def cumulative_sum(b: Builder, x: Tensor, axis: int) -> Tensor:
-    return scan(b, "sum", x, axis)
-
-
 def true_positions(b: Builder, mask: Tensor) -> Tensor:
     """Where the flattened bool `mask` is true. Unless it is known, that costs a read-back of the count."""
     if mask.known and mask.unbroadcast().size == 1:
