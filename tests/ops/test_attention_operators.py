@@ -189,7 +189,7 @@ def generated_decoder():
     ]
     constants = {"one": np.array([1]), "second": np.array(1), "cos": COS, "sin": SIN}
     model = load_model_from_string(make_model(nodes, {}, nodes[-1].output, constants))
-    declare, past = helper.make_tensor_value_info, ["batch_size", 2, "past_sequence_length", SIZE]
+    declare, past = helper.make_tensor_value_info, ["batch_size", 2, "past_sequence_length", "kv_cache_dim"]
     model.graph.input.extend(
         [
             declare("qkv", TensorProto.FLOAT, ["batch_size", "sequence_length", 8 * SIZE]),
@@ -207,6 +207,7 @@ def test_a_generated_decoder_plans_in_full_from_shapes(count, past):
     shapes = {"batch_size": 2, "sequence_length": count, "past_sequence_length": past}
     plan = model.plan(shapes)
     assert plan.partial_from is None
+    assert [dimension.name for dimension in model.dimensions] == [*shapes, "kv_cache_dim"]
     assert check(source, model.make_inputs(shapes)).required_bytes == plan.required_bytes
 
 

@@ -57,7 +57,7 @@ def group_query_attention(
     total = int(b.item(total_length))
     pasts = [past or fresh.narrow(2, 0, 0) for past, fresh in ((past_key, k), (past_value, v))]
     held = pasts[0].shape[2]
-    if not count <= total <= held + count:
+    if total != held + count and not count <= total <= held:  # the cache either grows or has room
         message = f"its total length {total} does not go with {count} new tokens and a cache of {held}"
         raise ShapeError(message, found=total, expected=held + count)
 
