@@ -7,11 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from arenascope.errors import CancelledError, Error, InputError, ModelError
-from arenascope.inputs.binding import Shapes, bind, unknown_name
+from arenascope.errors import Error, InputError, ModelError
+from arenascope.inputs.binding import Shapes
 from arenascope.inputs.defaults import COMMON_SIZES
 from arenascope.inputs.expression import MAX_SIZE
 from arenascope.inputs.feeds import Values
+from arenascope.inputs.line import Line
 from arenascope.inputs.planner import Planner
 from arenascope.inputs.validity import disagreeing_sizes, find_step, last_valid
 from arenascope.plan import Plan
@@ -64,29 +65,12 @@ def find_fit(
     if not isinstance(budget_bytes, numbers.Real) or not 0 <= budget_bytes < math.inf:
         raise InputError(f"The budget must be a number of bytes, 0 or more, not {budget_bytes!r}.")
     budget = int(budget_bytes)
-    start, given = planner.bind(shapes, values)
-    signature = start.signature
-    if vary in signature.derived:
-        raise InputError(
-            f"{vary} follows from {' and '.join(signature.derived[vary].names)}: vary one of those."
-        )
-    if vary not in signature.free:
-        raise unknown_name(vary, "dimension", signature.free)
-    moving = {vary, *(label for label, expression in signature.derived.items() if vary in expression.names)}
-    for name in given.arrays:
-        if moving.intersection(signature.inputs[name].axes or ()):
-            raise InputError(f"The value given for {name} fixes {vary}. Leave that value out to vary it.")
-    held = {name: size for name, size in start.dimensions.items() if name not in moving}
-
-    def checkpoint() -> None:
-        if cancel is not None and cancel.is_set():
-            raise CancelledError("The search for a fit was cancelled.")
+    line = Line(planner, vary, shapes, optimize, values, cancel)
+    line.require_movable()
 
     def attempt(size: int) -> _Trial:
-        checkpoint()
         try:
-            binding = bind(signature, {**held, vary: size}, planner.defaults)
-            schedule = planner.try_schedule(binding, given, optimize, checkpoint=checkpoint)
+            binding, schedule = line.schedule(size)
         except (InputError, ModelError) as error:
             return _Trial(limit="model", why=str(error), error=error)
         plan = schedule.to_plan(binding.dimensions)
@@ -98,11 +82,11 @@ def find_fit(
         return _judge(plan, schedule.largest_bytes, budget, adapter)
 
     search = _Search(vary, attempt, _room(budget, adapter))
-    candidates = (planner.defaults().sizes.get(vary, 1), start.dimensions[vary], *COMMON_SIZES)
+    candidates = (planner.defaults().sizes.get(vary, 1), line.start, *COMMON_SIZES)
     good = next((size for size in candidates if size and search.is_valid(size)), None)
     if good is None:
-        planner.schedule(start, given, optimize)  # another dimension is at fault, and this says which
-        good = start.dimensions[vary]
+        line.require_valid_start()  # another dimension is at fault, and this says which
+        good = line.start
     return search.run(good)
 
 

@@ -10,6 +10,7 @@ from arenascope import loader
 from arenascope.fit import Fit, find_fit
 from arenascope.inputs.binding import Shapes
 from arenascope.inputs.feeds import Values
+from arenascope.inputs.line import Line
 from arenascope.inputs.planner import Planner
 from arenascope.ir.dtype import Array
 from arenascope.ir.graph import Value
@@ -83,6 +84,18 @@ class Model:
         """The memory of one run, as a fresh session will report it. Needs no device and no large weight."""
         binding, given = self._planner.bind(shapes, values)
         return self._planner.schedule(binding, given, bool(optimize)).to_plan(binding.dimensions)
+
+    def stride(
+        self,
+        dimension: str,
+        shapes: Shapes | None = None,
+        *,
+        optimize: bool = True,
+        values: Values | None = None,
+        cancel: threading.Event | None = None,
+    ) -> int | None:
+        """The smallest step in which a dimension can move from its size in `shapes`, or None if it cannot."""
+        return Line(self._planner, dimension, shapes, bool(optimize), values, cancel).stride()
 
     def make_inputs(
         self, shapes: Shapes | None = None, seed: int = 0, *, values: Values | None = None

@@ -146,3 +146,15 @@ def test_cancel():
     cancel.set()
     with pytest.raises(CancelledError):
         arenascope.load(ROWS).fit(1 << 30, "batch", cancel=cancel)
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "values", "stride"),
+    [
+        (growing_models.patches, "height", None, 32),
+        (growing_models.sliced, "length", None, 1),
+        (growing_models.sliced, "length", {"x": normal(5, 4)}, None),
+    ],
+)
+def test_the_stride_in_which_a_dimension_moves(source, name, values, stride):
+    assert arenascope.load(source()).stride(name, values=values) == stride

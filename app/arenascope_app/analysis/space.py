@@ -1,15 +1,11 @@
 """The shapes that a model takes near a given one, found by planning them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from threading import Event
 from typing import Any
 
 from arenascope import Adapter, CancelledError, Fit, InputError, Model, Plan
-
-# Strided convolutions, patches and audio frames make sizes valid only in steps. These cover the usual ones.
-_STRIDES = tuple(chain((1, 2, 4, 8, 16, 32), range(3, 32), (40, 48, 56, 64, 80, 96, 128, 160, 256, 320, 512)))
 
 
 @dataclass(frozen=True)
@@ -76,28 +72,12 @@ class ShapeSpace:
 
     def steps(self, dimension: str) -> Steps | None:
         """The finest steps in which `dimension` can move from its base value, or None where it cannot."""
-        if dimension not in self.base:
-            known = ", ".join(self.base) or "none"
-            raise InputError(f"The model has no free dimension named {dimension}. It has: {known}.")
         if dimension not in self._steps:
-            self.plan()  # a base shape that is not valid is reported in the model's own words
-            self._steps[dimension] = next(self._valid_steps(dimension), None)
+            stride = self.model.stride(
+                dimension, self.base, optimize=self.optimize, values=self.values, cancel=self.cancel
+            )
+            self._steps[dimension] = Steps(self.base[dimension], stride) if stride else None
         return self._steps[dimension]
-
-    def _valid_steps(self, dimension: str) -> Iterator[Steps]:
-        anchor = self.base[dimension]
-        for stride in dict.fromkeys(_STRIDES):
-            # Rounding makes a few neighbours of a valid size valid too, so one success proves little.
-            for direction in (1, -1):
-                probes = (anchor + direction * stride * count for count in (1, 2, 3, 5, 11))
-                if all(value > 0 and self.takes(dimension, value) for value in probes):
-                    yield Steps(anchor, stride)
-        # A dimension with only a handful of valid values.
-        for stride in dict.fromkeys(_STRIDES):
-            if self.takes(dimension, anchor + stride) or (
-                anchor > stride and self.takes(dimension, anchor - stride)
-            ):
-                yield Steps(anchor, stride)
 
     def last_valid(self, dimension: str, steps: Steps, wanted: int) -> int:
         """The index nearest to `wanted` that the model takes, between it and the anchor."""

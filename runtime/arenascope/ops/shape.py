@@ -38,6 +38,10 @@ def size_of(b: Builder, x: Outline) -> Tensor:
 
 def resolve_shape(source: Shape, wanted: list[int], *, keep_zero: bool) -> list[int]:
     """Reshape's target, with 0 copied from the source and -1 taking what is left."""
+    if not keep_zero and 0 in wanted[len(source) :]:
+        raise ShapeError(
+            f"{list(source)} cannot be reshaped to {wanted}, where 0 means an axis that it lacks"
+        )
     sizes = [source[axis] if size == 0 and not keep_zero else size for axis, size in enumerate(wanted)]
     if sizes.count(-1) == 1:
         total, rest = math.prod(source), -math.prod(sizes)
