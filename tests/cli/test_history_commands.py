@@ -32,7 +32,7 @@ def test_undecided_is_no_failure_and_says_what_to_run(cli, tmp_path):
     result = cli("analyze", tmp_path / "short.csv")
     assert result.status == 0
     assert "Undecided" in result.out
-    assert "Run batch=4 3 more times" in result.out
+    assert "Run 3 more times at batch=4" in result.out
 
 
 def test_compare_pairs_runs_by_shapes(cli, tmp_path):

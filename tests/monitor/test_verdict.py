@@ -44,8 +44,8 @@ def test_the_reference_case_is_retained_capacity():
 def test_too_few_repeats_are_undecided_and_following_the_advice_decides(batches):
     verdict = verdict_of(simulate(batches))
     assert verdict.verdict == "undecided"
-    _, shapes, count, *_ = verdict.advice.split()
-    assert shapes == f"batch={batches[-1]}"
+    count = verdict.advice.split()[1]
+    assert f" at batch={batches[-1]}," in verdict.advice
     more = [batches[-1]] * (1 if count == "once" else int(count))
     assert verdict_of(simulate([*batches, *more])).verdict == "no-leak"
     assert verdict_of(simulate([*batches, *more[1:]])).verdict == "undecided"

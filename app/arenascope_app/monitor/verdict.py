@@ -172,9 +172,9 @@ def _holding(arena: int, idle: int) -> str:
 def _what_to_run(watch: SessionWatch, last_run: Snapshot, repeats: int) -> str:
     if watch.runtime == ONNX_RUNTIME:
         return f"Record a longer profile that ends with at least {max(repeats, 10)} runs at the same shapes."
-    subject = last_run.shapes if watch.runs and last_run.shapes else "the model"
+    where = f" at {last_run.shapes}" if watch.runs and last_run.shapes else ""
     times = "once more" if repeats == 1 else f"{repeats} {'more ' if watch.runs else ''}times"
-    return f"Run {subject} {times}, or start a soak."
+    return f"Run {times}{where}, or start a soak."
 
 
 def _where_to_look(leak: Finding) -> str:
