@@ -106,6 +106,7 @@ def test_without_vulkan_the_window_opens_and_plans(qtbot, tmp_path, monkeypatch)
 
             patch.undo()
             click(button_named(window.notices, "Look for adapters again"))
+            settle(window)
             run_shapes(window, batch=4)
             assert column_of(window, "event")[-1] == "run"
 

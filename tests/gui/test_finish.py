@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 from PySide6.QtCore import QEvent, QPoint, Qt
-from PySide6.QtGui import QAccessible, QHelpEvent, QIcon, QTextDocument
+from PySide6.QtGui import QAccessible, QHelpEvent, QIcon, QKeyEvent, QKeySequence, QTextDocument
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog, QLabel, QScrollBar, QWidget
 
@@ -120,6 +120,12 @@ def test_the_keyboard_alone_runs_switches_views_and_reaches_the_tables(linear):
     assert linear.tabs.view("Fit").isAncestorOf(QApplication.focusWidget())
     keys = [key for action in linear.menus.commands.values() if (key := action.shortcut().toString())]
     assert len(keys) == len(set(keys))
+    for key in keys:  # on X11 a text field claims some, such as Ctrl+U, for itself
+        chord = QKeySequence(key)[0]
+        claim = QKeyEvent(QEvent.Type.ShortcutOverride, chord.key(), chord.keyboardModifiers())
+        claim.ignore()
+        editor.fields["batch"].event(claim)
+        assert not claim.isAccepted(), key
 
 
 def test_a_table_copies_whole_bytes(linear):
@@ -155,7 +161,7 @@ def test_the_theme_follows_the_system_and_recolours_the_charts(linear, monkeypat
         assert chart.view.backgroundBrush().color() == expected.color("surface")
 
 
-# Machado, Oliveira and Fernandes (2009), at full severity, for linear RGB.
+# Approximations of red-blind and green-blind sight, for linear RGB.
 VISION = {
     "normal": np.eye(3),
     "protanopia": [[0.152, 1.053, -0.205], [0.115, 0.786, 0.099], [-0.004, -0.048, 1.052]],

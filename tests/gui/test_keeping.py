@@ -10,8 +10,11 @@ import pytest
 import arenascope
 from arenascope_app.gui import settings
 from arenascope_app.gui.kit import theme
+from arenascope_app.gui.source import Source
+from arenascope_app.monitor import journal
 from arenascope_app.monitor.launch import LaunchOptions
 from arenascope_resources import LINEAR
+from support.text_models import SAMPLES
 from support.window import click, column_of, drop, open_window, run_shapes, settle, visible_text
 
 
@@ -112,3 +115,13 @@ def test_damaged_entries_are_dropped_and_a_newer_versions_are_kept(qtbot, tmp_pa
         assert window.preferences.settings.recent == ["kept.onnx"]
     saved = json.loads(path.read_text())
     assert (saved["version"], saved["novelty"], saved["theme"], saved["shapes"]) == (9, [1], "system", {})
+
+
+def test_an_earlier_launch_comes_back_as_one_history_for_each_model(linear):
+    run_shapes(linear, batch=4)
+    drop(linear, SAMPLES / "minus-one-dim.onnx")
+    run_shapes(linear)
+    before = [list(source.history) for source in linear.workspace.sources]
+    linear.close()
+    (launch,) = journal.kept(linear.journal_folder)
+    assert [list(source.history) for source in Source.of_journal(launch.read())] == before

@@ -17,7 +17,7 @@ from arenascope_app.gui.source import Source
 from arenascope_app.gui.timeline.envelope import Envelope, bucket_edges
 from arenascope_app.monitor.history import History
 from arenascope_app.monitor.snapshot import Snapshot
-from support.window import click, pause, run_shapes, settle, type_into
+from support.window import cells, click, pause, run_shapes, settle, type_into
 
 MIB = 1 << 20
 
@@ -144,3 +144,23 @@ def test_a_chart_saves_as_png_and_as_real_vectors(played, tmp_path, answer_dialo
     drawing = ElementTree.parse(tmp_path / "chart.svg").getroot()
     assert {"Memory", "Arena", "4 MiB"} <= {text.strip() for text in drawing.itertext()}
     assert not drawing.findall(".//{*}image")
+
+
+def test_large_weights_do_not_flatten_the_arena(window):
+    shapes = ("batch_size=16,sequence_length=512", "image_width=1024,image_height=1024")
+    runs = [
+        Snapshot(event="run", run=run, shapes=spec, constant_bytes=500 * MIB, arena_bytes=run * MIB)
+        for run, spec in enumerate(shapes, 1)
+    ]
+    window.workspace.show_source(Source("heavy", History(runs)))
+    pause(10)
+    timeline = window.tabs.view("Timeline")
+    memory = timeline.memory
+    assert memory.box.viewRange()[1][1] < 4 * MIB
+    assert [(trace.series.title, trace.peak) for trace in memory.steps.above] == [("Weights", 500 * MIB)]
+    memory.legend.toggle(memory.legend.entries[0])
+    assert has_color(memory, 1, 500 * MIB, "weights"), "with the arena hidden, the weights set the scale"
+    assert cells(timeline.table, "Shapes") == [
+        "batch=16, sequence=512",
+        "image_width=1024, image_height=1024",
+    ]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from PySide6.QtCore import QObject, QTimer
+from PySide6.QtCore import QObject, Qt, QTimer
 
 from arenascope_app.gui import wording
 from arenascope_app.gui.panels.notices import Notice, Notices, Remedy
@@ -48,12 +48,11 @@ class FailureCards(QObject):
         if self._count > 1 and isinstance(request, RunRequest):
             title += f" ({self._count:,} runs failed; this is the last)"
         message = failure.message.removeprefix(f"{failure.title}: ")
-        of_a_file = request is None or (failure.kind == "file" and not isinstance(request, OpenModel))
+        of_a_file = failure.kind == "file" and not isinstance(request, OpenModel)
         key = "file" if of_a_file else "run"
+        advice = "" if failure.advice in message else failure.advice
         self._last_job_before_card = self._workspace.last_job
-        self._pending[key] = Notice(
-            "danger", title, message, failure.advice, list(self._remedies(failure, request))
-        )
+        self._pending[key] = Notice("danger", title, message, advice, list(self._remedies(failure, request)))
         self._timer.start(0)
 
     def _take_outcome(self, finished: Finished) -> None:
@@ -106,5 +105,11 @@ class FailureCards(QObject):
         self._workspace.run(memory_limit=request.memory_limit if isinstance(request, Runs) else None)
 
     def _look_again(self) -> None:
+        self._workspace.device_changed.connect(self._use_adapter, Qt.ConnectionType.SingleShotConnection)
         self._workspace.find_adapters()
-        self._workspace.new_session()
+
+    def _use_adapter(self) -> None:
+        if failure := self._workspace.adapter_failure:
+            self._take_failure(failure, None)
+        else:
+            self._workspace.new_session()

@@ -4,9 +4,18 @@ import os
 import platform
 from collections.abc import Iterable
 from importlib import metadata
+from itertools import product
 
 from PySide6.QtCore import Qt, qVersion
-from PySide6.QtGui import QAction, QGuiApplication, QKeySequence, QTextCursor, QTextLength, QTextTable
+from PySide6.QtGui import (
+    QAction,
+    QGuiApplication,
+    QKeySequence,
+    QTextCursor,
+    QTextFrameFormat,
+    QTextLength,
+    QTextTable,
+)
 from PySide6.QtWidgets import QDialog, QTextBrowser, QWidget
 
 from arenascope_app.gui import glossary
@@ -52,7 +61,8 @@ class HelpPage(QDialog):
         super().__init__(parent)
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self.page = QTextBrowser(accessibleName=title)
+        self.page = QTextBrowser()
+        self.page.setAccessibleName(title)
         self.page.document().setDocumentMargin(18)
         self.page.setMarkdown(markdown)
         self._dress()
@@ -66,15 +76,15 @@ class HelpPage(QDialog):
         for table in document.rootFrame().childFrames():
             if isinstance(table, QTextTable):
                 look = table.format()
-                look.setBorder(1)
+                look.setBorder(0)
                 look.setBorderCollapse(True)
-                look.setBorderBrush(theme.color("border"))
                 look.setCellPadding(6)
                 shares = (24, 42, 34) if table.columns() == 3 else (45, 55)
                 look.setColumnWidthConstraints(
                     [QTextLength(QTextLength.Type.PercentageLength, s) for s in shares]
                 )
                 table.setFormat(look)
+                _rule_rows(table)
         block = document.begin()
         while block.isValid():
             if (spacing := block.blockFormat()).headingLevel():
@@ -82,6 +92,16 @@ class HelpPage(QDialog):
                 spacing.setBottomMargin(8)
                 QTextCursor(block).setBlockFormat(spacing)
             block = block.next()
+
+
+def _rule_rows(table: QTextTable) -> None:
+    for place in product(range(table.rows()), range(table.columns())):
+        cell = table.cellAt(*place)
+        look = cell.format().toTableCellFormat()
+        look.setBottomBorder(1)
+        look.setBottomBorderStyle(QTextFrameFormat.BorderStyle.BorderStyle_Solid)
+        look.setBottomBorderBrush(theme.color("border"))
+        cell.setFormat(look)
 
 
 def show_numbers(parent: QWidget) -> None:

@@ -4,8 +4,16 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QMimeData, QSize, Qt
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDragLeaveEvent, QDropEvent, QGuiApplication, QIcon
+from PySide6.QtCore import QMimeData, QPoint, QRect, QSize, Qt
+from PySide6.QtGui import (
+    QCloseEvent,
+    QDragEnterEvent,
+    QDragLeaveEvent,
+    QDropEvent,
+    QGuiApplication,
+    QIcon,
+    QResizeEvent,
+)
 from PySide6.QtWidgets import QDialog, QMainWindow, QSplitter, QStackedWidget
 
 from arenascope_app.gui import glossary, help, recovery, settings, wording
@@ -34,6 +42,8 @@ from arenascope_app.monitor.worker import Sink
 from arenascope_resources import ICONS
 
 _GAP = 8
+_LEAST_CENTRE = QSize(460, 240)  # a full HD screen at 200% is only 960 by 540
+_LOW_WINDOW = 680
 _STATUS_MS = 12_000
 _CLOSE_SECONDS = 10  # after that the driver is taken to hang, and the process ends without the worker
 
@@ -94,6 +104,7 @@ class MainWindow(QMainWindow):
         self.tabs = ViewTabs(workspace)
         self.welcome = Welcome(workspace, self.opener)
         self._pages = QStackedWidget()
+        self._pages.setMinimumSize(_LEAST_CENTRE)
         self._pages.addWidget(self.welcome)
         self._pages.addWidget(
             holder(column(self.tiles, frame(column(self.tabs, margins=(0, 2, 0, 4))), spacing=_GAP))
@@ -104,7 +115,8 @@ class MainWindow(QMainWindow):
         right.setStretch(1, 1)
 
         self.sides = {"left": holder(left), "right": holder(right)}
-        self._splitter = QSplitter(objectName="panels", childrenCollapsible=False, handleWidth=_GAP)
+        self._splitter = QSplitter(childrenCollapsible=False, handleWidth=_GAP)
+        self._splitter.setObjectName("panels")
         for part in (
             self.sides["left"],
             holder(column(self.notices, self._pages, spacing=_GAP)),
@@ -200,6 +212,9 @@ class MainWindow(QMainWindow):
 
     # Events
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.queue_panel.set_rows_shown(1 if self.height() < _LOW_WINDOW else 2)
+
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
         if paths := _local_files(event.mimeData()):
             event.setDropAction(Qt.DropAction.CopyAction)  # a move would have the source delete the file
@@ -207,7 +222,7 @@ class MainWindow(QMainWindow):
             self.overlay.text.setText(
                 f"Drop to open {paths[0].name if len(paths) == 1 else f'{len(paths)} files'}"
             )
-            self.overlay.setGeometry(self.centralWidget().geometry().adjusted(_GAP, 0, -_GAP, 0))
+            self.overlay.setGeometry(QRect(self._splitter.mapTo(self, QPoint()), self._splitter.size()))
             self.overlay.show()
             self.overlay.raise_()
 
@@ -218,6 +233,7 @@ class MainWindow(QMainWindow):
         self.overlay.hide()
         event.setDropAction(Qt.DropAction.CopyAction)
         event.accept()
+        self.activateWindow()  # the keyboard is still with the program that the file came from
         self.opener.open(_local_files(event.mimeData()))
 
     def closeEvent(self, event: QCloseEvent) -> None:

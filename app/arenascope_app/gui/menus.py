@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 class Menus(QMenuBar):
     def __init__(self, window: "MainWindow") -> None:
-        super().__init__(nativeMenuBar=False, accessibleName="Menus")
+        super().__init__(nativeMenuBar=False)
+        self.setAccessibleName("Menus")
         self._window, self._workspace = window, window.workspace
         self.commands: dict[str, QAction] = {}
         """By their text, without the marks for the mnemonic and for a dialog."""
@@ -86,7 +87,7 @@ class Menus(QMenuBar):
         menu.addSeparator()
         self._add(menu, "&Edit shapes", editor.focus_first_field, "Ctrl+L", self._has_model)
         self._add(menu, "Input &values…", editor.edit_values, "Ctrl+I", self._has_model)
-        self._add(menu, "&As written", editor.as_written.toggle, "Ctrl+U").setCheckable(True)
+        self._add(menu, "&As written", editor.as_written.toggle, "Ctrl+G").setCheckable(True)
         self._add(menu, "Memory &limit", self._window.edit_limit, "Ctrl+M")
         menu.addSeparator()
         self._add(menu, "&Pause", self._window.queue_panel.toggle_pause, "Ctrl+P").setCheckable(True)
@@ -152,11 +153,11 @@ class Menus(QMenuBar):
         self._fill(self.recent, [(name, partial(opener.open, [Path(name)])) for name in names])
 
     def _list_earlier(self) -> None:
-        open_recording = self._window.opener.open_recording
+        open_journal = self._window.opener.open_journal
         kept = journal.kept(self._window.journal_folder)
         self._fill(
             self.earlier,
-            [(f"{k.modified:%Y-%m-%d %H:%M}, {k.model}", partial(open_recording, k.read)) for k in kept],
+            [(f"{k.modified:%Y-%m-%d %H:%M}, {k.model}", partial(open_journal, k.read)) for k in kept],
         )
 
     def _list_charts(self) -> None:

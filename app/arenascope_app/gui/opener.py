@@ -69,8 +69,8 @@ class Opener(QObject):
         self._steps.extend(partial(self._workspace.enqueue, request) for request in runs)
         self._advance()
 
-    def open_recording(self, read: Callable[[], Recording]) -> None:
-        self._steps.append(partial(self._read_recording, read, None))
+    def open_journal(self, read: Callable[[], Recording]) -> None:
+        self._steps.append(lambda: self._read(lambda: Source.of_journal(read()), self._show_sources))
         self._advance()
 
     def play_reference(self) -> None:
@@ -90,7 +90,9 @@ class Opener(QObject):
             self._opening = self._workspace.open_model(path), path, model
         elif kind in ("history", "profile"):
             self.said.emit(f"Reading {path.name}…")
-            self._read_recording(partial(open_history, path), path)
+            self._read(
+                lambda: [Source.of_recording(open_history(path))], partial(self._show_sources, path=path)
+            )
         elif model is None:
             self._workspace.report(FileError(f"{path.name} holds {kind} for a model. Open the model first."))
         elif kind == "shapes":
@@ -119,13 +121,11 @@ class Opener(QObject):
 
         self._reader.start(lambda _: read(), partial(then, use), partial(then, self._workspace.report))
 
-    def _read_recording(self, read: Callable[[], Recording], path: Path | None) -> None:
-        self._read(lambda: Source.of_recording(read()), partial(self._show_source, path))
-
-    def _show_source(self, path: Path | None, source: Source) -> None:
-        self._workspace.show_source(source)
+    def _show_sources(self, sources: list[Source], path: Path | None = None) -> None:
+        for source in sources:
+            self._workspace.show_source(source)
         self._workspace.show_view("Timeline")
-        self.remarked.emit(source.name, source.notes)
+        self.remarked.emit(sources[-1].name, sources[-1].notes)
         if path is not None:
             self.opened.emit(path)
 

@@ -17,7 +17,7 @@ def offer(notices: Notices, opener: Opener, folder: Path | None) -> None:
 
     def recover() -> None:
         for entry in reversed(lost):
-            opener.open_recording(partial(_read_and_keep, entry))
+            opener.open_journal(partial(_read_and_keep, entry))
 
     def dismiss() -> None:
         for entry in lost:
@@ -26,7 +26,7 @@ def offer(notices: Notices, opener: Opener, folder: Path | None) -> None:
     notice = Notice(
         "link",
         "Arenascope did not close properly",
-        f"It was measuring {lost[0].model} on {lost[0].modified:%Y-%m-%d at %H:%M}. The snapshots are safe.",
+        f"Its snapshots are safe ({lost[0].model}, last written {lost[0].modified:%Y-%m-%d %H:%M}).",
         "If you dismiss this, they stay under File > Earlier histories.",
         [("Recover the history", recover)],
         dismiss,

@@ -1,7 +1,7 @@
 """A history as the window holds it: recorded here, or read from a file."""
 
 from collections import OrderedDict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,10 @@ from arenascope_app.monitor.snapshot import OUR_RUNTIME
 from arenascope_app.monitor.verdict import Judge
 
 _PLANS_KEPT = 16
+
+
+def mode_name(model: str, optimize: bool) -> str:
+    return model if optimize else f"{model}, as written"
 
 
 @dataclass(eq=False)
@@ -33,6 +37,28 @@ class Source:
         source = cls(recording.name, recording.history, notes=recording.notes, nodes=recording.nodes)
         source.judge.verdict()
         return source
+
+    @classmethod
+    def of_journal(cls, recording: Recording) -> list["Source"]:
+        """A journal holds a whole launch. This parts it again by model and mode, and drops what never ran."""
+        history = recording.history
+        groups: dict[tuple[str, bool | None, int | None], list[range]] = {}
+        for rows in history.sessions():
+            first = history[rows.start]
+            if history.column("run")[rows.start : rows.stop].any():
+                groups.setdefault((first.model, first.optimize, first.constant_bytes), []).append(rows)
+        if len(groups) < 2:
+            return [cls.of_recording(recording)]
+        return [
+            cls.of_recording(
+                replace(
+                    recording,
+                    name=f"{mode_name(model, optimize is not False)}, earlier",
+                    history=History(history[row] for rows in sessions for row in rows),
+                )
+            )
+            for (model, optimize, _), sessions in groups.items()
+        ]
 
     @cached_property
     def judge(self) -> Judge:

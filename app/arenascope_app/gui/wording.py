@@ -1,5 +1,6 @@
 """Figures and shapes as the window words them."""
 
+import re
 from collections.abc import Sequence
 
 from arenascope import Adapter, format_bytes
@@ -32,6 +33,12 @@ def shape_text(shape: Sequence[int | str] | None) -> str:
 def spaced_spec(spec: str) -> str:
     """A SPEC with room to breathe. It still parses."""
     return spec if '"' in spec else spec.replace(",", ", ")
+
+
+def wrappable(text: str, longest: int) -> str:
+    """Drops the middle of each word that is too long for a line, which Qt would cut off instead."""
+    kept = (longest - 1) // 2
+    return re.sub(rf"[^\s/\\]{{{longest + 1},}}", lambda word: f"{word[0][:kept]}…{word[0][-kept:]}", text)
 
 
 def adapter_title(adapter: Adapter) -> str:

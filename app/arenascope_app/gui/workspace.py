@@ -11,7 +11,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 import arenascope
 from arenascope_app.gui.kit.tasks import LatestTask
-from arenascope_app.gui.source import Source
+from arenascope_app.gui.source import Source, mode_name
 from arenascope_app.monitor.events import Event, Failed, Finished, ModelOpened, Recorded, SessionOpened
 from arenascope_app.monitor.failures import Failure, describe
 from arenascope_app.monitor.jobs import QueueState
@@ -260,13 +260,11 @@ class Workspace(QObject):
     def _choose_adapter(self, adapters: list[arenascope.Adapter]) -> None:
         self.adapters = adapters
         try:
-            self.adapter, self.adapter_failure = (
-                arenascope.choose_adapter(adapters, self.options.adapter),
-                None,
-            )
+            self.adapter = arenascope.choose_adapter(adapters, self.options.adapter)
         except arenascope.Error as error:
             self._no_adapter(error)
         else:
+            self.adapter_failure = None
             self.device_changed.emit()
 
     def _no_adapter(self, error: Exception) -> None:
@@ -344,7 +342,7 @@ class Workspace(QObject):
         assert self.model is not None
         if self.live is not None and not self.live.has_runs:
             self.sources.remove(self.live)  # nothing was run, so nothing is lost
-        name = self.model.name if optimize else f"{self.model.name}, as written"
+        name = mode_name(self.model.name, optimize)
         earlier = (one for one in self.sources if one.model is self.model and one.optimize == optimize)
         self.live = next(earlier, None) or Source(name, model=self.model, optimize=optimize)
         self.show_source(self.live)

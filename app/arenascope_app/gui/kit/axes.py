@@ -21,6 +21,10 @@ class _Axis(pg.AxisItem):
         super().__init__(orientation)
         self.rename: Callable[[float], str] | None = None
         """Set this to label ticks with something other than their values."""
+        self.move_ticks: Callable[[list[float], float], list[float]] = lambda values, step: values
+        """Set this to put the ticks elsewhere than at multiples of their step."""
+        self.ceiling = math.inf
+        """No tick goes above this."""
         self.enableAutoSIPrefix(False)
         self.setStyle(tickLength=0, tickTextOffset=6, maxTickLevel=0, hideOverlappingLabels=False)
 
@@ -36,7 +40,7 @@ class _Axis(pg.AxisItem):
         least_step = (high - low) / max(2.0, size / pixels_per_tick)
         if not self.logMode:
             step = self.round_step(least_step)
-            return [(step, _multiples(step, low, high))]
+            return [(step, self.move_ticks(_multiples(step, low, min(high, self.ceiling)), step))]
         # In log mode the values are powers of ten; ticks go on powers of two.
         step = math.ceil(least_step / math.log10(2)) * math.log10(2)
         return [(step, [value for value in _multiples(step, low, high) if value >= 0])]

@@ -16,7 +16,7 @@ from PySide6.QtCore import (
     Signal,
 )
 from PySide6.QtGui import QGuiApplication, QKeyEvent, QKeySequence, QResizeEvent
-from PySide6.QtWidgets import QHeaderView, QMenu, QTableView
+from PySide6.QtWidgets import QHeaderView, QMenu, QStyleOptionHeader, QTableView
 
 from arenascope import format_bytes
 from arenascope_app.gui.kit import theme
@@ -28,7 +28,7 @@ _Index = QModelIndex | QPersistentModelIndex
 _Role = Qt.ItemDataRole
 _ROOT = QModelIndex()
 _ROWS_MEASURED = 40
-_ARROW_WIDTH = 16
+_ARROW_WIDTH = 14
 _MIN_STRETCH_WIDTH = 90
 _MAX_COPIED_ROWS = 100_000  # a few seconds' work
 
@@ -106,6 +106,15 @@ def _alignment(column: Column) -> Qt.AlignmentFlag:
     return side | Qt.AlignmentFlag.AlignVCenter
 
 
+class _Header(QHeaderView):
+    """Puts the sort arrow in the title. A style sheet's own arrow cuts into a title on the right."""
+
+    def initStyleOptionForIndex(self, option: QStyleOptionHeader, section: int) -> None:
+        super().initStyleOptionForIndex(option, section)
+        if section == self.sortIndicatorSection():
+            option.text += " ↓" if self.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder else " ↑"
+
+
 class Table(QTableView):
     """Rows are any objects. `row_selected` carries the row that the user moved to."""
 
@@ -118,6 +127,7 @@ class Table(QTableView):
         self._given: Sequence[Any] = ()
         self._widths: Sequence[int] = ()
         self._selecting = False
+        self.setHorizontalHeader(_Header(Qt.Orientation.Horizontal, self))
         self.setModel(self._model)
         self.setAccessibleName(name)
         self.setShowGrid(False)
@@ -139,7 +149,6 @@ class Table(QTableView):
         # With the table's own, each paint would ask whether every one of a million rows is selected.
         header.setSelectionModel(QItemSelectionModel(self._model, header))
         header.setSectionsClickable(sortable)
-        header.setSortIndicatorShown(sortable)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         header.sortIndicatorChanged.connect(self._sort)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
@@ -203,7 +212,8 @@ class Table(QTableView):
 
     def copy_selection(self) -> None:
         """Puts the selected rows, or all if none is, on the clipboard as tab-separated text."""
-        spans = sorted((span.top(), span.bottom() + 1) for span in self.selectionModel().selection())
+        selection = self.selectionModel().selection()
+        spans = sorted((span.top(), span.bottom() + 1) for span in map(selection.at, range(selection.size())))
         ranges = [range(start, stop) for start, stop in spans or [(0, self._model.count)]]
         columns = self._model.columns
         lines = ["\t".join(column.title for column in columns)]
@@ -229,7 +239,7 @@ class Table(QTableView):
             [self._model.rows[index] for index in indices],
             self.fontMetrics().horizontalAdvance,
         )
-        arrow = _ARROW_WIDTH if self.horizontalHeader().isSortIndicatorShown() else 0
+        arrow = _ARROW_WIDTH if self.horizontalHeader().sectionsClickable() else 0
         return [
             max(
                 [

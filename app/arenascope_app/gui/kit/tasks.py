@@ -9,6 +9,8 @@ from PySide6.QtCore import QObject, Qt, Signal
 
 T = TypeVar("T")
 
+_CLOSE_SECONDS = 60  # enough for a long export; work that ignores its cancel event is then left behind
+
 
 @dataclass(eq=False)
 class _Job:
@@ -69,7 +71,7 @@ class LatestTask(QObject):
         self._closed = True
         self.cancel()
         if self._thread is not None:
-            self._thread.join()
+            self._thread.join(_CLOSE_SECONDS)
 
     def _work(self) -> None:
         while True:

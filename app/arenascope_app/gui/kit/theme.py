@@ -80,7 +80,7 @@ def color(name: str, alpha: float = 1.0) -> QColor:
 def tint(name: str, strength: float) -> QColor:
     """A colour thinned with the surface. Unlike a translucent one, it hides what is under it."""
     full, surface = color(name), color("surface")
-    channels = zip(full.getRgb()[:3], surface.getRgb()[:3], strict=True)
+    channels = ((part(full), part(surface)) for part in (QColor.red, QColor.green, QColor.blue))
     return QColor(*(round(strength * own + (1 - strength) * under) for own, under in channels))
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from PySide6.QtWidgets import QTabWidget
+from PySide6.QtWidgets import QSizePolicy, QTabWidget
 
 from arenascope import PlanWeight, format_bytes
 from arenascope_app.gui import wording
@@ -57,6 +57,10 @@ class ModelPanel(Card):
         self.tabs.addTab(self.tensors, "In and out")
         self.tabs.addTab(self.operators, "Operators")
         self.tabs.addTab(self.weights, "Weights")
+        self.tabs.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Ignored)  # first to give way
+        self.tabs.setMinimumHeight(
+            self.tabs.tabBar().sizeHint().height() + 2 * self.fontMetrics().height() + 12
+        )
         self.title.hide()
         self.header.insertWidget(0, self.name)
         self.body.setSpacing(2)

@@ -5,10 +5,13 @@ from PySide6.QtGui import QPainter, QPainterPath, QPaintEvent
 from PySide6.QtWidgets import QFrame, QWidget
 
 from arenascope import Plan, format_bytes
-from arenascope_app.gui import glossary
+from arenascope_app.gui import glossary, wording
 from arenascope_app.gui.kit import theme
 from arenascope_app.gui.kit.widgets import STRETCH, button, column, label, plain_tooltip, row, set_tone
+from arenascope_app.gui.views.question import see_peak
 from arenascope_app.gui.workspace import Workspace
+
+_LONGEST_WORD = 34
 
 
 class _Bar(QWidget):
@@ -101,7 +104,7 @@ class Need(QFrame):
         self._set_remark(" ".join(remarks), tone, headline_tone="danger" if self._over_limit() else "")
 
     def _set_remark(self, text: str, tone: str, headline_tone: str) -> None:
-        self.remark.setText(text)
+        self.remark.setText(wording.wrappable(text, _LONGEST_WORD))
         self.remark.setVisible(bool(text))
         set_tone(self.remark, tone)
         set_tone(self.headline, headline_tone)
@@ -111,5 +114,7 @@ class Need(QFrame):
         return plan is not None and limit is not None and plan.total_bytes > limit
 
     def _follow_link(self) -> None:
-        self._workspace.select(None)
-        self._workspace.show_view("Fit" if self._over_limit() else "Peak")
+        if self._over_limit():
+            self._workspace.show_view("Fit")
+        else:
+            see_peak(self._workspace, {})

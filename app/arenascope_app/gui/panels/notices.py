@@ -7,11 +7,22 @@ from functools import partial
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QSizePolicy, QWidget
 
+from arenascope_app.gui import wording
 from arenascope_app.gui.kit.cards import Scroller
-from arenascope_app.gui.kit.widgets import STRETCH, Glyph, button, column, icon_button, label, row
+from arenascope_app.gui.kit.widgets import (
+    STRETCH,
+    ElidedLabel,
+    Glyph,
+    button,
+    column,
+    icon_button,
+    label,
+    row,
+)
 
 Remedy = tuple[str, Callable[[], object]]
 _MAX_LINES = 7
+_LONGEST_WORD = 64
 
 
 @dataclass(frozen=True)
@@ -32,14 +43,14 @@ class NoticeCard(QFrame):
         self.setProperty("role", "card")
         self.setProperty("tone", notice.tone)
         self.setAccessibleName(f"{notice.title}. {notice.message}")
-        self.title = label(notice.title, "heading")
+        self.title = ElidedLabel(notice.title, "heading")
         self.buttons = [
             button(text, partial(self._choose, action), "" if index else "primary")
             for index, (text, action) in enumerate(notice.remedies)
         ]
         self.dismiss_button = icon_button("close", "Dismiss", partial(self._choose, notice.on_dismiss))
         texts = [
-            label(text, role, wrap=True)
+            label(wording.wrappable(text, _LONGEST_WORD), role, wrap=True)
             for text, role in ((notice.message, ""), (notice.advice, "muted"))
             if text
         ]

@@ -35,7 +35,8 @@ class Picker(QComboBox):
         option.currentText = self.fontMetrics().elidedText(
             self.currentText(), self.elide_mode, self.width() - 34
         )
-        with QStylePainter(self) as painter:
+        painter = QStylePainter(self)
+        with painter:
             painter.drawComplexControl(QStyle.ComplexControl.CC_ComboBox, option)
             painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
@@ -70,7 +71,8 @@ class AdapterPicker(Picker):
 
 class LimitPicker(QComboBox):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__(editable=True, accessibleName="Memory limit", minimumContentsLength=7)
+        super().__init__(editable=True, minimumContentsLength=7)
+        self.setAccessibleName("Memory limit")
         self._workspace = workspace
         self.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
         self.setCompleter(None)  # type: ignore[arg-type]

@@ -68,15 +68,17 @@ class QueuePanel(Card):
         self.header.addWidget(self.cancel_button)
         self.header.addWidget(self.pause_button)
         self._list = column(*self.rows, self.remainder, STRETCH, spacing=4)
-        scroller = Scroller(self._list)
-        scroller.setFixedHeight(
-            2 * self.rows[0].sizeHint().height() + 6
-        )  # so that Run never moves under the pointer
+        self._scroller = Scroller(self._list)
+        self.set_rows_shown(2)
         self.body.setSpacing(2)
-        self.body.addWidget(scroller)
+        self.body.addWidget(self._scroller)
         self._stopped = False
         workspace.queue_changed.connect(self._show)
         self._show()
+
+    def set_rows_shown(self, count: int) -> None:
+        """The height does not follow the queue, or Run would move away under the pointer."""
+        self._scroller.setFixedHeight(count * (self.rows[0].sizeHint().height() + self._list.spacing()))
 
     def toggle_pause(self) -> None:
         if self._workspace.queue.held:

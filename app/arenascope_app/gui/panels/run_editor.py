@@ -20,6 +20,8 @@ from arenascope_app.gui.panels.sweep_dialog import SweepDialog
 from arenascope_app.gui.panels.values_dialog import ValuesDialog
 from arenascope_app.gui.workspace import Workspace
 
+_FIELDS_SHOWN = 5.5  # the half says that there are more
+_NEED_LINES = 6
 AS_WRITTEN_HINT = (
     "Run the graph node by node with no fusion, to see what fusion saves. This starts a new session and a "
     "new history, so that Compare can overlay the two."
@@ -46,7 +48,14 @@ class RunEditor(Card):
         self.run_button = button("Run", self.run, "primary", icon="run")
         self.sweep_button = button("Sweep…", self.sweep, icon="sweep")
         self.header.addWidget(self.values_button)
-        self.body.addWidget(Scroller(column(self._grid, self.need, STRETCH, spacing=8), 84), 1)
+        line = self.repeats.sizeHint().height() + self._grid.verticalSpacing()
+        for part, least, most in (
+            (self._grid, 2 * line, _FIELDS_SHOWN),
+            (self.need, 3 * line // 2, _NEED_LINES),
+        ):
+            scroller = Scroller(column(part), least)
+            scroller.setMaximumHeight(int(most * line))
+            self.body.addWidget(scroller)
         self.body.addLayout(row(self.as_written, STRETCH, label("Repeat", "muted"), self.repeats))
         self.body.addLayout(row(self.run_button, self.sweep_button))
         workspace.model_changed.connect(self._build_fields)

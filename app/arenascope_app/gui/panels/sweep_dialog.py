@@ -1,13 +1,14 @@
 """Asks for a sweep of one dimension, and says what it will need before it is enqueued."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QComboBox, QDialog, QFormLayout, QRadioButton, QWidget
+from PySide6.QtWidgets import QDialog, QFormLayout, QRadioButton, QWidget
 
 from arenascope import InputError, Plan, format_bytes
 from arenascope_app.gui import wording
 from arenascope_app.gui.kit.fields import SizeField
 from arenascope_app.gui.kit.tasks import LatestTask
 from arenascope_app.gui.kit.widgets import STRETCH, button, column, frame, label, row, set_tone
+from arenascope_app.gui.panels.pickers import Picker
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.failures import describe
 from arenascope_app.monitor.requests import Sweep
@@ -23,9 +24,8 @@ class SweepDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._workspace = workspace
         self._sizes: tuple[int, ...] = ()
-        self._planner = LatestTask(self)
-        self.dimension = QComboBox(accessibleName="Dimension", minimumContentsLength=20)
-        self.dimension.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self._planner = LatestTask(parent)  # outlives the dialog, so that closing never waits for it
+        self.dimension = Picker("Dimension", 20)
         self.dimension.addItems(list(workspace.shapes))
         self.dimension.setCurrentText(dimension or "")
         self.start, self.stop = SizeField("From", 1), SizeField("To", 1)
@@ -44,7 +44,7 @@ class SweepDialog(QDialog):
         form.addRow("Sizes", row(self.doubling, self.linear, self.step, spacing=10))
         form.addRow("Repeat each", self.repeats)
         summary = frame(column(self.preview, self.need, STRETCH, spacing=3, margins=10))
-        summary.setMinimumHeight(5 * self.fontMetrics().height() + 24)
+        summary.setMinimumHeight(4 * self.fontMetrics().height() + 24)
         buttons = row(STRETCH, button("Cancel", self.reject), self.enqueue_button)
         self.setLayout(column(form, summary, buttons, spacing=14, margins=18))
 
@@ -58,7 +58,7 @@ class SweepDialog(QDialog):
         self.stop.selectAll()
 
     def done(self, result: int) -> None:
-        self._planner.close()
+        self._planner.cancel()
         if result == QDialog.DialogCode.Accepted:
             workspace, name = self._workspace, self.dimension.currentText()
             workspace.enqueue(

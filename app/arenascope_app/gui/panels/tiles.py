@@ -1,7 +1,7 @@
 """The headline figures of the snapshot on show."""
 
 from PySide6.QtCore import QPointF
-from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtGui import QPainter, QPaintEvent, QResizeEvent
 from PySide6.QtWidgets import QFrame, QSizePolicy, QWidget
 
 from arenascope import format_bytes
@@ -55,10 +55,15 @@ class Tiles(QFrame):
         workspace.appended.connect(self._show)
         self._show()
 
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._show()
+
     def _show(self) -> None:
         shot = self._workspace.snapshot or Snapshot(event="load")
-        for tile in (self.weights, self.allocations, self.driver):
+        roomy = self.width() > 5 * self.fontMetrics().horizontalAdvance("Driver and other  ")
+        for tile in (self.weights, self.allocations):
             tile.setVisible(shot.runtime == OUR_RUNTIME)
+        self.driver.setVisible(shot.runtime == OUR_RUNTIME and (roomy or shot.driver_usage_bytes is not None))
         self.retained.setVisible(shot.runtime != OUR_RUNTIME)
         self.weights.show_bytes(shot.constant_bytes, _counted(shot.constant_buffers, "in {}", "buffer"))
         self.arena.show_bytes(shot.arena_bytes, _in_use(shot))
@@ -92,5 +97,5 @@ def _required_by(shot: Snapshot) -> str:
     if shot.required_bytes is None:
         return ""
     if shot.event != "run":
-        return "by the last good run" if shot.required_bytes else "no run yet" if not shot.run else ""
+        return "by the last good run" if shot.required_bytes else "nothing yet"
     return f"by run {shot.run:,}" + (", on its data" if shot.data_dependent else "")

@@ -46,12 +46,12 @@ class ValuesDialog(QDialog):
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self._workspace, self._model = workspace, workspace.model
         self._known: dict[str, Any] = {}  # what a field stands for while its text is unchanged
-        self._reader = LatestTask(self)
+        self._reader = LatestTask(parent)  # outlives the dialog, so that closing never waits for it
         self.fields: dict[str, QLineEdit] = {}
-        grid = QGridLayout(verticalSpacing=6, horizontalSpacing=8)
+        grid = QGridLayout()
         for index, tensor in enumerate(self._model.inputs):
-            field = QLineEdit(placeholderText="generated", accessibleName=f"Value of {tensor.name}")
-            field.setClearButtonEnabled(True)
+            field = QLineEdit(placeholderText="generated", clearButtonEnabled=True)
+            field.setAccessibleName(f"Value of {tensor.name}")
             self.fields[tensor.name] = field
             kind = ElidedLabel(
                 f"{tensor.dtype}, {wording.shape_text(tensor.shape)}", "caption", elide_end=True
@@ -80,12 +80,12 @@ class ValuesDialog(QDialog):
         layout.addWidget(scroller, 1)
         layout.addLayout(column(self.problem, buttons))
         self.setLayout(layout)
-        self.resize(620, min(540, 170 + 42 * len(self.fields)))
+        self.resize(620, min(540, self.sizeHint().height()))
         workspace.model_changed.connect(self.reject)
         self._show_values(workspace.values)
 
     def done(self, result: int) -> None:
-        self._reader.close()
+        self._reader.cancel()
         super().done(result)
 
     def _show_values(self, values: dict[str, Any]) -> None:

@@ -11,6 +11,7 @@ from arenascope_app.monitor.verdict import Verdict
 
 SOAK_HINT = "Repeat the latest shapes, and watch live allocations, driver usage and host memory."
 _LOOKS = {"no-leak": ("check", "good"), "leak": ("warning", "danger"), "undecided": ("question", "muted")}
+_LONGEST_WORD = 40
 _REFRESH_MS = 250  # sentences that change with every run cannot be read
 
 
@@ -32,7 +33,7 @@ class VerdictPanel(Card):
         self.soak_button.setToolTip(plain_tooltip(SOAK_HINT))
         self.header.addWidget(self.session)
         self.body.addLayout(row(self._glyph, self.headline, STRETCH, self.show_run))
-        self.body.addWidget(Scroller(self._column, 60), 1)
+        self.body.addWidget(Scroller(self._column, 90), 1)
         self.body.addWidget(self.soak_button)
         self._timer = QTimer(self, singleShot=True, interval=_REFRESH_MS)
         self._timer.timeout.connect(self._show)
@@ -64,7 +65,7 @@ class VerdictPanel(Card):
             self._column.insertWidget(len(self._texts) - 1, self._texts[-1])
         texts = iter((verdict.summary, verdict.advice, *verdict.evidence))
         for part in self._texts:
-            part.setText(next(texts, ""))
+            part.setText(wording.wrappable(next(texts, ""), _LONGEST_WORD))
             part.setVisible(bool(part.text()))
         self.show_run.setVisible(bool(verdict.rows))
         if verdict.rows:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QTabWidget, QWidget
 
 from arenascope_app.gui.kit.widgets import column, holder, row
@@ -53,6 +54,10 @@ class ViewTabs(QTabWidget):
             self._tab_into(self._built[title])
             self._workspace.selection_changed.emit()  # it has missed the last one
         return self._built[title]
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.history_picker.setMaximumWidth(max(80, self.width() - self.tabBar().sizeHint().width() - 24))
+        super().resizeEvent(event)
 
     def _tab_into(self, view: QWidget) -> None:
         """A late view's controls are last in the tab order. This moves them up to follow the tabs."""

@@ -55,7 +55,7 @@ class DropOverlay(QWidget):
         self.hide()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        _paint_drop_zone(self, "link", 0.93)
+        _paint_drop_zone(self, "link", 0.985)
 
 
 class Welcome(QWidget):
@@ -108,9 +108,9 @@ class Welcome(QWidget):
         )
         self._recent = column(spacing=0, margins=(12, 4, 12, 0))
         page = QWidget()
-        page.setFixedWidth(_WIDTH)
+        page.setMaximumWidth(_WIDTH)
         page.setLayout(column(STRETCH, zone, examples, self._recent, STRETCH, spacing=10))
-        self.setLayout(row(STRETCH, page, STRETCH))
+        self.setLayout(row(page))
         workspace.queue_changed.connect(self._show_loading)
         self._show_loading()
 

@@ -8,11 +8,11 @@ import numpy as np
 from arenascope_app.gui.kit.chart import Chart
 from arenascope_app.gui.timeline.envelope import Envelope, bucket_edges
 from arenascope_app.gui.timeline.series import HOST, LIMIT, SESSION_STARTS, Series
-from arenascope_app.gui.timeline.steps import Steps, Trace
+from arenascope_app.gui.timeline.steps import BAND_PIXELS, Steps, Trace
 from arenascope_app.monitor.history import History
 
 _MARK_PIXELS = 16
-_LIMIT_REACH = 4  # a limit further above the data than this would flatten the chart, and is left out
+_REACH = 4  # what is more than so many times the arena would flatten the chart, and is kept off its scale
 
 
 class HistoryChart(Chart):
@@ -31,6 +31,7 @@ class HistoryChart(Chart):
         self.steps = Steps(self.box)
         self.view.setMinimumHeight(72)
         self.plot.getAxis("bottom").rename = self._row_name
+        self.plot.getAxis("bottom").move_ticks = self._onto_round_runs
         self.legend.switched_off.add(HOST.title)  # it dwarfs the rest, and seldom matters
         self.legend.toggled.connect(self.redraw)
         self.box.sigResized.connect(self.redraw)
@@ -52,19 +53,36 @@ class HistoryChart(Chart):
             return
         edges = bucket_edges(start, stop, length, int(self.box.width()))
         traces = [Trace(series, *envelope.over(edges)) for series, envelope in self._envelopes.items()]
-        peaks = {trace.series: float(np.fmax.reduce(trace.highs)) for trace in traces}
-        present = [trace for trace in traces if not np.isnan(peaks[trace.series])]
+        present = [trace for trace in traces if not np.isnan(trace.peak)]
         shown = [trace for trace in present if trace.series.title not in self.legend.switched_off]
-        top = max([peaks[trace.series] for trace in shown if trace.series is not LIMIT], default=0.0)
-        if peaks.get(LIMIT, 0.0) > _LIMIT_REACH * top:
+        lines = [trace for trace in shown if trace.series.look == "line"]
+        reach = _REACH * max((trace.peak for trace in lines if not trace.series.towers), default=0.0)
+        above = [trace for trace in lines if trace.series.towers and 0 < reach < trace.least]
+        shown = [trace for trace in shown if trace not in above]
+        reach = max([reach, *(trace.peak for trace in lines if trace not in above)])
+        if any(trace.series is LIMIT and trace.peak > reach for trace in present):
             present, shown = ([t for t in some if t.series is not LIMIT] for some in (present, shown))
-        top = max([self._least_top, *(peaks[trace.series] for trace in shown)])
-        per_pixel = top / max(10.0, self.box.height() - self._headroom)
-        self.box.setYRange(-2 * per_pixel, top + self._headroom * per_pixel, padding=0)
+        self._scale_to(max([self._least_top, *(trace.peak for trace in shown)]), BAND_PIXELS * len(above))
         self.legend.set_entries([t.series.legend_entry for t in present if t.series is not SESSION_STARTS])
-        self.steps.show_traces(edges, shown)
+        self.steps.show_traces(edges, shown, above)
         self.plot.getAxis("bottom").picture = None  # the same range may have other names now
         self.plot.getAxis("bottom").update()
+
+    def _scale_to(self, top: float, bands: int) -> None:
+        """Leaves `bands` pixels free at the top, with no ticks beside them."""
+        headroom = self._headroom + bands
+        per_pixel = top / max(10.0, self.box.height() - headroom)
+        self.plot.getAxis("left").ceiling = top + self._headroom * per_pixel
+        self.box.setYRange(-2 * per_pixel, top + headroom * per_pixel, padding=0)
+
+    def _onto_round_runs(self, rows: list[float], step: float) -> list[float]:
+        """Trims and later sessions put run numbers out of step with rows."""
+        runs, moved = self._history.column("run"), [-step]
+        for row in (row for row in rows if 0 <= row < len(runs)):
+            nearest = row - (runs[int(row)] + step // 2) % step + step // 2
+            if nearest - moved[-1] >= 0.7 * step and 0 <= nearest < len(runs):
+                moved.append(nearest)
+        return moved[1:]
 
     def _row_name(self, value: float) -> str:
         row = round(value)

@@ -1,5 +1,6 @@
 """A history as table rows and as hover cards."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,6 +13,8 @@ from arenascope_app.gui.kit.table import Column, bytes_column
 from arenascope_app.gui.source import Source
 from arenascope_app.monitor.snapshot import OUR_RUNTIME, Snapshot
 
+_ROOMY_SHAPES = 28  # characters
+_PLAIN_SHAPES = re.compile(r"\w+=\d+(, \w+=\d+)*")
 _EVENT_WORDS = {"load": "session start", "trim": "trimmed"}
 _TINTS = {"failed": "danger", "unexplained growth": "danger", "cancelled": "muted", "session start": "muted"}
 _SWATCHES = {"failed": "danger", "unexplained growth": "danger", "grew for a larger need": "arena"}
@@ -62,7 +65,18 @@ def _figure(key: str, title: str = "", text: Callable[[Any], str] = format_bytes
 def _subject(row: Row) -> str:
     """Why a run failed, which includes its shapes where they matter, or else the shapes."""
     shapes, message = wording.spaced_spec(row.snapshot.shapes), row.snapshot.message
+    if row.snapshot.event == "cancelled":
+        return shapes
     return f"{shapes}: {message}" if shapes and message and shapes not in message else message or shapes
+
+
+def _shortened(subject: str) -> str:
+    """Long shapes lose each name's last word, as in `batch=8, sequence=512`, if the names stay distinct."""
+    if len(subject) <= _ROOMY_SHAPES or not _PLAIN_SHAPES.fullmatch(subject):
+        return subject
+    short = re.sub(r"(?<=\w{3})_[a-z]+=", "=", subject)
+    names = re.findall(r"\w+=", short)
+    return short if len(set(names)) == len(names) else subject
 
 
 def snapshot_columns(runtime: str) -> list[Column]:
@@ -79,7 +93,14 @@ def snapshot_columns(runtime: str) -> list[Column]:
             tint=lambda row: _TINTS.get(row.status),
             swatch=lambda row: _SWATCHES.get(row.status, "raised"),
         ),
-        Column("Shapes", _subject, stretch=True, tint=lambda row: _TINTS.get(row.snapshot.event)),
+        Column(
+            "Shapes",
+            _subject,
+            _shortened,
+            full=_subject,
+            stretch=True,
+            tint=lambda row: _TINTS.get(row.snapshot.event),
+        ),
         _figure("required_bytes"),
         _figure("arena_bytes"),
         *(

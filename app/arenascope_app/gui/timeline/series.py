@@ -25,6 +25,7 @@ class Series:
     look: Literal["line", "dash", "mark"] = "line"
     mark: Mark = "line"
     tooltip: str = ""
+    towers: bool = False  # can be so far above the arena that it would flatten the chart
     width: int = 2  # more for a line that others often lie on
     fill: float = 0.0  # how strongly the area under a line is tinted
 
@@ -72,9 +73,9 @@ SESSION_STARTS = Series("Session start", "disabled", _event("load"), "mark")
 BYTES = (
     _counter("arena_bytes", "arena", fill=0.09),
     _counter("required_bytes", "required", fill=0.3),
-    _counter("constant_bytes", "weights"),
+    replace(_counter("constant_bytes", "weights"), towers=True),
     _counter("retained_bytes", "retained"),
-    _counter("driver_usage_bytes", "driver", title="Driver"),
+    replace(_counter("driver_usage_bytes", "driver", title="Driver"), towers=True),
     HOST,
     LIMIT,
     Series("Growth", "arena", _growth, "mark", "triangle", "The arena grew at this run."),

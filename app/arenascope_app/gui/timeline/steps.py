@@ -1,6 +1,8 @@
 """Paints series as steps. Every stroke is an upright rectangle, which is far cheaper than a wide pen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,20 +10,31 @@ import pyqtgraph as pg
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter
 
+from arenascope import format_bytes
 from arenascope_app.gui.kit import theme
 from arenascope_app.gui.kit.chart import pen
 from arenascope_app.gui.kit.legend import draw_mark
 from arenascope_app.gui.timeline.envelope import Floats, Rows
 from arenascope_app.gui.timeline.series import SESSION_STARTS, Series
 
+BAND_PIXELS = 16
 _MARK_SPACING = 9  # pixels
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trace:
     series: Series
     lows: Floats
     highs: Floats
+
+    @cached_property
+    def least(self) -> float:
+        return float(np.fmin.reduce(self.lows))
+
+    @cached_property
+    def peak(self) -> float:
+        """NaN where the series has no figure in sight."""
+        return float(np.fmax.reduce(self.highs))
 
 
 class Steps(pg.GraphicsObject):
@@ -32,12 +45,14 @@ class Steps(pg.GraphicsObject):
         self._box = box
         self.edges: Rows = np.empty(0, np.intp)
         self.traces: list[Trace] = []
+        self.above: Sequence[Trace] = ()
+        """Off the scale: each is a line with its figure, in a band at the top."""
         self.selected_row: int | None = None
         self.setParentItem(box)
         box.sigResized.connect(self.prepareGeometryChange)
 
-    def show_traces(self, edges: Rows, traces: list[Trace]) -> None:
-        self.edges, self.traces = edges, traces
+    def show_traces(self, edges: Rows, traces: list[Trace], above: Sequence[Trace] = ()) -> None:
+        self.edges, self.traces, self.above = edges, traces, above
         self.update()
 
     def boundingRect(self) -> QRectF:
@@ -62,6 +77,25 @@ class Steps(pg.GraphicsObject):
                 self._paint_dashes(painter, x, trace)
             elif trace.series.look == "mark":
                 self._paint_marks(painter, x, trace)
+        for index, trace in enumerate(sorted(self.above, key=lambda trace: -trace.peak)):
+            self._paint_band(painter, QRectF(x[0], index * BAND_PIXELS, x[-1] - x[0], BAND_PIXELS), trace)
+
+    def _paint_band(self, painter: QPainter, band: QRectF, trace: Trace) -> None:
+        low, high = format_bytes(trace.least), format_bytes(trace.peak)
+        text = f"{trace.series.title} {high if low == high else f'{low} to {high}'}, above the scale"
+        painter.setFont(self.getViewWidget().font())
+        place = QRectF(
+            max(0, band.left()) + 14,
+            band.top(),
+            painter.fontMetrics().horizontalAdvance(text) + 12,
+            band.height(),
+        )
+        painter.fillRect(
+            QRectF(band.left(), band.center().y() - 1, band.width(), 2), theme.color(trace.series.color)
+        )
+        painter.fillRect(place, theme.color("surface"))
+        painter.setPen(theme.color("muted"))
+        painter.drawText(place, Qt.AlignmentFlag.AlignCenter, text)
 
     def _x(self, rows: Rows) -> Floats:
         low, high = self._box.viewRange()[0]
@@ -100,7 +134,7 @@ class Steps(pg.GraphicsObject):
         painter.setPen(Qt.PenStyle.NoPen)
 
     def _paint_marks(self, painter: QPainter, x: Floats, trace: Trace) -> None:
-        marked = np.flatnonzero(~np.isnan(trace.highs))
+        marked = np.flatnonzero(~np.isnan(trace.highs))[::-1]  # of marks that would overlap, the last stays
         marked = marked[np.unique(x[marked] // _MARK_SPACING, return_index=True)[1]]
         for index, y in zip(marked.tolist(), self._y(trace.highs[marked]).tolist(), strict=True):
             if trace.series is not SESSION_STARTS:

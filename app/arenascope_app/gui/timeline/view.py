@@ -37,7 +37,6 @@ class TimelineView(QWidget):
         self.follow_button.setToolTip("Clear the selection and follow new runs again (Esc).")
         self.memory.header.insertWidget(2, self.follow_button)
         self.table = Table("Snapshots", rows.snapshot_columns(""), sortable=False)
-        self.table.setTextElideMode(Qt.TextElideMode.ElideRight)
         self.table.row_selected.connect(lambda row: workspace.select(row.index))
         self.table.row_activated.connect(self._open_peak)
         self._last_scroll_end = 0
@@ -53,7 +52,8 @@ class TimelineView(QWidget):
         self._tables.tabBar().setAccessibleName("Tables")
         self._tables.addTab(self.table, "Snapshots")
 
-        self.splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False, objectName="timeline")
+        self.splitter = QSplitter(Qt.Orientation.Vertical, childrenCollapsible=False)
+        self.splitter.setObjectName("timeline")
         for part, share in ((self.memory, 220), (self.allocations, 130), (self._tables, 200)):
             self.splitter.addWidget(part)
             self.splitter.setStretchFactor(self.splitter.count() - 1, share // 10)
@@ -107,8 +107,9 @@ class TimelineView(QWidget):
 
     def _choose_page(self) -> None:
         workspace = self._workspace
-        history = workspace.source.history if workspace.source else None
-        if history is not None and (workspace.source is not workspace.live or workspace.source.has_runs):
+        if workspace.source is not None and (
+            workspace.source is not workspace.live or workspace.source.has_runs
+        ):
             self._pages.setCurrentWidget(self._content)
             return
         self._pages.setCurrentWidget(self.empty)

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from threading import Event
 
+from PySide6.QtGui import QResizeEvent
+
 from arenascope import Adapter, Fit, Plan, PlanTensor, format_bytes
 from arenascope_app.analysis.laws import Growth, peak_laws
 from arenascope_app.gui.kit.cards import Scroller
@@ -20,6 +22,7 @@ from arenascope_app.gui.wording import shape_text
 from arenascope_app.gui.workspace import Workspace
 
 TENSORS_LISTED = 12
+_LABELS_WIDTH = 130  # of the words and spaces between the controls
 _SHORTCUTS = BUDGETS[:4]
 
 
@@ -103,6 +106,12 @@ class FitView(View):
         self.dimension.chosen.connect(self.invalidate)
         for signal in (workspace.inputs_changed, workspace.device_changed, self._budget.changed):
             signal.connect(self.invalidate)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        fields = self.dimension.sizeHint().width() + self.budget.sizeHint().width()
+        chips = sum(shortcut.sizeHint().width() for shortcut in self.shortcuts.values())
+        for shortcut in self.shortcuts.values():
+            shortcut.setVisible(self.width() > fields + chips + _LABELS_WIDTH)
 
     def refresh(self) -> None:
         if not can_vary(self):
