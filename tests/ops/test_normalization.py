@@ -6,7 +6,7 @@ import pytest
 import arenascope
 from arenascope.kernels.norm import Norm
 from arenascope.kernels.softmax import Softmax
-from support.kernel_paths import dispatching_for
+from support.dispatching import dispatching_for
 from support.oracle import assert_same, check, make_model, node, normal, primitives, single_node
 
 MICROSOFT = "com.microsoft"

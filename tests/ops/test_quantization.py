@@ -8,7 +8,7 @@ from onnx.reference import ReferenceEvaluator
 import arenascope
 from arenascope.kernels.integer_product import IntegerMatmul
 from arenascope.kernels.packed_matmul import PackedMatmul
-from support.kernel_paths import dispatching_for
+from support.dispatching import dispatching_for
 from support.oracle import assert_same, check, make_model, node, normal, primitives, single_node
 
 MICROSOFT = "com.microsoft"

@@ -5,7 +5,7 @@ import pytest
 
 import arenascope
 from arenascope.kernels.recurrent import Recurrent
-from support.kernel_paths import dispatching_for
+from support.dispatching import dispatching_for
 from support.oracle import assert_same, check, expected, normal, primitives, single_node
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}

@@ -8,8 +8,9 @@ from typing import Any
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
 from arenascope.ir.step import Capabilities, Dispatch, Step
-from arenascope.ir.tensor import Tensor, broadcast_shapes, coalesce
+from arenascope.ir.tensor import Tensor, coalesce
 from arenascope.kernels.builder import Builder
+from arenascope.kernels.matmul import as_matrices
 from arenascope.kernels.quantized_product import RUN, divide_product
 from arenascope.kernels.window import Window
 
@@ -125,24 +126,15 @@ def integer_matmul(
 
     Zero points and `rescaling` are broadcast to [*batch, M, N], in which a vector's M or N is 1.
     """
-    if not x.rank or not y.rank:
-        raise ShapeError(f"{list(x.shape)} and {list(y.shape)} cannot be multiplied: one is a scalar")
-    left = x.unsqueeze(0) if x.rank == 1 else x
-    right = y.unsqueeze(1) if y.rank == 1 else y
-    (rows, depth), (right_depth, columns) = left.shape[-2:], right.shape[-2:]
-    if depth != right_depth:
-        message = f"{list(x.shape)} and {list(y.shape)} cannot be multiplied"
-        raise ShapeError(message, found=depth, expected=right_depth)
-    batch = broadcast_shapes(left.shape[:-2], right.shape[:-2])
-    result = b.empty((*batch, *[rows][: x.rank - 1], *[columns][: y.rank - 1]), rescaling.dtype)
-    out = b.reshape(result, (*batch, rows, columns))
+    left, right, shape = as_matrices(x, y)
+    result = b.empty(shape, rescaling.dtype)
+    out = b.reshape(result, (*left.shape[:-1], right.shape[-1]))
     extras = _extras(out, left, x_zero, right, y_zero, rescaling)
-    left, right = left.expand((*batch, rows, depth)), right.expand((*batch, depth, columns))
 
     # Batch axes that share the right operand only lengthen the left one.
     row_views = [left, out, *extras.values()]
     if out.size and left.size and not any(right.strides[:-2]):
-        flat = [view.view((prod(batch) * rows, view.shape[-1])) for view in row_views]
+        flat = [view.view((prod(out.shape[:-1]), view.shape[-1])) for view in row_views]
         if all(flat):
             left, out, *rest = filter(None, flat)
             right = Tensor(right.storage, right.shape[-2:], right.strides[-2:], right.offset)

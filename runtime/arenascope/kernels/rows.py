@@ -66,10 +66,10 @@ def row_dispatches(
     row_units = prod(column_sizes) // width
     teams = prod(row_sizes) * pieces
     cached = 0 if device.software else 4 if vectors else 8
-    if pieces > 1:
-        lanes = _GROUP_SIZE
-    elif device.software:
+    if device.software and row_units <= pieces * _LONGEST_WHOLE_ROW:
         lanes = 1 if teams >= 8 or row_units <= 256 else 8  # barriers cost a CPU more than idle lanes do
+    elif pieces > 1:
+        lanes = _GROUP_SIZE
     elif column_strides[0][-1] > 1 and teams >= _ROWS_TO_FILL_A_GPU:
         lanes = 1  # it is neighbouring rows that are neighbours in memory
     else:

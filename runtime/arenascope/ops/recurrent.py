@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import inf
+from typing import NamedTuple
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
@@ -33,17 +34,7 @@ _GATES: dict[Cell, int] = {"rnn": 1, "gru": 3, "gru_reset_first": 3, "lstm": 4}
 _DEFAULT_ACTIVATIONS = {1: ("tanh",), 3: ("sigmoid", "tanh"), 4: ("sigmoid", "tanh", "tanh")}
 
 
-@dataclass
-class _Layer:
-    """A node's inputs and attributes. `quantization` has scales and zero points: of `w`, then of `r`."""
-
-    cell: Cell
-    x: Tensor
-    w: Tensor
-    r: Tensor
-    bias: Tensor | None
-    lengths: Tensor | None
-    initial_hidden: Tensor | None
+class _Options(NamedTuple):
     direction: str
     hidden_size: int | None
     layout: int
@@ -51,15 +42,29 @@ class _Layer:
     activations: Sequence[str]
     alphas: Sequence[float]
     betas: Sequence[float]
+
+
+@dataclass
+class _Layer:
+    """A node's inputs and attributes. `quantization` has scales and zero points: of `w`, then of `r`."""
+
+    cell: Cell
+    options: _Options
+    x: Tensor
+    w: Tensor
+    r: Tensor
+    bias: Tensor | None
+    lengths: Tensor | None
+    initial_hidden: Tensor | None
     initial_cell: Tensor | None = None
     peepholes: Tensor | None = None
     couple_gates: bool = False
     quantization: tuple[Tensor, ...] = ()
 
     def lower(self, b: Builder) -> Sequence[Tensor]:
-        one_of("direction", self.direction, "forward", "reverse", "bidirectional")
-        one_of("layout", self.layout, 0, 1)
-        if not self.layout:
+        one_of("direction", self.options.direction, "forward", "reverse", "bidirectional")
+        one_of("layout", self.options.layout, 0, 1)
+        if not self.options.layout:
             return self._lower_time_first(b)
         x, hidden, cell = (t and t.move_axis(0, 1) for t in (self.x, self.initial_hidden, self.initial_cell))
         assert x is not None
@@ -105,9 +110,9 @@ class _Layer:
             weight_scale=weight_scale,
             weight_zero=weight_zero,
             quantization=b.scratch((2,), DType.float32) if self.quantization else None,
-            reverse=index == 1 or self.direction == "reverse",
+            reverse=index == 1 or self.options.direction == "reverse",
             couple_gates=self.couple_gates,
-            clip=self.clip,
+            clip=self.options.clip,
         )
         b.emit(step)
         return step
@@ -127,10 +132,10 @@ class _Layer:
     def _activations(self) -> Iterator[Activation]:
         """Only the activations that take an alpha or a beta use one up."""
         names = _DEFAULT_ACTIVATIONS[_GATES[self.cell]] * self.r.shape[0]
-        if 0 < len(self.activations) < len(names):
-            raise ModelError(f"it names {len(self.activations)} activations and needs {len(names)}")
-        given = iter(self.alphas), iter(self.betas)
-        for name in map(str.lower, self.activations or names):
+        if 0 < len(self.options.activations) < len(names):
+            raise ModelError(f"it names {len(self.options.activations)} activations and needs {len(names)}")
+        given = iter(self.options.alphas), iter(self.options.betas)
+        for name in map(str.lower, self.options.activations or names):
             one_of("activation", name, *_PARAMETERS)
             yield Activation(name, *map(next, given, _PARAMETERS[name]))
 
@@ -141,8 +146,8 @@ class _Layer:
                 f"its input {list(self.x.shape)} needs three axes", found=self.x.rank, expected=3
             )
         _, batch, features = self.x.shape
-        directions = 2 if self.direction == "bidirectional" else 1
-        hidden = self.hidden_size or self.r.shape[-1]
+        directions = 2 if self.options.direction == "bidirectional" else 1
+        hidden = self.options.hidden_size or self.r.shape[-1]
         rows = _GATES[self.cell] * hidden
         _require_shape("weights", self.w, (directions, rows, features), found_from_input=True)
         _require_shape("recurrence", self.r, (directions, rows, hidden))
@@ -192,8 +197,8 @@ def rnn(
     layout: int = 0,
 ) -> Sequence[Tensor]:
     inputs = (x, w, r, bias, lengths, initial_hidden)
-    attributes = (direction, hidden_size, layout, clip, activations, activation_alpha, activation_beta)
-    return _Layer("rnn", *inputs, *attributes).lower(b)
+    options = _Options(direction, hidden_size, layout, clip, activations, activation_alpha, activation_beta)
+    return _Layer("rnn", options, *inputs).lower(b)
 
 
 @op("GRU", since=7)
@@ -216,8 +221,8 @@ def gru(
     linear_before_reset: int = 0,
 ) -> Sequence[Tensor]:
     inputs = (x, w, r, bias, lengths, initial_hidden)
-    attributes = (direction, hidden_size, layout, clip, activations, activation_alpha, activation_beta)
-    return _Layer("gru" if linear_before_reset else "gru_reset_first", *inputs, *attributes).lower(b)
+    options = _Options(direction, hidden_size, layout, clip, activations, activation_alpha, activation_beta)
+    return _Layer("gru" if linear_before_reset else "gru_reset_first", options, *inputs).lower(b)
 
 
 @op("LSTM", since=7)
@@ -245,7 +250,6 @@ def lstm(
     """Only DynamicQuantizeLSTM has `quantization`, and it stores its weights transposed."""
     if quantization:
         w, r = w.move_axis(1, 2), r.move_axis(1, 2)
-    inputs = (x, w, r, bias, lengths, initial_hidden)
-    attributes = (direction, hidden_size, layout, clip, activations, activation_alpha, activation_beta)
-    own = (initial_cell, peepholes, bool(input_forget), quantization)
-    return _Layer("lstm", *inputs, *attributes, *own).lower(b)
+    inputs = (x, w, r, bias, lengths, initial_hidden, initial_cell, peepholes)
+    options = _Options(direction, hidden_size, layout, clip, activations, activation_alpha, activation_beta)
+    return _Layer("lstm", options, *inputs, bool(input_forget), quantization).lower(b)
