@@ -10,7 +10,7 @@ import numpy as np
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
 from arenascope.ir.step import Capabilities, Dispatch, HostView
-from arenascope.ir.tensor import Tensor, broadcast_shapes
+from arenascope.ir.tensor import Shape, Tensor, broadcast_shapes
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.epilogue import Contraction, Epilogue
 from arenascope.kernels.product import Product, product_dispatches
@@ -93,13 +93,8 @@ def _pick(view: Tensor, *, axes: list[int], fixed: dict[int, int]) -> Tensor:
     return Tensor(view.storage, shape, strides, offset)
 
 
-def matmul(b: Builder, x: Tensor, y: Tensor, *, scale: float = 1.0, bias: Tensor | None = None) -> Tensor:
-    """`scale * (x @ y) + bias`, by numpy's rules for ranks and broadcasting."""
-    for other in (y, bias or y):
-        if other.dtype is not x.dtype:
-            raise ModelError(f"its operands mix {x.dtype} and {other.dtype}")
-    if x.dtype is DType.bool or x.dtype.bits < 8:
-        raise ModelError(f"{x.dtype} matrices cannot be multiplied")
+def as_matrices(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor, Shape]:
+    """The factors as matrices with one batch shape, and the shape of their product, by numpy's rules."""
     if not x.rank or not y.rank:
         raise ShapeError(f"{list(x.shape)} and {list(y.shape)} cannot be multiplied: one is a scalar")
     left = x.unsqueeze(0) if x.rank == 1 else x
@@ -109,15 +104,23 @@ def matmul(b: Builder, x: Tensor, y: Tensor, *, scale: float = 1.0, bias: Tensor
         message = f"{list(x.shape)} and {list(y.shape)} cannot be multiplied"
         raise ShapeError(message, found=depth, expected=right_depth)
     batch = broadcast_shapes(left.shape[:-2], right.shape[:-2])
-    out = b.empty((*batch, *[rows][: x.rank - 1], *[columns][: y.rank - 1]), x.dtype)
+    shape = (*batch, *[rows][: x.rank - 1], *[columns][: y.rank - 1])
+    return left.expand((*batch, rows, depth)), right.expand((*batch, depth, columns)), shape
+
+
+def matmul(b: Builder, x: Tensor, y: Tensor, *, scale: float = 1.0, bias: Tensor | None = None) -> Tensor:
+    """`scale * (x @ y) + bias`, by numpy's rules for ranks and broadcasting."""
+    for other in (y, bias or y):
+        if other.dtype is not x.dtype:
+            raise ModelError(f"its operands mix {x.dtype} and {other.dtype}")
+    if x.dtype is DType.bool or x.dtype.bits < 8:
+        raise ModelError(f"{x.dtype} matrices cannot be multiplied")
+    left, right, result_shape = as_matrices(x, y)
+    out = b.empty(result_shape, x.dtype)
     if bias is not None:
         bias = bias.expand(out.shape)
-    shape = (*batch, rows, columns)
-    step = Matmul(
-        x=left.expand((*batch, rows, depth)),
-        y=right.expand((*batch, depth, columns)),
-        out=b.reshape(out, shape),
-    )
+    shape = (*left.shape[:-1], right.shape[-1])
+    step = Matmul(x=left, y=right, out=b.reshape(out, shape))
     if step.in_float32:
         step.epilogue = Epilogue(scale, bias and b.reshape(bias, shape))
     b.emit(step)
