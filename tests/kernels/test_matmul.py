@@ -91,6 +91,14 @@ def test_a_sum_longer_than_one_launch(dtype):
     np.testing.assert_array_equal(got, 2 * (x @ y) + bias)
 
 
+def test_a_broadcast_sum_beyond_32_bits_is_refused():
+    def endless(b, one):
+        return matmul(b, one.expand((1, 2**40)), one.expand((2**40, 1)))
+
+    with pytest.raises(arenascope.InputError, match="1,099,511,627,776"):
+        run_primitive(endless, normal(1, 1))
+
+
 @pytest.mark.parametrize("activation", sorted(ACTIVATIONS))
 def test_epilogue_agrees_with_the_elementwise_operation(activation):
     count = {"clip": 2, "hard_sigmoid": 2, "hard_swish": 2, "swish": 1, "leaky_relu": 1}.get(activation, 0)

@@ -13,7 +13,7 @@ from arenascope.ir.tensor import Kind, Storage, Tensor
 from arenascope.kernels.attention_tiling import CHUNK, Heads, choose_tiling
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.launch import MAX_LOOP, WORD
-from arenascope.kernels.walk import MAX_AXES, divisor
+from arenascope.kernels.walk import MAX_AXES, divisor, require_countable
 from arenascope.units import ceil_div
 
 MAX_BIASES = 2
@@ -107,6 +107,7 @@ class Attention(Step):
         query_tiles = ceil_div(queries, tiling.queries)
         value_blocks = ceil_div(value_size, self._value_chunks * CHUNK)
         tiles = math.prod(batch) * query_tiles * value_blocks
+        require_countable(self, tiles, 2 * (queries + keys))  # the causal tests take differences
         axes = [axis for axis, size in enumerate(batch) if size != 1][::-1]
         lengths = self.key_lengths and self.key_lengths.unsqueeze(-1).unsqueeze(-1)
         biases = (*self.biases, None, None)[:MAX_BIASES]

@@ -14,7 +14,7 @@ from arenascope.ir.tensor import Tensor
 from arenascope.kernels.epilogue import MAX_DEPTH, Contraction
 from arenascope.kernels.launch import WORD
 from arenascope.kernels.tiling import Problem, Slide, choose_tiling
-from arenascope.kernels.walk import Walk, divisor, has_vectors
+from arenascope.kernels.walk import Walk, divisor, has_vectors, require_countable
 from arenascope.units import ceil_div
 
 
@@ -98,12 +98,15 @@ def product_dispatches(step: Contraction, product: Product, device: Capabilities
     rows, columns, depth = left.lines.count, right.lines.count, left.depth.count
     if not batch.count * rows * columns:
         return
-    problem = Problem(batch.count, rows, columns, depth, step.out.dtype, right.along_depth, right.slide())
+    problem = Problem(
+        batch.count, rows, columns, depth, step.out.dtype, right.along_depth, right.vectors, right.slide()
+    )
     tiling = choose_tiling(problem, device)
     run = tiling.run or columns
     run_tiles = ceil_div(run, tiling.columns)
     row_tiles, column_tiles = ceil_div(rows, tiling.rows), columns // run * run_tiles
     tiles = batch.count * row_tiles * column_tiles
+    require_countable(step, tiles, depth)
     constants = tiling.constants | {
         "LEFT": left.kind(),
         "RIGHT": right.kind(),

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from arenascope.errors import ModelError
 from arenascope.ir.dtype import DType
 from arenascope.ir.step import Capabilities
 from arenascope.units import ceil_div, round_up
@@ -29,6 +28,7 @@ class Problem(NamedTuple):
     depth: int
     dtype: DType
     right_along_depth: bool  # whether neighbours in the right factor's memory differ in depth
+    right_vectors: bool
     slide: Slide | None
 
 
@@ -92,7 +92,7 @@ TILES = (
 
 def choose_tiling(problem: Problem, device: Capabilities) -> Tiling:
     if problem.dtype not in (DType.float32, DType.float16):
-        return _plain(problem, device)
+        return Tiling("product_double" if problem.dtype.is_float else "product_int", 1, 1, {}, 64)
     slide = problem.slide
     if problem.rows == 1 and slide and slide.taps <= _MAX_TAPS and problem.depth <= _MAX_TAPS**2:
         return sliding(slide, 8 if device.software else 4)
@@ -106,15 +106,6 @@ def choose_tiling(problem: Problem, device: Capabilities) -> Tiling:
     if problem.rows <= _FEW_ROWS:
         return _for_few_rows(problem, device)
     return min((tile for tile in TILES if tile.fits(device)), key=lambda tile: tile.cost(problem)).tiling()
-
-
-def _plain(problem: Problem, device: Capabilities) -> Tiling:
-    if problem.dtype is DType.float64 and not device.float64:
-        raise ModelError(
-            "The model multiplies float64 matrices, and this adapter lacks shaderFloat64. "
-            "Choose another adapter, or export the model in float32."
-        )
-    return Tiling("product_double" if problem.dtype.is_float else "product_int", 1, 1, {}, 64)
 
 
 def _for_a_cpu(problem: Problem, device: Capabilities) -> Tiling:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
+from arenascope.errors import InputError
+from arenascope.ir.step import Step
 from arenascope.ir.tensor import Shape, Tensor, coalesce
 from arenascope.kernels.launch import WORD
 
@@ -38,6 +40,15 @@ class Walk:
             {"size": divisor(size), "strides": [stride & WORD for stride in strides]}
             for size, strides in axes
         ][::-1]
+
+
+def require_countable(step: Step, *counts: int) -> None:
+    """Broadcast views can be longer than any tensor in memory, and than the shaders can count."""
+    if max(counts) >= 2**31:
+        raise InputError(
+            f"Node {', '.join(step.nodes)}: too large for the {step.primitive} kernel, which counts to 2^31 "
+            f"and would need {max(counts):,}. Use smaller shapes."
+        )
 
 
 def divisor(value: int) -> dict[str, int]:

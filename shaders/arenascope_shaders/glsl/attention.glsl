@@ -90,7 +90,7 @@ void find_work(uint tile_queries) {
     diagonal = causal_offset;
     if (VIEW7 != 0) {
         int64_t length = load_int(views[LENGTHS].storage, starts[LENGTHS], TYPE(VIEW7));
-        if (length < 0 || length > int64_t(key_count)) {
+        if (uint64_t(length) > key_count) {
             report_fault(fault, length);
             length = 0;
         }
