@@ -38,7 +38,8 @@ class Line:
     def require_movable(self) -> None:
         if self._fixed_by:
             raise InputError(
-                f"The value given for {self._fixed_by[0]} fixes {self._name}. Leave that value out to vary it."
+                f"The value given for {self._fixed_by[0]} fixes {self._name}. "
+                "Leave that value out to vary it."
             )
 
     def require_valid_start(self) -> None:

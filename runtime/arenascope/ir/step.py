@@ -26,7 +26,6 @@ class Capabilities:
     subgroup_size: int = 0  # what compute shaders are guaranteed to get; 0 where it may vary
     subgroup_arithmetic: bool = False
     subgroup_shuffle: bool = False
-    float64: bool = False
     cooperative_shapes: tuple[tuple[int, int, int], ...] = ()  # M, N, K for float16 into float32
 
 

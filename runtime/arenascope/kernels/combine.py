@@ -4,9 +4,8 @@ import math
 
 import numpy as np
 
-from arenascope.errors import ModelError
 from arenascope.ir.dtype import DType
-from arenascope.ir.step import Capabilities, Step
+from arenascope.ir.step import Step
 from arenascope.kernels.launch import choice
 
 UFUNCS: dict[str, np.ufunc] = {
@@ -35,13 +34,6 @@ def combine_constants(operation: str, dtype: DType) -> dict[str, int]:
     return {"COMBINE": choice("reduce", "COMBINE", operation), "ACCUMULATOR": accumulator(dtype).code}
 
 
-def shader_for(step: Step, dtype: DType, device: Capabilities) -> str:
+def shader_for(step: Step, dtype: DType) -> str:
     """The primitive's shader, or its float64 twin."""
-    if dtype is not DType.float64:
-        return step.primitive
-    if not device.float64:
-        raise ModelError(
-            f"{step.nodes[0]} computes in float64, and this adapter lacks shaderFloat64. "
-            "Choose another adapter, or export the model in float32."
-        )
-    return f"{step.primitive}_double"
+    return f"{step.primitive}_double" if dtype is DType.float64 else step.primitive

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 import arenascope_shaders
-from arenascope.errors import ModelError
 from arenascope.ir.dtype import Array, DType
 from arenascope.ir.step import Capabilities, Dispatch, HostView, Step, spread
 from arenascope.ir.tensor import Storage, Tensor, coalesce
@@ -144,11 +143,6 @@ class Elementwise(Step):
         view(self.out)[...] = compute(self.expression)
 
     def dispatches(self, device: Capabilities) -> Iterator[Dispatch]:
-        if self.domain is Domain.DOUBLE and not device.float64:
-            raise ModelError(
-                f"{self.nodes[0]} computes in float64, and this adapter lacks shaderFloat64. "
-                "Choose another adapter, or export the model in float32."
-            )
         views = [self.out, *self.program[0]]
         sizes, strides = coalesce(self.out.shape, [view.strides for view in views])
         if not sizes:

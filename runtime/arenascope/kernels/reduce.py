@@ -63,7 +63,7 @@ class Reduce(Step):
         view(self.out)[...] = total.reshape(self.out.shape)
 
     def dispatches(self, device: Capabilities) -> Iterator[Dispatch]:
-        shader = shader_for(self, self.x.dtype, device)
+        shader = shader_for(self, self.x.dtype)
         wide = accumulator(self.x.dtype)
         picking = self.pick != "none"
         positions = (None, *self.partial_positions, self.out)

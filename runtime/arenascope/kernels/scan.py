@@ -57,7 +57,7 @@ class Scan(Step):
         out[...] = totals
 
     def dispatches(self, device: Capabilities) -> Iterator[Dispatch]:
-        shader = shader_for(self, self.x.dtype, device)
+        shader = shader_for(self, self.x.dtype)
         x, out = self.x, self.out
         if self.reverse:
             x, out = [view.narrow(-1, view.shape[-1] - 1, view.shape[-1], -1) for view in (x, out)]

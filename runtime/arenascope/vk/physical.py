@@ -129,7 +129,6 @@ def describe(instance: Handle, handle: Handle, index: int) -> PhysicalDevice:
         subgroup_size=since11.subgroupSize if fixed_size or pins_size else 0,
         subgroup_arithmetic=bool(operations & vk.lib.VK_SUBGROUP_FEATURE_ARITHMETIC_BIT),
         subgroup_shuffle=bool(operations & vk.lib.VK_SUBGROUP_FEATURE_SHUFFLE_BIT),
-        float64="shaderFloat64" in enabled,
         cooperative_shapes=_cooperative_shapes(vk, instance, handle) if cooperative else (),
     )
     allocation_limits = (since11.maxMemoryAllocationSize, since13.maxBufferSize, _MAX_BLOCK_BYTES)
