@@ -45,7 +45,6 @@ def write_images():
             pause(100)
             assert window.grab().save(str(DOCS / "images" / f"{name}.png"))
 
-        capture("welcome")
         click(window.welcome.example_button)
         settle(window)
         type_into(window.editor.fields["batch"], 16)
@@ -55,16 +54,18 @@ def write_images():
             click_tab(window, title)
             capture(title.lower())
 
-        click_tab(window, "Compare")
-        click(button_named(window.tabs.view("Compare"), "Fused against as written"))
-        capture("compare")
-
         click_tab(window, "Timeline")
         type_into(window.limit_picker.lineEdit(), "8 MiB", enter=True)
         run_shapes(window, batch=64)
         capture("failure")
 
         window.workspace.set_memory_limit(None)
+        window.notices.withdraw("run")
+        type_into(window.editor.fields["batch"], 16)
+        click_tab(window, "Compare")
+        click(button_named(window.tabs.view("Compare"), "Fused against as written"))
+        capture("compare")
+
         window.preferences.set_theme("dark")
         drop(window, DOCS.parent / "tests" / "data" / "ort" / "ort-leaks.json")
         capture("leak")

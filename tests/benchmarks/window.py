@@ -144,9 +144,9 @@ def main():
                 window, "one shape flat out", Run({"batch": 4}, repeats=5_000_000), options.seconds, gaps
             )
             drop(window, ATTENTION)
-            run_shapes(window, length=1)
-            sweep = Sweep("batch", tuple(range(1, 150)) * 200, {"length": 1})
-            flat_out(window, "a new plan for every run", sweep, options.seconds, gaps)
+            # Each of these is refused after a search for the shape that fits: all Python, and no waiting.
+            refused = Sweep("batch", tuple(range(1000, 100_000)), memory_limit=2 * MIB)
+            flat_out(window, "planning and failing flat out", refused, options.seconds, gaps)
             few, many = redraw_ms(window, 1000), redraw_ms(window, options.snapshots)
         application.quit()
     print(

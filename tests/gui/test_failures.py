@@ -3,6 +3,8 @@
 from dataclasses import replace
 
 import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 import arenascope
@@ -117,6 +119,17 @@ def test_an_adapter_that_does_not_exist(qtbot, tmp_path):
         click(button_named(window.notices, "Use the default adapter"))
         run_shapes(window, batch=4)
         assert column_of(window, "event")[-1] == "run"
+
+
+def test_an_adapter_that_lacks_a_feature_is_listed_and_cannot_be_chosen(qtbot, tmp_path, monkeypatch):
+    real = replace(arenascope.choose_adapter(arenascope.adapters()), index=0)
+    old = replace(real, index=1, name="Old card", kind="discrete", missing_features=("shaderInt64",))
+    monkeypatch.setattr(arenascope, "adapters", lambda: [real, old])
+    with open_window(tmp_path) as window:
+        picker = window.adapter_picker
+        assert picker.itemText(1) == "Discrete: Old card (lacks shaderInt64)"
+        QTest.keyClick(picker, Qt.Key.Key_Down)
+        assert picker.currentIndex() == window.workspace.adapter.index == 0
 
 
 def test_an_internal_error_shows_no_traceback_but_diagnostics_have_it(linear, monkeypatch):

@@ -1,6 +1,7 @@
 """Driving the window as a user would, for tests, benchmarks and screenshots."""
 
 import time
+import warnings
 from contextlib import contextmanager
 
 from PySide6.QtCore import QEvent, QEventLoop, QMimeData, QPointF, Qt, QTimer, QUrl
@@ -66,7 +67,9 @@ def drag_in(window, *paths, at=None):
     place = window.rect().center() if at is None else at.mapTo(window, at.rect().center())
     rest = (Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier)
     # Qt ignores a Drop that no DragEnter and DragMove came before.
-    for event in (QDragEnterEvent(QPointF(place), *rest), QDragMoveEvent(QPointF(place), *rest)):
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # older Qt takes no QPointF
+        events = QDragEnterEvent(place, *rest), QDragMoveEvent(place, *rest)
+    for event in events:
         QApplication.sendEvent(window.windowHandle(), event)
     return lambda: QApplication.sendEvent(window.windowHandle(), QDropEvent(QPointF(place), *rest))
 

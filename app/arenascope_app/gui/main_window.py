@@ -144,6 +144,8 @@ class MainWindow(QMainWindow):
 
     def _start(self) -> None:
         """Runs once the adapters are known, so that the first session is on the remembered one."""
+        for part in (*self.sides.values(), self._pages):
+            part.ensurePolished()  # now, and not while a model's loading competes for the interpreter
         self.preferences.restore_adapter()
         options = self._options
         if options.path is not None:

@@ -50,7 +50,8 @@ class Menus(QMenuBar):
         keys: str = "",
         when: Callable[[], object] | None = None,
     ) -> QAction:
-        action = menu.addAction(text)
+        action = QAction(text, self)  # PySide 6.8 can lose an action that only a menu owns
+        menu.addAction(action)
         action.setShortcut(QKeySequence(keys))
         action.triggered.connect(lambda: act())
         self.commands[text.replace("&", "").rstrip("…")] = action

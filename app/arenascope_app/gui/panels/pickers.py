@@ -1,7 +1,7 @@
 """The drop-down lists for the adapter, the memory limit and the history on show."""
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QPaintEvent, QStandardItemModel
+from PySide6.QtGui import QPaintEvent
 from PySide6.QtWidgets import QComboBox, QStyle, QStyleOptionComboBox, QStylePainter
 
 from arenascope import InputError
@@ -55,18 +55,22 @@ class AdapterPicker(Picker):
             self._workspace.set_adapter(index)
 
     def _show(self) -> None:
-        workspace, items = self._workspace, self.model()
-        assert isinstance(items, QStandardItemModel)
+        workspace = self._workspace
         self.clear()
         for adapter in workspace.adapters:
             lacks = f" (lacks {', '.join(adapter.missing_features)})" if adapter.missing_features else ""
             self.addItem(wording.adapter_title(adapter) + lacks)
-            items.item(self.count() - 1).setEnabled(not lacks)
+            if lacks:
+                self._disable_last()
         self.setEnabled(bool(workspace.adapters))
         if workspace.adapter is None:
             self.addItem("None" if workspace.adapter_failure else "Looking…")
-            items.item(self.count() - 1).setEnabled(False)
+            self._disable_last()
         self.setCurrentIndex(self.count() - 1 if workspace.adapter is None else workspace.adapter.index)
+
+    def _disable_last(self) -> None:
+        # This role holds an item's flags. PySide's wrapper of a QStandardItem would outlive `clear`.
+        self.setItemData(self.count() - 1, 0, Qt.ItemDataRole.UserRole - 1)
 
 
 class LimitPicker(QComboBox):

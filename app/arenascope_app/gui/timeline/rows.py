@@ -70,6 +70,12 @@ def _subject(row: Row) -> str:
     return f"{shapes}: {message}" if shapes and message and shapes not in message else message or shapes
 
 
+def _brief_subject(row: Row) -> str:
+    """A failure's message starts with its kind. The rest is for the tooltip."""
+    cause = row.snapshot.message.partition(":")[0] if row.snapshot.event == "failed" else ""
+    return ": ".join(filter(None, (cause, _shortened(wording.spaced_spec(row.snapshot.shapes)))))
+
+
 def _shortened(subject: str) -> str:
     """Long shapes lose each name's last word, as in `batch=8, sequence=512`, if the names stay distinct."""
     if len(subject) <= _ROOMY_SHAPES or not _PLAIN_SHAPES.fullmatch(subject):
@@ -95,8 +101,7 @@ def snapshot_columns(runtime: str) -> list[Column]:
         ),
         Column(
             "Shapes",
-            _subject,
-            _shortened,
+            _brief_subject,
             full=_subject,
             stretch=True,
             tint=lambda row: _TINTS.get(row.snapshot.event),

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu
 
 from arenascope_app.analysis.comparison import write_csv
@@ -40,7 +41,10 @@ class CompareView(View):
             "file": ("Open a CSV or ONNX Runtime profile…", self.ask_file),
         }
         self.menu = QMenu(self)
-        self.menu_actions = {key: self.menu.addAction(text, act) for key, (text, act) in self._ways.items()}
+        self.menu_actions = {key: QAction(text, self) for key, (text, _) in self._ways.items()}
+        for key, action in self.menu_actions.items():
+            action.triggered.connect(lambda _=False, key=key: self._ways[key][1]())
+            self.menu.addAction(action)
         self.way_buttons = {key: button(text, act) for key, (text, act) in self._ways.items()}
         ways = column(*self.way_buttons.values(), margins=(0, 8, 0, 0))
         self.message.extras.addLayout(row(None, ways, None))
