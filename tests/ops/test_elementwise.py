@@ -98,7 +98,7 @@ def test_float64_arithmetic_keeps_its_precision():
 
 def test_a_function_that_float64_lacks_is_refused():
     with pytest.raises(arenascope.ModelError, match="float64"):
-        run(*single_node("Exp", [np.ones(3)]))
+        run(*single_node("Sin", [np.ones(3)]))
 
 
 def test_mixed_types_are_refused_by_node_name():

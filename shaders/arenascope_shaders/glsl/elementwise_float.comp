@@ -37,6 +37,7 @@ float truncated_remainder(float a, float b) {
 float clip(float x, float low, float high) { return is_nan(x) ? x : min(max(x, low), high); }
 
 float operate(uint operation, float a, float b, float c) {
+    if (operation == OP_RELU && is_nan(a)) return a; // NVIDIA makes max() of the comparison, which drops NaN
     switch (operation) {
         SHARED_OPERATIONS
         case OP_DIV: return divide(a, b);
