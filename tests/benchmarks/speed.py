@@ -23,7 +23,8 @@ from speed_models import SUBJECTS
 import arenascope
 from arenascope.units import MIB
 
-WARM_UPS, REPEATS = 5, 20
+WARM_UP_SECONDS = 1.0  # an idle GPU runs at a fraction of its clock, and takes a while to leave it
+REPEATS = 20
 LARGEST_ERROR = 1e-4  # of an output's largest value; TF32 or float16 arithmetic would exceed it
 
 # The most that we may take, as a share of what the WebGPU provider takes.
@@ -75,6 +76,13 @@ def open_pytorch(name, path):
 RUNTIMES = {"Arenascope": open_arenascope, "WebGPU": open_webgpu, "PyTorch": open_pytorch}
 
 
+def warm_up(run, feeds):
+    run(feeds)
+    until = time.perf_counter() + WARM_UP_SECONDS
+    while time.perf_counter() < until:
+        run(feeds)
+
+
 def measure(runtime, name, path):
     """Every case in turn. Memory is the rise in the GPU's used bytes, the driver's own share included."""
     import pynvml
@@ -85,12 +93,14 @@ def measure(runtime, name, path):
     run, results = RUNTIMES[runtime](name, path), {}
     for case in SUBJECTS[name].cases:
         feeds, times = SUBJECTS[name].feeds(*case), []
-        for _ in range(WARM_UPS + REPEATS):
+        warm_up(run, feeds)
+        for _ in range(REPEATS):
             started = time.perf_counter()
             outputs = run(feeds)
             times.append(1000 * (time.perf_counter() - started))
         used = pynvml.nvmlDeviceGetMemoryInfo(gpu).used - idle
-        results[case] = Result(statistics.median(times[WARM_UPS:]), used / MIB, outputs)
+        results[case] = Result(statistics.median(times), used / MIB, outputs)
+        print(f"{runtime}, {label(name, case)}: {results[case].ms:.2f} ms", file=sys.stderr)
     return results
 
 
@@ -110,7 +120,8 @@ def profile(name, path):
     with arenascope.Session(path) as session:
         for case in SUBJECTS[name].cases:
             feeds, runs = SUBJECTS[name].feeds(*case), []
-            for _ in range(WARM_UPS):
+            warm_up(session.run, feeds)
+            for _ in range(REPEATS):
                 session.run(feeds, profile=True)
                 runs.append(session.last_step_ms)
             steps = list(zip(np.median(runs, axis=0), session.last_plan.steps, strict=True))
@@ -148,27 +159,33 @@ def report(name, case, results, wanted):
             yield "the memory misses its target"
 
 
-def fresh_processes(count=1):
-    return ProcessPoolExecutor(count, multiprocessing.get_context("spawn"))
+def fresh_process():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
 def compare(folder, peers, with_profile):
     paths = {name: folder / f"{name}.onnx" for name in SUBJECTS}
-    with fresh_processes(len(paths)) as pool:
-        wanted = dict(zip(paths, pool.map(prepare, paths, paths.values()), strict=True))
+    exporters = {name: fresh_process() for name in SUBJECTS}
+    prepared = [exporters[name].submit(prepare, name, path) for name, path in paths.items()]
+    wanted = {name: future.result() for name, future in zip(paths, prepared, strict=True)}
+    measured = defaultdict(dict)
+    for name, path in paths.items():
+        for runtime in ("Arenascope", *peers):
+            # The exporter has not touched the GPU, and has done PyTorch's slow imports.
+            with exporters[name] if runtime == "PyTorch" else fresh_process() as process:
+                for case, result in process.submit(measure, runtime, name, path).result().items():
+                    measured[name, case][runtime] = result
+        exporters[name].shutdown()
+
     adapter = arenascope.choose_adapter(arenascope.adapters())
     print(f"{adapter.name}, driver {adapter.driver_version}\n")
     print("| case | runtime | ms | MiB | error | our share of its time | of its memory |")
     print("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
     faults = []
-    for name, path in paths.items():
-        measured = {}
-        for runtime in ("Arenascope", *peers):
-            with fresh_processes() as pool:
-                measured[runtime] = pool.submit(measure, runtime, name, path).result()
-        for case in SUBJECTS[name].cases:
-            results = {runtime: cases[case] for runtime, cases in measured.items()}
-            faults += [f"{label(name, case)}: {f}" for f in report(name, case, results, wanted[name][case])]
+    for (name, case), results in measured.items():
+        faults += [
+            f"{label(name, case)}: {fault}" for fault in report(name, case, results, wanted[name][case])
+        ]
     if with_profile:
         for name, path in paths.items():
             profile(name, path)

@@ -1,6 +1,6 @@
 """The models that speed.py measures: ResNet-50 and a six-layer BERT, with seeded random weights.
 
-PyTorch is imported only where it is needed, so that it never shares a process with another runtime.
+PyTorch is imported only where it is needed, so that the other runtimes are measured without it.
 """
 
 from collections.abc import Callable
@@ -25,7 +25,7 @@ class Subject:
         torch.manual_seed(0)
         return self.build().eval()
 
-    def export(self, path, **options):
+    def export(self, path):
         import torch
 
         example = self.feeds(*(2, 16)[: len(self.dimensions)])
@@ -37,7 +37,7 @@ class Subject:
             input_names=list(example),
             opset_version=20,
             verbose=False,
-            **(options or {"dynamic_shapes": [axes] * len(example)}),
+            dynamic_shapes=[axes] * len(example),
         )
 
 

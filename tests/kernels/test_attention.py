@@ -6,7 +6,7 @@ import pytest
 import arenascope
 from arenascope.kernels import attention as kernel
 from arenascope.kernels.attention import attention
-from support.kernel_paths import choosing_for, run_primitive
+from support.kernel_paths import capabilities, choosing_for, run_primitive
 from support.oracle import normal
 
 LOWEST = float(np.finfo(np.float32).min)
@@ -129,6 +129,13 @@ def test_more_keys_than_one_launch_takes(few):
     q, k, v = heads(queries, 66_000, 4, batch=())
     k[-1], v[-1] = 4 * q[0], 5  # the peak moves in the last launch
     check(q, k, v, tolerance=1e-4)
+
+
+@pytest.mark.parametrize("batch", [2, 140])
+def test_the_large_tiles_of_a_gpu(batch):
+    if capabilities().shared_bytes < 48 * 1024:
+        pytest.skip("the adapter has too little shared memory")
+    check(*heads(70, 150, 32, batch=(batch,)), biases=[normal(70, 150)], causal_offset=80)
 
 
 def test_the_scores_take_no_memory():

@@ -158,7 +158,7 @@ def test_kernels_for_a_cpu(layout):
         check_layout(**LAYOUTS[layout])
 
 
-@pytest.mark.parametrize("tile", tiling.TILES, ids=lambda tile: "x".join(map(str, tile[:-1])))
+@pytest.mark.parametrize("tile", tiling.TILES, ids=lambda tile: "x".join(map(str, tile[:6])))
 def test_every_tile(tile):
     if not tile.fits(capabilities()):
         pytest.skip("the adapter has too little shared memory")

@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 from arenascope.ir.step import Capabilities
-from arenascope.kernels.tiling import CORES
-from arenascope.units import ceil_div
+from arenascope.kernels.tiling import CORES, largest_group
+from arenascope.units import KIB, ceil_div
 
 CHUNK = 32
 """Elements of a head that the kernels handle at a time."""
 
 _FEW_QUERIES = 3
+_LARGE_TILE_BYTES = 46 * KIB
 
 
 class Heads(NamedTuple):
@@ -29,33 +30,28 @@ class Tiling(NamedTuple):
 
 def choose_tiling(heads: Heads, device: Capabilities) -> Tiling:
     if heads.queries <= _FEW_QUERIES:
-        threads = 32 if device.software else 1024 if heads.keys > 1024 else 256
-        return single_rows(min(threads, 1 << device.max_invocations.bit_length() - 1))
+        threads = 128 if heads.keys <= 128 else 256 if heads.keys <= 1024 else 512
+        threads = 32 if device.software else largest_group(threads, device)
+        return Tiling("attention_row", 1, {"THREADS": threads}, range(4))
     if device.software and device.subgroup_shuffle and 0 < device.subgroup_size <= CHUNK:
         lanes = device.subgroup_size
-        many = heads.queries > 2 * lanes and heads.value_chunks <= 2
-        return shuffled(lanes, 4 if many else 2)
-    roomy = device.shared_bytes >= 46 * 1024 and device.max_invocations >= 256
-    if roomy and heads.batch * ceil_div(heads.queries, 128) >= CORES and heads.queries > 64:
-        return tiled(heads, 256, 4, 4)
-    return tiled(heads, 128, 4, 4)
+        thread_queries = 4 if heads.queries > 2 * lanes and heads.value_chunks <= 2 else 2
+        constants = {"THREADS": lanes, "THREAD_QUERIES": thread_queries}
+        return Tiling("attention_shuffled", lanes * thread_queries, constants, range(3, 4))
+    if device.shared_bytes < _LARGE_TILE_BYTES or device.max_invocations < 256 or heads.keys <= 32:
+        return _tiled(heads, 128, thread_keys=4)
+    many = heads.queries > 64 and heads.batch * ceil_div(heads.queries, 128) >= CORES
+    if many and heads.value_chunks == 1:
+        return _tiled(heads, 256, thread_keys=4)
+    return _tiled(heads, 128, thread_keys=8)
 
 
-def single_rows(threads: int) -> Tiling:
-    return Tiling("attention_row", 1, {"THREADS": threads}, range(4))
-
-
-def shuffled(lanes: int, thread_queries: int) -> Tiling:
-    constants = {"THREADS": lanes, "THREAD_QUERIES": thread_queries}
-    return Tiling("attention_shuffled", lanes * thread_queries, constants, range(3, 4))
-
-
-def tiled(heads: Heads, threads: int, thread_queries: int, thread_keys: int, unroll: int = 16) -> Tiling:
+def _tiled(heads: Heads, threads: int, *, thread_keys: int) -> Tiling:
     constants = {
         "THREADS": threads,
-        "THREAD_QUERIES": thread_queries,
+        "THREAD_QUERIES": 4,
         "THREAD_KEYS": thread_keys,
-        "UNROLL": unroll,
+        "UNROLL": 16,
         "ONE_CHUNK": heads.size <= CHUNK,
     }
-    return Tiling("attention_tiled", threads // 8 * thread_queries, constants, range(7))
+    return Tiling("attention_tiled", threads // 2, constants, range(7))

@@ -6,11 +6,14 @@ from arenascope.ir.dtype import DType
 from arenascope.ir.step import Capabilities
 from arenascope.units import ceil_div, round_up
 
-CORES = 128
-"""Vulkan does not say how many a GPU has. Too high a guess only makes for smaller tiles."""
+CORES = 132
+"""Those of an H200. Vulkan does not say how many a GPU has, and too high a guess only makes tiles smaller."""
 
 _FEW_ROWS = 8
 _MAX_TAPS = 32
+_MAX_UNROLL = 16
+_GATHER_ROWS = 12  # reading the right factor element by element costs as much as multiplying so many rows
+_EPILOGUE_STEPS = 32  # starting and storing a tile costs as much as so many steps of its depth
 
 
 class Slide(NamedTuple):
@@ -42,7 +45,7 @@ class Tiling(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """A shape for product_tiled.comp. `speed` is relative to the best, with all cores busy."""
+    """A shape for product_tiled.comp, and two figures fitted to its times on an NVIDIA H200."""
 
     rows: int
     columns: int
@@ -50,7 +53,8 @@ class Tile(NamedTuple):
     threads: int
     thread_rows: int
     thread_columns: int
-    speed: float
+    speed: float  # relative, with every core full
+    idle: float  # the time that a core loses while it is not full, in tiles
 
     @property
     def slices(self) -> int:
@@ -63,10 +67,11 @@ class Tile(NamedTuple):
 
     def cost(self, problem: Problem) -> float:
         tiles = problem.batch * ceil_div(problem.rows, self.rows) * ceil_div(problem.columns, self.columns)
-        work = self.rows * self.columns * round_up(problem.depth + 16, self.depth)
-        return ceil_div(tiles, CORES) * work / self.speed
+        step = self.columns * (self.rows / self.speed + (0 if problem.right_vectors else _GATHER_ROWS))
+        steps = round_up(problem.depth, self.depth) + _EPILOGUE_STEPS
+        return (ceil_div(tiles, CORES) + self.idle) * steps * step
 
-    def tiling(self, unroll: int = 16) -> Tiling:
+    def tiling(self) -> Tiling:
         constants = {
             "THREADS": self.threads,
             "THREAD_ROWS": self.thread_rows,
@@ -74,19 +79,20 @@ class Tile(NamedTuple):
             "TILE_ROWS": self.rows,
             "TILE_COLUMNS": self.columns,
             "TILE_DEPTH": self.depth,
-            "UNROLL": min(unroll, self.depth // self.slices),
+            "UNROLL": min(_MAX_UNROLL, self.depth // self.slices),
         }
         return Tiling("product_tiled", self.rows, self.columns, constants)
 
 
+# Shallow tiles win where the result is large: their times show room for only 48 KiB of shared memory in a core.
 TILES = (
-    Tile(128, 64, 8, 128, 8, 8, 1.0),
-    Tile(64, 128, 8, 128, 8, 8, 1.0),
-    Tile(64, 64, 16, 128, 8, 4, 0.8),
-    Tile(32, 64, 32, 256, 8, 4, 0.65),
-    Tile(32, 32, 32, 256, 4, 4, 0.5),
-    Tile(16, 32, 64, 256, 4, 4, 0.35),
-    Tile(32, 32, 16, 128, 4, 4, 0.3),
+    Tile(128, 64, 8, 128, 8, 8, speed=0.97, idle=0.45),
+    Tile(64, 128, 8, 128, 8, 8, speed=0.97, idle=0.45),
+    Tile(64, 64, 16, 128, 8, 4, speed=0.78, idle=0.15),
+    Tile(32, 128, 16, 128, 8, 4, speed=0.7, idle=0.3),
+    Tile(32, 32, 16, 128, 4, 4, speed=0.62, idle=0.6),
+    Tile(32, 32, 32, 256, 4, 4, speed=0.54, idle=0.2),
+    Tile(16, 32, 64, 256, 4, 4, speed=0.33, idle=0.0),
 )
 
 
@@ -95,7 +101,7 @@ def choose_tiling(problem: Problem, device: Capabilities) -> Tiling:
         return Tiling("product_double" if problem.dtype.is_float else "product_int", 1, 1, {}, 64)
     slide = problem.slide
     if problem.rows == 1 and slide and slide.taps <= _MAX_TAPS and problem.depth <= _MAX_TAPS**2:
-        return sliding(slide, 8 if device.software else 4)
+        return sliding(slide, 8 if device.software or slide.taps >= 5 * slide.stride else 4)
     if problem.dtype is DType.float16 and problem.rows > _FEW_ROWS:
         large = problem.batch * ceil_div(problem.rows, 128) * ceil_div(problem.columns, 128) >= CORES // 2
         large = large and min(problem.rows, problem.columns) > 64
@@ -106,6 +112,11 @@ def choose_tiling(problem: Problem, device: Capabilities) -> Tiling:
     if problem.rows <= _FEW_ROWS:
         return _for_few_rows(problem, device)
     return min((tile for tile in TILES if tile.fits(device)), key=lambda tile: tile.cost(problem)).tiling()
+
+
+def largest_group(threads: int, device: Capabilities) -> int:
+    """`threads`, a power of two, or the largest one that the device allows."""
+    return min(threads, 1 << device.max_invocations.bit_length() - 1)
 
 
 def _for_a_cpu(problem: Problem, device: Capabilities) -> Tiling:
@@ -128,7 +139,7 @@ def _for_few_rows(problem: Problem, device: Capabilities) -> Tiling:
         return direct(rows, 4, threads=128)
     tiles = problem.batch * ceil_div(problem.rows, rows) * ceil_div(problem.columns, 4)
     slices = 128 if rows == 1 and tiles <= 16 * CORES and problem.depth >= 1024 else 32
-    threads = min(512 if slices == 128 else 256, 1 << device.max_invocations.bit_length() - 1)
+    threads = largest_group(512 if slices == 128 else 256, device)
     return direct(rows, 4, threads=threads, step=4, slices=slices, slices_first=problem.right_along_depth)
 
 
@@ -147,16 +158,18 @@ def direct(
     return Tiling("product_direct", rows, columns, constants, threads // slices)
 
 
-def sliding(slide: Slide, columns: int, threads: int = 128) -> Tiling:
+def sliding(slide: Slide, columns: int) -> Tiling:
+    threads = 128
     constants = {"THREADS": threads, "THREAD_COLUMNS": columns, "TAPS": slide.taps, "STRIDE": slide.stride}
     return Tiling("product_sliding", 1, columns, constants, threads, slide.run)
 
 
-def cooperative(device: Capabilities, side: int, threads: int, depth: int = 32) -> Tiling | None:
+def cooperative(device: Capabilities, side: int, threads: int) -> Tiling | None:
     """Square tiles, or None where the device has no matrices that fill them."""
     if not device.cooperative_shapes or threads > device.max_invocations:
         return None
     matrix_rows, matrix_columns, matrix_depth = max(device.cooperative_shapes)
+    depth = 32
     across = min(4, threads // device.subgroup_size)
     down = threads // device.subgroup_size // across
     shared_bytes = 2 * 2 * side * (depth + 8) + 4 * down * matrix_rows * (side + 4)

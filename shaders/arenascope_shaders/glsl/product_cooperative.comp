@@ -72,8 +72,8 @@ void main() {
         barrier();
         stash_units(LEFT_SIDE);
         stash_units(RIGHT_SIDE);
-        fetch_tile(depth + TILE_DEPTH);
         barrier();
+        fetch_tile(depth + TILE_DEPTH);
         [[unroll]] for (uint step = 0; step < TILE_DEPTH; step += MATRIX_DEPTH) {
             Right right[ACROSS];
             [[unroll]] for (uint j = 0; j < ACROSS; j++) {

@@ -11,7 +11,6 @@ layout(constant_id = 23) const uint TILE_ROWS = 128;
 layout(constant_id = 24) const uint TILE_COLUMNS = 128;
 layout(constant_id = 25) const uint TILE_DEPTH = 8;
 layout(constant_id = 26) const uint UNROLL = 8; // steps of the depth; a multiple of 4
-layout(constant_id = 27) const uint BUFFERS = 2; // with one, a second barrier stands in for the other
 
 layout(local_size_x_id = 20) in;
 
@@ -32,8 +31,8 @@ const uint BUFFER_VECTORS = LEFT_VECTORS + TILE_VECTORS(TILE_COLUMNS, TILE_DEPTH
 const uint BAND_VECTORS = DOWN * TILE_COLUMNS; // four rows of each invocation of a slice
 const uint SLICE_VECTORS = SLICES > 1 ? SLICES * BAND_VECTORS : 0;
 
-// The factors, and in the end the slices' sums.
-shared vec4 tiles[BUFFERS * BUFFER_VECTORS > SLICE_VECTORS ? BUFFERS * BUFFER_VECTORS : SLICE_VECTORS];
+// Two buffers of factors, and in the end the slices' sums.
+shared vec4 tiles[2 * BUFFER_VECTORS > SLICE_VECTORS ? 2 * BUFFER_VECTORS : SLICE_VECTORS];
 
 void stash_units(uint side, uint start) {
     uint lines = TILE_LINES(side);
@@ -49,6 +48,12 @@ void stash_units(uint side, uint start) {
     }
 }
 
+void stash_tile(uint start) {
+    stash_units(LEFT_SIDE, start);
+    stash_units(RIGHT_SIDE, start + LEFT_VECTORS);
+    barrier();
+}
+
 void main() {
     if (group_index() >= tile_count) return;
     uvec3 tile = find_tile();
@@ -57,20 +62,15 @@ void main() {
     find_lines(LEFT_SIDE, batch, tile.y);
     find_lines(RIGHT_SIDE, batch, tile.z);
     fetch_tile(depth_begin);
+    stash_tile(0);
 
     vec4 sums[THREAD_ROWS][COLUMN_QUADS];
     [[unroll]] for (uint row = 0; row < THREAD_ROWS; row++) {
         [[unroll]] for (uint quad = 0; quad < COLUMN_QUADS; quad++) sums[row][quad] = vec4(0);
     }
-    uint start = 0, depth = depth_begin;
-    [[dont_unroll]] do {
-        if (BUFFERS == 1) barrier();
-        stash_units(LEFT_SIDE, start);
-        stash_units(RIGHT_SIDE, start + LEFT_VECTORS);
-        // Before the barrier: NVIDIA's compiler would otherwise put these loads off until the sums are done.
-        depth += TILE_DEPTH;
-        fetch_tile(depth);
-        barrier();
+    uint start = 0;
+    [[dont_unroll]] for (uint depth = depth_begin; depth < depth_end; depth += TILE_DEPTH) {
+        fetch_tile(depth + TILE_DEPTH);
         uint left_index = start + TILE_INDEX(TILE_ROWS, slice * SLICE_DEPTH, position.x);
         uint right_index = start + LEFT_VECTORS + TILE_INDEX(TILE_COLUMNS, slice * SLICE_DEPTH, position.y);
         [[dont_unroll]] for (uint done = 0; done < SLICE_DEPTH; done += UNROLL) {
@@ -91,14 +91,15 @@ void main() {
             left_index += TILE_INDEX(TILE_ROWS, UNROLL, 0);
             right_index += TILE_INDEX(TILE_COLUMNS, UNROLL, 0);
         }
-        if (BUFFERS == 2) start = BUFFER_VECTORS - start;
-    } while (depth < depth_end);
+        start = BUFFER_VECTORS - start;
+        stash_tile(start);
+    }
 
     // Four rows at a time: their loads are in flight together, and the code stays small.
     [[dont_unroll]] for (uint band = 0; band < ROW_QUADS; band++) {
         uint first_row = tile.y + band * DOWN * 4;
         if (SLICES > 1) {
-            barrier();
+            if (band > 0) barrier();
             [[unroll]] for (uint row = 0; row < 4; row++) {
                 uint index = slice * BAND_VECTORS + (position.x * 4 + row) * (TILE_COLUMNS / 4) + position.y;
                 [[unroll]] for (uint quad = 0; quad < COLUMN_QUADS; quad++) tiles[index + quad * ACROSS] = sums[row][quad];

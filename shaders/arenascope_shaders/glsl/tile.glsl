@@ -3,10 +3,8 @@
 #define TILE_GLSL
 
 // A tile has a row of `lines` numbers for each step of a sum, read four lines at a time. After every four rows
-// come SPARE vectors, which spread over the banks the invocations that each write four rows of one line.
-layout(constant_id = 30) const uint SPARE = 2;
-
-#define TILE_INDEX(lines, step, quad) ((step) * ((lines) / 4) + (step) / 4 * SPARE + (quad))
+// come two spare vectors, which spread over the banks the invocations that each write four rows of one line.
+#define TILE_INDEX(lines, step, quad) ((step) * ((lines) / 4) + (step) / 4 * 2 + (quad))
 #define TILE_VECTORS(lines, steps) TILE_INDEX(lines, steps, 0)
 
 // An invocation's (row, column) in a grid that is `columns` wide, a multiple of 8, and has an even height.
