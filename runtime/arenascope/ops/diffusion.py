@@ -1,0 +1,93 @@
+"""The channels-last operators that ONNX Runtime's optimizer writes into diffusion models."""
+
+from collections.abc import Sequence
+
+from arenascope.errors import ShapeError
+from arenascope.ir.tensor import Tensor
+from arenascope.kernels.builder import Builder
+from arenascope.ops.arguments import one_of
+from arenascope.ops.convolution import conv
+from arenascope.ops.normalization import group_normalization
+from arenascope.ops.registry import MICROSOFT, op
+
+_SCALES_EACH_CHANNEL = 21  # the opset from which GroupNormalization does
+
+
+@op("NhwcConv", domain=MICROSOFT)
+def channels_last_conv(
+    b: Builder,
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Sequence[int] = (),
+    group: int = 1,
+    kernel_shape: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+) -> Tensor:
+    """The weights have their channels last too, whatever the schema's text says."""
+    out = conv(
+        b,
+        x.move_axis(-1, 1),
+        w.move_axis(-1, 1),
+        bias,
+        auto_pad=auto_pad,
+        dilations=dilations,
+        group=group,
+        kernel_shape=kernel_shape,
+        pads=pads,
+        strides=strides,
+    )
+    return out.move_axis(1, -1)
+
+
+@op("GroupNorm", domain=MICROSOFT)
+@op("SkipGroupNorm", domain=MICROSOFT)
+def group_norm(
+    b: Builder,
+    x: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    skip: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    groups: int,
+    activation: int,
+    channels_last: int = 1,
+    epsilon: float = 1e-5,
+) -> tuple[Tensor, Tensor]:
+    """Only SkipGroupNorm has a `skip` and a `bias`, and gives their sum with `x` too."""
+    one_of("activation", activation, 0, 1)
+    if skip is not None:
+        one_of("channels_last", channels_last, 1)
+        x = b.map("add", x, skip.unsqueeze(1).unsqueeze(1) if skip.rank == 2 else skip)
+    if bias is not None:
+        x = b.map("add", x, bias)
+    channel_axis = -1 if channels_last else 1
+    out = group_normalization(
+        b,
+        x.move_axis(channel_axis, 1),
+        b.cast(gamma, x.dtype),
+        b.cast(beta, x.dtype),
+        num_groups=groups,
+        epsilon=epsilon,
+        opset=_SCALES_EACH_CHANNEL,
+    )
+    out = b.map("swish", out, 1.0) if activation else out
+    return out.move_axis(1, channel_axis), x
+
+
+@op("BiasSplitGelu", domain=MICROSOFT)
+def bias_split_gelu(b: Builder, x: Tensor, bias: Tensor) -> Tensor:
+    half, odd = divmod(x.shape[-1], 2)
+    if odd:
+        raise ShapeError(f"the last axis of {list(x.shape)} cannot be halved")
+    x = b.map("add", x, bias)
+    return b.map("mul", x.narrow(-1, 0, half), b.map("gelu", x.narrow(-1, half, half)))
+
+
+@op("BiasAdd", domain=MICROSOFT)
+def bias_add(b: Builder, x: Tensor, bias: Tensor, skip: Tensor) -> Tensor:
+    return b.map("add", b.map("add", x, bias), skip)
