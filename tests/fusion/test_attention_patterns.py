@@ -63,6 +63,52 @@ def grouped_heads(g):
     return mix(g, g.Softmax(g.Add(g.Mul(product, 0.35), "bias"), axis=-1), repeated("few_v"))
 
 
+def keras(g):
+    q, k, v = (g.Reshape(name, [0, 0, HEADS, SIZE]) for name in "qkv")
+    product = g.Einsum(k, g.Mul(q, 0.35), equation="aecd,abcd->acbe")
+    weights = g.Softmax(g.Add(g.Add(product, "bias"), 1e-9), axis=-1)
+    return g.Einsum(weights, v, equation="acbe,aecd->abcd")
+
+
+def channels_first(g):
+    weights = g.Softmax(scores(g), axis=-1)
+    return g.MatMul(heads(g, "v", (0, 2, 3, 1)), g.Transpose(weights, perm=(0, 1, 3, 2)))
+
+
+def keys_first(g):
+    product = g.Transpose(g.MatMul(heads(g, "k"), heads(g, "q", (0, 2, 3, 1))), perm=(0, 1, 3, 2))
+    return mix(g, g.Softmax(g.Add(product, "bias"), axis=-1))
+
+
+def maximum_subtracted(g):
+    product = scores(g)
+    return mix(g, g.Softmax(g.Sub(product, g.ReduceMax(product, axes=[-1])), axis=-1))
+
+
+def mask_subtracted(g):
+    return mix(g, g.Softmax(g.Sub(scores(g), "bias"), axis=-1))
+
+
+def scaled_after_the_masks(g):
+    return mix(g, g.Softmax(g.Mul(g.Add(g.Where(CAUSAL, scores(g), -2.0), "bias"), 0.3), axis=-1))
+
+
+def temperature_for_each_head(g):
+    return mix(g, g.Softmax(g.Mul(scores(g), normal(HEADS, 1, 1)), axis=-1))
+
+
+def three_biases(g):
+    return mix(g, g.Softmax(g.Sum(scores(g), normal(LENGTH), "bias", normal(LENGTH, LENGTH)), axis=-1))
+
+
+def two_masks(g):
+    return mix(g, g.Softmax(g.Where(g.Less("bias", 0.0), -9.0, g.Where(CAUSAL, scores(g), -9.0)), axis=-1))
+
+
+def filled_after_the_bias(g):
+    return mix(g, g.Softmax(g.Where(CAUSAL, g.Add(scores(g), "bias"), -1.0), axis=-1))
+
+
 def run(build):
     feeds = {name: normal(BATCH, LENGTH, HEADS * SIZE, seed=seed) for seed, name in enumerate("qkv")}
     feeds |= {f"few_{name}": feeds[name][..., : 2 * SIZE].copy() for name in "kv"}
@@ -73,7 +119,14 @@ def run(build):
     return check(g.model(feeds, *([outputs] if isinstance(outputs, str) else outputs)), feeds, atol=2e-5)
 
 
-@pytest.mark.parametrize("build", [bert, torch_sdpa, gpt2, distilbert, gemma, opt, grouped_heads])
+@pytest.mark.parametrize(
+    "build",
+    [
+        *(bert, torch_sdpa, gpt2, distilbert, gemma, opt, grouped_heads, keras, channels_first, keys_first),
+        *(maximum_subtracted, mask_subtracted, scaled_after_the_masks, temperature_for_each_head),
+        *(three_biases, two_masks, filled_after_the_bias),
+    ],
+)
 def test_scores_are_never_stored(build):
     plan = run(build)
     assert [name for name in primitives(plan) if name != "elementwise"] == ["attention"]
@@ -94,8 +147,8 @@ def softmax_over_queries(g):
     return mix(g, g.Softmax(scores(g), axis=2))
 
 
-def scaled_after_the_bias(g):
-    return mix(g, g.Softmax(g.Mul(g.Add(scores(g), "bias"), 0.3), axis=-1))
+def scaled_for_each_key(g):
+    return mix(g, g.Softmax(g.Mul(scores(g), "bias"), axis=-1))
 
 
 def transposed_weights(g):
@@ -103,7 +156,7 @@ def transposed_weights(g):
 
 
 @pytest.mark.parametrize(
-    "build", [weights_are_an_output, softmax_over_queries, scaled_after_the_bias, transposed_weights]
+    "build", [weights_are_an_output, softmax_over_queries, scaled_for_each_key, transposed_weights]
 )
 def test_what_only_resembles_attention_is_left_alone(build):
     assert "attention" not in primitives(run(build))

@@ -96,7 +96,18 @@ def power_norm(g):
     return g.Mul("x", g.Pow(g.Add(mean(g, g.Mul("x", "x")), 1e-6), -0.5))
 
 
-@pytest.mark.parametrize("build", [torch_norm, tensorflow_norm, llama_norm, power_norm])
+def pooled_norm(g):
+    deviation = g.Sub("x", g.GlobalAveragePool("x"))
+    return g.Div(deviation, g.Sqrt(g.Add(g.GlobalAveragePool(g.Mul(deviation, deviation)), 1e-3)))
+
+
+def widened_norm(g):
+    return g.Div("x", g.Sqrt(g.Add(mean(g, g.Pow(g.Cast("x", to=1), 2.0)), 1e-6)))
+
+
+@pytest.mark.parametrize(
+    "build", [torch_norm, tensorflow_norm, llama_norm, power_norm, pooled_norm, widened_norm]
+)
 def test_a_spelled_out_norm_is_one_step_in_place(build):
     x = normal(2, 5, 16) + 3
     plan = fused(build, x=x)
@@ -114,6 +125,15 @@ def test_a_spelled_out_softmax_is_one_step():
         return g.Div(grown, g.ReduceSum(grown, [-1]))
 
     assert primitives(fused(build, x=normal(3, 9))) == ["softmax"]
+
+
+def test_float64_is_not_given_to_kernels_that_lack_it():
+    def build(g):
+        unit = g.Div("x", g.Sqrt(g.Add(mean(g, g.Mul("x", "x")), np.float64(1e-6))))
+        grown = g.Exp(g.Sub(unit, g.ReduceMax(unit, axes=[-1])))
+        return g.LogSoftmax(g.Div(grown, g.ReduceSum(grown, [-1])), axis=0)
+
+    assert "norm" not in primitives(fused(build, x=normal(3, 9, dtype=np.float64)))
 
 
 @pytest.mark.parametrize("operator", ["Conv", "ConvTranspose"])

@@ -1,15 +1,15 @@
 """Makes one step, which never stores the scores, of matmul, softmax, matmul and what lies between."""
 
 import math
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
 
 from arenascope.fusion.flow import Flow, factor_of, single_operation
+from arenascope.fusion.scores import Match
 from arenascope.fusion.views import as_read
 from arenascope.ir.dtype import DType
 from arenascope.ir.tensor import Shape, Tensor
-from arenascope.kernels.attention import MAX_BIASES, Attention
-from arenascope.kernels.elementwise import POSITIONS, Expression
+from arenascope.kernels.attention import Attention
+from arenascope.kernels.elementwise import POSITIONS
 from arenascope.kernels.epilogue import Epilogue
 from arenascope.kernels.matmul import Matmul
 from arenascope.kernels.softmax import Softmax
@@ -18,42 +18,50 @@ _MAX_STEPS_BETWEEN = 10
 _FLOATS = (DType.float32, DType.float16)
 
 
-@dataclass
-class _Match:
-    """What has been found so far on the way from the first matmul."""
-
-    product: Matmul
-    positions: list[int]
-    scale: float
-    biases: list[Tensor]
-    options: dict[str, Any] = field(default_factory=dict)
-    shapes: list[Shape] = field(default_factory=list)  # in which the steps saw the scores
-
-
 def fuse_attention(flow: Flow) -> None:
     if not any(isinstance(step, Softmax) for step in flow.steps.values()):
         return
     for at in list(flow.steps):
         product = flow.steps.get(at)
         if isinstance(product, Matmul) and product.in_float32:
-            bias = product.epilogue.bias
-            _follow(flow, _Match(product, [at], product.epilogue.scale, [bias] if bias else []))
+            _follow(flow, Match(product, [at]))
 
 
-def _next_reader(flow: Flow, match: _Match, scores: Tensor) -> Tensor | None:
-    """Adds the scores' only reader to the match, and gives its view of them if that keeps their order."""
+def _swapped(matrices: Tensor) -> Tensor:
+    return matrices.move_axis(-1, -2)
+
+
+def _transposed(product: Matmul) -> Matmul:
+    """The same work, seen as the transposed product of the transposed factors."""
+    bias = product.epilogue.bias
+    epilogue = replace(product.epilogue, bias=bias and _swapped(bias))
+    return Matmul(x=_swapped(product.y), y=_swapped(product.x), out=_swapped(product.out), epilogue=epilogue)
+
+
+def _next_reader(flow: Flow, match: Match, scores: Tensor) -> Tensor | None:
+    """Adds the scores' only reader to the match, and gives its view of them."""
     link = flow.link(scores.storage) if scores.is_whole and scores.dtype in _FLOATS else None
     views = [t for t in flow.steps[link[1]].reads if t.storage is scores.storage] if link else []
-    if not link or len(views) != 1 or not views[0].is_whole or len(match.positions) > _MAX_STEPS_BETWEEN:
+    if not link or len(views) != 1 or len(match.positions) > _MAX_STEPS_BETWEEN:
         return None
     match.positions.append(link[1])
     match.shapes.append(views[0].shape)
     return views[0]
 
 
-def _follow(flow: Flow, match: _Match) -> None:
+def _follow(flow: Flow, match: Match) -> None:
     scores = match.product.out
     while (view := _next_reader(flow, match, scores)) is not None:
+        if scores is match.product.out:
+            # Keys times queries, and a transpose after it.
+            turned = not view.is_whole and view.shape[-2:] == scores.shape[:-3:-1] and _swapped(view).is_whole
+            if not (turned or view.is_whole):
+                return
+            match.product = _transposed(match.product) if turned else match.product
+            match.scale = match.product.epilogue.scale
+            match.biases += match.product.epilogue.reads
+        elif not view.is_whole:
+            return
         step = flow.steps[match.positions[-1]]
         if isinstance(step, Softmax):
             over_keys = step.axis == view.rank - 1 and view.shape[-1] == match.product.out.shape[-1]
@@ -61,66 +69,28 @@ def _follow(flow: Flow, match: _Match) -> None:
                 _finish(flow, match, step.out)
             return
         described = single_operation(step)
-        if described is None or not _change_scores(match, view, *described):
+        if described is None or not match.apply(view, *described):
             return
         scores = step.writes[0]
 
 
-def _change_scores(match: _Match, scores: Tensor, operation: str, arguments: tuple[Expression, ...]) -> bool:
-    """Record one more operation on the scores, if the kernel can apply it at this point."""
-    options = match.options
-    others = [argument for argument in arguments if argument is not scores]
-    if operation == "copy":
-        return True
-    if len(others) != len(arguments) - 1 or "floor" in options:
-        return False
-    untouched = not match.biases and "keep" not in options
-    if (factor := factor_of(operation, arguments)) is not None and untouched:
-        if "softcap" in options:
-            options["softcap"] *= factor
-        match.scale *= factor
-        return bool(options.get("softcap", 1) > 0)
-    if operation == "tanh" and untouched and "softcap" not in options:
-        options["softcap"] = 1.0
-        return True
-    if operation == "add" and isinstance(others[0], Tensor) and len(match.biases) < MAX_BIASES:
-        match.biases.append(others[0])
-        return True
-    if operation == "add":
-        return others[0] == 0  # a mask that hides nothing
-    if operation == "max" and isinstance(others[0], int | float):
-        options["floor"] = others[0]
-        return True
-    if operation == "where" and "keep" not in options and arguments[0] is not scores:
-        keep, fill = others
-        keep_when = arguments[1] is scores
-        if not isinstance(keep, Tensor):
-            return bool(keep) == keep_when
-        # The kernel fills before it adds the biases, which only -inf does not notice.
-        if isinstance(fill, int | float) and (fill == -math.inf or not match.biases):
-            options |= {"keep": keep, "keep_when": keep_when, "fill": fill}
-            return True
-    return False
-
-
-def _finish(flow: Flow, match: _Match, weights: Tensor) -> None:
+def _finish(flow: Flow, match: Match, weights: Tensor) -> None:
     weights = _past_nan_guard(flow, match, weights)
     while (view := _next_reader(flow, match, weights)) is not None:
         step = flow.steps[match.positions[-1]]
         if isinstance(step, Matmul):
-            if (
-                step.x is view
-                and step.epilogue == Epilogue()
-                and view.shape[-2:] == match.product.out.shape[-2:]
-            ):
-                _merge(flow, match, step)
+            # Convolutional models keep channels first, and so multiply values by transposed weights.
+            second = step if step.x is view else _transposed(step)
+            in_order = second.x.is_whole and second.x.shape[-2:] == match.product.out.shape[-2:]
+            if in_order and step.epilogue == Epilogue():
+                _merge(flow, match, second)
             return
-        if (described := single_operation(step)) is None or described[0] != "copy":
+        if not view.is_whole or (described := single_operation(step)) is None or described[0] != "copy":
             return
         weights = step.writes[0]
 
 
-def _past_nan_guard(flow: Flow, match: _Match, weights: Tensor) -> Tensor:
+def _past_nan_guard(flow: Flow, match: Match, weights: Tensor) -> Tensor:
     """PyTorch follows the softmax with `where(isnan(weights), 0, weights)`, for rows that are all masked."""
     readers = flow.readers(weights.storage)
     test, choice = [single_operation(flow.steps[at]) for at in readers] if len(readers) == 2 else (None, None)
@@ -139,7 +109,7 @@ def _past_nan_guard(flow: Flow, match: _Match, weights: Tensor) -> Tensor:
     return flow.steps[readers[1]].writes[0]
 
 
-def _merge(flow: Flow, match: _Match, second: Matmul) -> None:
+def _merge(flow: Flow, match: Match, second: Matmul) -> None:
     first, last = match.product, match.positions[-1]
     queries, keys = first.out.shape[-2:]
     masks = [*match.biases, *filter(None, [match.options.get("keep")])]
@@ -161,12 +131,15 @@ def _merge(flow: Flow, match: _Match, second: Matmul) -> None:
         q, q_factor = _at_source(flow, q, absorbed, scaled=True)
         k, k_factor = _at_source(flow, k, absorbed, scaled=True)
         v, _ = _at_source(flow, v, absorbed, scaled=False)
-        k = k.move_axis(-1, -2)
+        k = _swapped(k)
         if Attention.supports(q, k, v) and out.dtype is q.dtype:
             scale = match.scale * q_factor * k_factor
             step = Attention(q=q, k=k, v=v, out=out, scale=scale, **match.options)
             keep = arranged.pop() if step.keep else None
-            flow.merge(last, replace(step, keep=keep, biases=tuple(arranged)), match.positions + absorbed)
+            for at, side_step in match.side_steps.items():
+                flow.merge(at, side_step, ())
+            absorbed += [at for at in match.positions if at not in match.side_steps]
+            flow.merge(last, replace(step, keep=keep, biases=tuple(arranged)), absorbed)
             return
 
 

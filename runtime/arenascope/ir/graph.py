@@ -64,10 +64,14 @@ class Graph:
     nodes: list[Node]
     constants: dict[str, Weight]
 
+    def defined(self) -> set[str]:
+        """The names of its own inputs, constants and results."""
+        names = {value.name for value in self.inputs} | self.constants.keys()
+        return names.union(*[node.outputs for node in self.nodes])
+
     def captures(self) -> list[str]:
         """The values that this subgraph reads from the graphs around it."""
-        own = {value.name for value in self.inputs} | self.constants.keys()
-        own.update(name for node in self.nodes for name in node.outputs)
+        own = self.defined()
         needed = [name for node in self.nodes for name in node.reads()]
         needed += [value.name for value in self.outputs]
         return [name for name in dict.fromkeys(needed) if name not in own]

@@ -21,6 +21,14 @@ HOST_ELEMENTS = 4096
 Operand = Tensor | Number
 
 
+class NeedsDeviceError(Exception):
+    """A value that depends on data was asked for where nothing can run."""
+
+
+def no_read_back(tensor: Tensor) -> Array:
+    raise NeedsDeviceError
+
+
 class Builder:
     """`read_back` gives the value of a tensor that depends on data, ending a segment if need be."""
 

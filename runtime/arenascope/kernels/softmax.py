@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from arenascope.ir.dtype import DType
 from arenascope.ir.step import Capabilities, Dispatch, Step
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
+from arenascope.kernels.reduce import reduce
 from arenascope.kernels.rows import measurements_for, require_float, row_dispatches, walkable
 
 
@@ -40,8 +42,13 @@ class Softmax(Step):
 
 
 def softmax(b: Builder, x: Tensor, axis: int, *, log: bool = False) -> Tensor:
-    require_float(x)
     axis %= x.rank
+    if x.dtype is DType.float64:  # too rare for a kernel of its own
+        shifted = b.map("sub", x, reduce(b, "max", x, [axis]))
+        grown = b.map("exp", shifted)
+        total = reduce(b, "sum", grown, [axis])
+        return b.map("sub", shifted, b.map("log", total)) if log else b.map("div", grown, total)
+    require_float(x)
     out = b.empty(x.shape, x.dtype)
     if not walkable([x.move_axis(axis, -1), out.move_axis(axis, -1)], x.rank - 1):
         x = b.contiguous(x)

@@ -33,7 +33,7 @@ def norm(
     centered: int,
     rank: int,
 ) -> Tensor:
-    reduced = axis_indices(axes, x.rank)
+    reduced = axis_indices(axes or range(2, x.rank), x.rank)  # none stands for those of a global pool
     order = sorted(range(x.rank), key=lambda axis: axis in reduced)
     y = normalize(b, x.permute(order), x.rank - len(reduced), epsilon=epsilon, centered=bool(centered))
     y = _with_rank(y.permute([order.index(axis) for axis in range(x.rank)]), rank)

@@ -50,7 +50,10 @@ def einsum(b: Builder, *inputs: Tensor, equation: str) -> Tensor:
     result, *rest = operands
     while rest:
         other, *rest = rest
-        result = _contract(b, result, other, {*wanted, *[label for each in rest for label in each.labels]})
+        # The last axis of the result should be the product's columns, so that its rows lie in order.
+        if wanted and wanted[-1] not in other.labels:
+            result, other = other, result
+        result = _contract(b, result, other, [*wanted, *[label for each in rest for label in each.labels]])
     return _sum_all_but(b, result, set(wanted)).arranged(wanted)
 
 
@@ -82,17 +85,15 @@ def _sum_all_but(b: Builder, x: _Labelled, kept: set[str]) -> _Labelled:
     )
 
 
-def _contract(b: Builder, x: _Labelled, y: _Labelled, kept: set[str]) -> _Labelled:
-    x, y = _sum_all_but(b, x, kept | set(y.labels)), _sum_all_but(b, y, kept | set(x.labels))
+def _contract(b: Builder, x: _Labelled, y: _Labelled, kept: list[str]) -> _Labelled:
+    x, y = _sum_all_but(b, x, {*kept, *y.labels}), _sum_all_but(b, y, {*kept, *x.labels})
     shared = {
         label: broadcast_shapes((x.size(label),), (y.size(label),))[0]
         for label in x.labels
         if label in y.labels
     }
-    batch, depth = (
-        [label for label in shared if label in kept],
-        [label for label in shared if label not in kept],
-    )
+    batch = sorted([label for label in shared if label in kept], key=kept.index)
+    depth = [label for label in shared if label not in kept]
     rows, columns = [[label for label in side.labels if label not in shared] for side in (x, y)]
 
     def as_matrices(side: _Labelled, *groups: list[str]) -> Tensor:

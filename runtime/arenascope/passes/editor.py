@@ -12,7 +12,8 @@ from arenascope.passes.constants import is_at_hand
 class Editor:
     """Works on a copy of one graph. Subgraphs have editors of their own, which see these `constants`."""
 
-    def __init__(self, graph: Graph, outer_constants: dict[str, Weight]) -> None:
+    def __init__(self, graph: Graph, outer_constants: dict[str, Weight], taken_names: set[str]) -> None:
+        self._taken_names = taken_names  # in all graphs of the model
         self._graph = graph
         self._outer = outer_constants
         self.constants = outer_constants | graph.constants
@@ -45,14 +46,20 @@ class Editor:
         return list(given.read().reshape(-1).tolist())
 
     def reduction(self, name: str, op_type: str) -> tuple[str, tuple[int, ...]] | None:
-        """The operand and axes of the reduction that makes `name`, if it keeps its axes."""
+        """The operand and axes of the reduction that makes `name`, if it keeps its axes.
+
+        The axes are empty for a global pool, which tf2onnx writes for a mean over all but the first two.
+        """
+        if op_type == "ReduceMean" and (pool := self.maker(name, "GlobalAveragePool")):
+            return pool.inputs[0], ()
         node = self.maker(name, op_type)
         axes = self.integers(node, 1, "axes") if node and node.attributes.get("keepdims", 1) else ()
         return (node.inputs[0], tuple(sorted(axes))) if node and axes else None
 
     def add_constant(self, name: str, weight: Weight) -> str:
-        while name in self.constants or name in self.makers:
+        while name in self._taken_names:
             name += "'"
+        self._taken_names.add(name)
         self.constants[name] = weight
         return name
 

@@ -11,7 +11,7 @@ from arenascope.ir.dtype import Array
 from arenascope.ir.graph import Node
 from arenascope.ir.tensor import Tensor, TensorList
 from arenascope.ir.weight import ArrayWeight, DerivedWeight, Weight
-from arenascope.kernels.builder import HOST_ELEMENTS, Builder
+from arenascope.kernels.builder import HOST_ELEMENTS, Builder, NeedsDeviceError, no_read_back
 from arenascope.limits import MAX_FOLDED_BYTES
 from arenascope.ops.registry import operator_of
 from arenascope.passes.constants import as_tensor, is_at_hand
@@ -23,14 +23,6 @@ MAX_HOST_BYTES = 32 * MIB
 
 _PARAMETER_ELEMENTS = 8  # constants up to this size are shapes, axes and the like, not weights
 _MAX_DERIVATIONS = 32  # a derived weight reads its sources again each time, so their number is bounded
-
-
-class _NeedsDeviceError(Exception):
-    pass
-
-
-def _no_read_back(tensor: Tensor) -> Array:
-    raise _NeedsDeviceError
 
 
 def fold_constants(editor: Editor) -> None:
@@ -57,16 +49,16 @@ def _apply(b: Builder, node: Node, weights: Sequence[Weight | None], *, read_all
 
 
 def _compute(node: Node, weights: Sequence[Weight | None], position: int) -> Array:
-    return _apply(Builder(_no_read_back, math.inf), node, weights, read_all=True)[position].numpy()
+    return _apply(Builder(no_read_back, math.inf), node, weights, read_all=True)[position].numpy()
 
 
 def _fold(editor: Editor, node: Node) -> dict[str, Weight] | None:
     weights = [editor.constants.get(name) for name in node.inputs]
     sources = tuple(filter(None, weights))
-    b = Builder(_no_read_back)
+    b = Builder(no_read_back)
     try:
         results = _apply(b, node, weights, read_all=False)
-    except (Error, _NeedsDeviceError):
+    except (Error, NeedsDeviceError):
         return None  # if the node is ever reached, planning says what is wrong with it
     if TensorList in map(type, results) or not all(step.evaluable for step in b.steps):
         return None

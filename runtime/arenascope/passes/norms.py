@@ -1,5 +1,6 @@
 """Layer and RMS normalization from their spelled-out forms."""
 
+from arenascope.ir.dtype import DType
 from arenascope.ir.graph import Node
 from arenascope.ops.registry import FUSED
 from arenascope.passes.editor import Editor
@@ -20,6 +21,8 @@ def fuse_norm(editor: Editor, node: Node) -> Node | None:
     others = [name for name in product.powers if name not in scale]
     if len(others) != 1 or len(scale) > 1 or set(product.powers.values()) != {1}:
         return None
+    if _unwidened(editor, squared) == _unwidened(editor, others[0]):
+        squared = others[0]
     # Exporters may subtract the mean twice over, once for each use.
     centre = _centred(editor, others[0], axes)
     if others[0] != squared and (centre is None or centre != _centred(editor, squared, axes)):
@@ -65,6 +68,12 @@ def _spread(matcher: Matcher, product: Product) -> tuple[str, tuple[int, ...], f
         return None
     del product.powers[roots[0]]
     return next(iter(square.powers)), variance[1], guarded[1]
+
+
+def _unwidened(editor: Editor, name: str) -> str:
+    """The `x` of `x.float()`, which models write before they square it."""
+    node = editor.maker(name, "Cast")
+    return node.inputs[0] if node and node.attributes["to"] == DType.float32.code else name
 
 
 def _centred(editor: Editor, name: str, axes: tuple[int, ...]) -> str | None:

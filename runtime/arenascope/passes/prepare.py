@@ -14,7 +14,7 @@ from arenascope.passes.editor import Editor
 from arenascope.passes.fold import fold_constants
 from arenascope.passes.norms import fuse_distributed_norm, fuse_norm
 from arenascope.passes.quantized_gather import gather_before_dequantizing
-from arenascope.passes.softmax import fuse_softmax
+from arenascope.passes.softmax import drop_softmax_shift, fuse_softmax
 
 _REWRITES = (
     gather_before_dequantizing,
@@ -23,6 +23,7 @@ _REWRITES = (
     fuse_distributed_norm,
     fuse_norm,
     fuse_softmax,
+    drop_softmax_shift,
     fuse_activation,
 )
 
@@ -52,7 +53,7 @@ class Prepared:
 
 
 def prepare(graph: Graph, *, optimize: bool) -> Prepared:
-    graph = _rewritten(graph, {}, optimize)
+    graph = _rewritten(graph, {}, {name for part in graph.walk() for name in part.defined()}, optimize)
     weights = device_weights(graph)
     on_device = set(weights)
     named = {name: weight for part in graph.walk() for name, weight in part.constants.items()}
@@ -62,14 +63,14 @@ def prepare(graph: Graph, *, optimize: bool) -> Prepared:
     return Prepared(graph, optimize, tuple(weights), constants, calls)
 
 
-def _rewritten(graph: Graph, outer_constants: dict[str, Weight], optimize: bool) -> Graph:
-    editor = Editor(graph, outer_constants)
+def _rewritten(graph: Graph, outer_constants: dict[str, Weight], names: set[str], optimize: bool) -> Graph:
+    editor = Editor(graph, outer_constants, names)
     fold_constants(editor)
     for rule in _REWRITES if optimize else ():
         editor.rewrite(rule)
     for position, node in enumerate(editor.nodes):
         subgraphs = {
-            key: _rewritten(value, editor.constants, optimize)
+            key: _rewritten(value, editor.constants, names, optimize)
             for key, value in node.attributes.items()
             if isinstance(value, Graph)
         }

@@ -3,11 +3,13 @@
 import math
 from dataclasses import dataclass, field
 
+from arenascope.ir.dtype import DType
 from arenascope.ir.graph import Node
 from arenascope.passes.editor import Editor
 
 PRODUCT_OPERATORS = ("Mul", "Div", "Reciprocal", "Sqrt", "Pow")
 _MAX_DEPTH = 5
+_FUSED_TYPES = (DType.float32, DType.float16)
 
 
 @dataclass
@@ -27,10 +29,10 @@ class Matcher:
         self._tolerance = 2e-5
 
     def number(self, name: str) -> float | None:
-        """The value of a one-element float constant."""
+        """The value of a one-element constant, in a type that the fused kernels take."""
         value = self.editor.scalar(name)
         weight = self.editor.constants.get(name)
-        if value is None or weight is None or not weight.dtype.is_float or not math.isfinite(value):
+        if value is None or weight is None or weight.dtype not in _FUSED_TYPES or not math.isfinite(value):
             return None
         self.rank = max(self.rank, len(weight.shape))
         if weight.dtype.bits == 16:
