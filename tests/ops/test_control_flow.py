@@ -155,3 +155,25 @@ def test_a_sequence_is_not_taken_for_a_tensor():
     g = Sketch()
     with pytest.raises(arenascope.ModelError, match="sequence"):
         arenascope.load(g.model({"x": normal(2)}, g.Neg(g.SequenceConstruct("x")))).plan()
+
+
+@pytest.mark.parametrize("condition", [True, False])
+def test_branches_fold_a_shared_bias_each_in_their_own_way(condition):
+    g = Sketch()
+    bias = g.constant(normal(4))
+
+    def branch(seed):
+        body = Sketch(f"branch{seed}/")
+        y = body.Add(body.Conv("x", normal(4, 4, 1), bias), normal(4, 1, seed=seed))
+        return subgraph(body, {}, {y: FLOAT})
+
+    feeds = {"x": normal(1, 4, 5), "condition": np.array(condition)}
+    check(g.model(feeds, g.If("condition", then_branch=branch(1), else_branch=branch(2))), feeds)
+
+
+def test_what_a_read_back_left_in_the_way_is_moved():
+    model, feeds = growing_loop(until=1e4)
+    plan = check(model, feeds, atol=1e-4)
+    assert "move" in [step.primitive for step in plan.steps]
+    assert plan.required_bytes <= 1.1 * max(plan.live_bytes)
+    assert all(plan.breakdown(step)["gaps"] >= 0 for step in range(len(plan.steps)))

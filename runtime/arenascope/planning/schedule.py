@@ -9,6 +9,7 @@ from arenascope.ir.segment import Segment
 from arenascope.ir.tensor import Shape, Storage
 from arenascope.passes import Prepared
 from arenascope.plan import Layout, Plan, PlanStep, PlanTensor, PlanWeight
+from arenascope.planning.relocation import Move
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +65,8 @@ def _layout(segments: tuple[Segment, ...]) -> Layout:
     stays = [_Stay(storage, segments[0].offsets[storage], 0, 0, 0) for storage in segments[0].feeds.values()]
     current = {stay.storage: stay for stay in stays}
     for segment in segments:
+        for move in (step for step in segment.steps if isinstance(step, Move)):
+            current[move.reads[0].storage] = current.pop(move.out.storage)
         # Host values are copied in anew by each segment that needs them, perhaps to another place.
         current = {storage: current[storage] for storage in (*segment.feeds.values(), *segment.carried)}
         for stay in current.values():

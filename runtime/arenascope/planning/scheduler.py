@@ -11,21 +11,22 @@ from arenascope.ir.dtype import Array
 from arenascope.ir.segment import Literal, Segment
 from arenascope.ir.step import Step
 from arenascope.ir.tensor import Kind, Shape, Storage, Tensor, TensorList
-from arenascope.kernels.builder import Builder
+from arenascope.kernels.builder import Builder, NeedsDeviceError
 from arenascope.passes import Prepared
 from arenascope.planning.barriers import find_barriers
 from arenascope.planning.lifetimes import Lifetime, find_lifetimes, live_peak
 from arenascope.planning.lowering import Lowering
 from arenascope.planning.ordering import thrifty_order
 from arenascope.planning.placement import Interval, place
+from arenascope.planning.relocation import with_moves
 from arenascope.planning.schedule import Schedule
 from arenascope.planning.verifier import verify
 
 Execute = Callable[[Segment], Array]
 
-
-class _NeedsDataError(Exception):
-    pass
+# Gaps up to this size are not worth the copies that would close them.
+_TOLERATED_WASTE = 1.02
+_TOLERATED_BYTES = 4096
 
 
 class _ExecutionError(Exception):
@@ -45,8 +46,8 @@ def schedule(
 
     `values` are the graph inputs whose contents are at hand. When an operator needs a device result, the
     segment so far goes to `execute`, which gives its one result; without `execute` the schedule ends there
-    and is partial. The last segment is left for the caller to run. `checkpoint` is called between the trips of
-    a loop, and may raise.
+    and is partial. The last segment is left for the caller to run. `checkpoint` is called between the trips
+    of a loop, and may raise.
     """
     try:
         with np.errstate(all="ignore"):
@@ -79,6 +80,7 @@ class _Scheduler:
             )
         self._segments: list[Segment] = []
         self._carried: dict[Storage, int] = {}
+        self._required_bytes = 0
         self._readbacks: list[Array] = []
         self._seen: dict[Storage, Array] = {}  # whole storages that have been read back
         self._values_read: dict[str, Array] = {}
@@ -89,7 +91,7 @@ class _Scheduler:
             outputs = Lowering(self._prepared, b, checkpoint).run(
                 [Tensor(feed, feed.shape) for feed in self._feeds.values()]
             )
-        except _NeedsDataError:
+        except NeedsDeviceError:
             partial_from = b.nodes[0]
         else:
             named = zip(self._prepared.graph.outputs, outputs, strict=True)
@@ -126,7 +128,7 @@ class _Scheduler:
             return tensor.over(self._seen[storage])
         segment = self._close([self._b.contiguous(tensor)], self._b.needed())
         if self._execute is None:
-            raise _NeedsDataError
+            raise NeedsDeviceError
         try:
             value = np.array(self._execute(segment), order="C").reshape(tensor.shape)
         except Exception as error:
@@ -144,9 +146,14 @@ class _Scheduler:
         }
         feeds = {} if self._segments else self._feeds
         steps, lifetimes, floor = self._arrange(steps, [*feeds.values(), *self._carried], kept)
-        intervals = [Interval(x.nbytes, x.first, x.last, self._carried.get(x.storages[0])) for x in lifetimes]
-        starts, required_bytes = place(intervals, self._block_bytes, floor)
-        offsets = {storage: at for x, at in zip(lifetimes, starts, strict=True) for storage in x.storages}
+        offsets, required_bytes = self._place(lifetimes, self._carried, floor)
+        wasteful = required_bytes > max(floor * _TOLERATED_WASTE + _TOLERATED_BYTES, self._required_bytes)
+        if wasteful and self._carried and self._prepared.optimize:
+            moving, pinned = with_moves(steps, lifetimes, self._carried)
+            moved = find_lifetimes(moving, pinned, kept, in_place=True)
+            if (placed := self._place(moved, pinned, floor))[1] < required_bytes:
+                steps, lifetimes, self._carried, (offsets, required_bytes) = moving, moved, pinned, placed
+        self._required_bytes = max(self._required_bytes, required_bytes)
         for tensor in (*results, *(tensor for step in steps for tensor in step.reads)):
             if not tensor.size and tensor.storage.weight is None:
                 offsets.setdefault(tensor.storage, 0)
@@ -165,6 +172,13 @@ class _Scheduler:
         self._carried = {s: offsets[s] for x in lifetimes for s in x.storages[-1:] if s in kept}
         return segment
 
+    def _place(
+        self, lifetimes: Sequence[Lifetime], pinned: Mapping[Storage, int], floor: int
+    ) -> tuple[dict[Storage, int], int]:
+        intervals = [Interval(x.nbytes, x.first, x.last, pinned.get(x.storages[0])) for x in lifetimes]
+        starts, required_bytes = place(intervals, self._block_bytes, floor)
+        return {s: at for x, at in zip(lifetimes, starts, strict=True) for s in x.storages}, required_bytes
+
     def _arrange(
         self, steps: list[Step], present: list[Storage], kept: set[Storage]
     ) -> tuple[list[Step], list[Lifetime], int]:
@@ -176,7 +190,8 @@ class _Scheduler:
             steps = without_dead_steps(steps, kept)
             fused = fuse(steps, kept)
             variants = dict.fromkeys(map(tuple, (joined_in_place(fused, kept), fused)))
-            orders = [order for each in variants for order in (each, thrifty_order(each, kept))] + [steps]
+            orders = [order for each in variants for order in (each, thrifty_order(each, kept))]
+            orders.append(steps)
         candidates = []
         for order in map(_with_literals, dict.fromkeys(map(tuple, orders))):
             lifetimes = find_lifetimes(order, present, kept, in_place=optimize)
