@@ -58,6 +58,14 @@ def test_many_failures_make_one_card_that_a_later_run_takes_down(linear):
     assert not linear.notices.cards
 
 
+def test_the_card_holds_still_while_a_long_sweep_keeps_failing(linear):
+    linear.workspace.submit(Sweep("batch", tuple(range(500_000, 599_000)), memory_limit=2 * MIB))
+    wait_for(lambda: linear.notices.cards)
+    card, rows = linear.notices.cards["run"], len(linear.workspace.live.history)
+    wait_for(lambda: len(linear.workspace.live.history) > rows + 2)
+    assert linear.notices.cards["run"] is card
+
+
 def test_a_limit_that_cannot_be_read_changes_nothing(linear):
     type_into(linear.limit_picker.lineEdit(), "lots", enter=True)
     settle(linear)

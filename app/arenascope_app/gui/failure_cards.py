@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from PySide6.QtCore import QObject, Qt, QTimer
+from PySide6.QtCore import QObject, Qt
 
 from arenascope_app.gui import wording
 from arenascope_app.gui.panels.notices import Notice, Notices, Remedy
@@ -32,43 +32,50 @@ class FailureCards(QObject):
         self._request: Request | None = None
         self._count = 0  # failures of that request
         self._last_job_before_card = 0
-        self._pending: dict[str, Notice] = {}
-        self._timer = QTimer(self, singleShot=True)  # a sweep can fail a thousand times in one tick
-        self._timer.timeout.connect(self._post_pending)
         workspace.failed.connect(self._take_failure)
         workspace.finished.connect(self._take_outcome)
         workspace.sources_changed.connect(self._leave_live_history)
 
     def _take_failure(self, failure: Failure, request: Request | None) -> None:
-        self._count = self._count + 1 if request is not None and request is self._request else 1
-        self.last, self._request = failure, request
-        title = failure.title
-        if isinstance(request, OpenModel) and failure.kind in ("model", "file"):
-            title = "Cannot open the model"
-        if self._count > 1 and isinstance(request, RunRequest):
-            title += f" ({self._count:,} runs failed; this is the last)"
-        message = failure.message.removeprefix(f"{failure.title}: ")
-        of_a_file = failure.kind == "file" and not isinstance(request, OpenModel)
-        key = "file" if of_a_file else "run"
-        advice = "" if failure.advice in message else failure.advice
-        self._last_job_before_card = self._workspace.last_job
-        self._pending[key] = Notice("danger", title, message, advice, list(self._remedies(failure, request)))
-        self._timer.start(0)
+        again = request is not None and request is self._request
+        news = not again or self.last is None or failure.kind != self.last.kind
+        self.last, self._request, self._count = failure, request, self._count + 1 if again else 1
+        # A sweep can fail many times a second, and a card that is replaced so often cannot be clicked.
+        if news:
+            self._post(failure, request, failure.title)
 
     def _take_outcome(self, finished: Finished) -> None:
+        if finished.request is self._request:
+            if (
+                self.last is not None
+                and self._count > 1
+                and self.last.kind != "lost"
+                and "run" in self._notices.cards
+            ):
+                self._post(
+                    self.last,
+                    self._request,
+                    f"{self.last.title} ({self._count:,} runs failed; this is the last)",
+                )
+            self._request = None
         proves_recovery = isinstance(finished.request, RunRequest | OpenModel | NewSession)
         # Work that was already waiting behind the failure must not take its card down unread.
         if finished.ok and proves_recovery and finished.job > self._last_job_before_card:
             self._notices.withdraw("run")
 
+    def _post(self, failure: Failure, request: Request | None, title: str) -> None:
+        opening = isinstance(request, OpenModel)
+        if opening and failure.kind in ("model", "file"):
+            title = "Cannot open the model"
+        message = failure.message.removeprefix(f"{failure.title}: ")
+        advice = "" if failure.advice in message else failure.advice
+        notice = Notice("danger", title, message, advice, list(self._remedies(failure, request)))
+        self._notices.post("file" if failure.kind == "file" and not opening else "run", notice)
+        self._last_job_before_card = self._workspace.last_job
+
     def _leave_live_history(self) -> None:
         if self._workspace.source is not self._workspace.live and not self._workspace.queue.held:
             self._notices.withdraw("run")
-
-    def _post_pending(self) -> None:
-        for key, notice in self._pending.items():
-            self._notices.post(key, notice)
-        self._pending.clear()
 
     def _remedies(self, failure: Failure, request: Request | None) -> Iterator[Remedy]:
         workspace = self._workspace
