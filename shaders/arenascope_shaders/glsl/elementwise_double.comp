@@ -7,6 +7,14 @@
 #define Number double
 #define Number4 dvec4
 
+// lavapipe 22's roundEven misses ties in float64, and leaves what is above 2^24 as it is.
+double round_to_even(double x) {
+    double below = floor(x);
+    precise double rest = x - below;
+    bool odd = floor(below * 0.5lf) != below * 0.5lf;
+    return rest > 0.5lf || (rest == 0.5lf && odd) ? below + 1.0lf : below;
+}
+
 double load_number(uint64_t base, uint index, uint type) {
     if (type == FLOAT64) return packDouble2x32(load_bits(base, index, 64));
     if (type == FLOAT32 || type == FLOAT16) return double(load_float(base, index, type));
@@ -32,7 +40,7 @@ double operate(uint operation, double a, double b, double c) {
         case OP_CLIP: return is_nan(a) ? a : min(max(a, b), c);
         case OP_FLOOR: return floor(a);
         case OP_CEIL: return ceil(a);
-        case OP_ROUND: return roundEven(a);
+        case OP_ROUND: return round_to_even(a);
         case OP_SQRT: return sqrt(a);
         case OP_EXP: return exponential(a);
         case OP_EXPM1: return exp_minus_one(a);
