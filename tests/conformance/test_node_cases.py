@@ -15,7 +15,6 @@ REQUIRED_PASSES = 1700
 REFUSED = [
     ("image_decoder_.*", "ImageDecoder", "decoding image files is work for the host"),
     ("ai_onnx_ml_tree_ensemble_set_membership", "TreeEnsemble", "decision trees are not supported"),
-    ("attention_local_window_gqa_rank4_mask_expanded", "float64", "its body takes a softmax in float64"),
     (
         "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
         "disagree",

@@ -187,6 +187,15 @@ def test_a_cast_inside_a_chain_keeps_its_rounding():
     np.testing.assert_array_equal(half, (feeds["x"] + 1000).astype(np.float16).astype(np.float32) - 1000)
 
 
+def test_a_cast_there_and_back_rounds():
+    def build(g):
+        return [
+            g.Sub(name, g.Cast(g.Cast(name, to=1), to=code)) for name, code in (("whole", 7), ("fine", 11))
+        ]
+
+    fused(build, whole=np.arange(4) + 2**24, fine=np.arange(4.0) + 2**24)
+
+
 def test_a_long_chain_is_split_where_the_shader_ends():
     def build(g):
         y = "x"

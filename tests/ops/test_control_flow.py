@@ -7,6 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 import arenascope
 from support.oracle import assert_same, check, expected, normal
 from support.sketch import Sketch
+from support.text_models import build
 
 FLOAT, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
 
@@ -177,3 +178,16 @@ def test_what_a_read_back_left_in_the_way_is_moved():
     assert "move" in [step.primitive for step in plan.steps]
     assert plan.required_bytes <= 1.1 * max(plan.live_bytes)
     assert all(plan.breakdown(step)["gaps"] >= 0 for step in range(len(plan.steps)))
+
+
+def test_a_loop_with_lists_for_scalars_and_no_first_condition():
+    text = """g (float[3] x) => (y, trips) {
+        y, trips = Loop(limit, "", x) <body = b (int64[1] trip, bool[1] going, float[3] state) => (
+            bool[1] again, float[3] doubled, int64[1] seen
+        ) {
+            again = Less(trip, last)
+            doubled = Add(state, state)
+            seen = Identity(trip)
+        }>
+    }"""
+    check(build(text, limit=np.array(9), last=np.array(2)), {"x": normal(3)})

@@ -98,7 +98,7 @@ def test_float64_arithmetic_keeps_its_precision():
 
 def test_a_function_that_float64_lacks_is_refused():
     with pytest.raises(arenascope.ModelError, match="float64"):
-        run(*single_node("Sin", [np.ones(3)]))
+        run(*single_node("Erf", [np.ones(3)]))
 
 
 def test_mixed_types_are_refused_by_node_name():
@@ -142,3 +142,7 @@ def test_random_numbers_have_their_distribution(operator, mean, deviation):
     assert (first.mean(), first.std()) == pytest.approx((mean, deviation), abs=0.03)
     np.testing.assert_allclose(*[np.quantile(x, [0.05, 0.3, 0.7, 0.95]) for x in (first, theirs)], atol=0.1)
     assert abs(np.corrcoef(first, second)[0, 1]) < 0.03
+
+
+def test_an_integer_to_a_whole_float_power_is_exact():
+    check(*single_node("Pow", [np.arange(11, 15), np.float32(7)], constant=[1]))

@@ -54,12 +54,15 @@ def _joint_domain(writer: Elementwise, reader: Elementwise) -> Domain | None:
     if isinstance(source, Tensor):
         widened = stored is DType.int64 and source.dtype is not DType.uint64 and not source.dtype.is_float
         exact = source.dtype is stored or widened or (source.dtype is DType.bool and stored.bits >= 8)
-        if exact or (stored is DType.float32 and writer.domain is reader.domain):
+        if exact:
             return reader.domain
+        if isinstance(reader.expression, Tensor) and reader.copied is None:
+            return None  # a cast there and back is meant to round, and drivers drop it from one shader
     if reader.copied is not None:
         return writer.domain
     # float16 results skip their rounding, which only makes them more precise.
-    held = stored.name == writer.domain.value or stored in (DType.bool, DType.float16)
+    half = stored is DType.float16 and writer.domain is Domain.FLOAT
+    held = stored.name == writer.domain.value or stored is DType.bool or half
     return reader.domain if held and writer.domain is reader.domain else None
 
 

@@ -47,23 +47,22 @@ def loop(
 ) -> list[Tensor]:
     trips = b.item(limit) if limit else MAX_LOOP_TRIPS + 1
     going = bool(b.item(condition)) if condition else True
-    # With a count and no condition, ONNX ignores what the body says.
-    counted = condition is None and limit is not None
-    if counted:
-        _check_trips(trips)
     state = list(initial)
     declared = body.graph.outputs[1 + len(state) :]
     collected: list[Tensor] = []
     trip = 0
-    true = previous = b.constant(True)
+    # Some exporters declare the counter and the condition as lists of one.
+    counter_shape, condition_shape = [(1,) * len(value.shape or ()) for value in body.graph.inputs[:2]]
+    true = previous = b.full(condition_shape, True, DType.bool)
     with b.keeping(state), b.keeping(collected):
         while going and trip < trips:
             _check_trips(trip + 1)
-            again, *results = body(b.constant(trip, DType.int64), true, *state)
+            again, *results = body(b.full(counter_shape, trip, DType.int64), true, *state)
             state[:] = results[: len(state)]
             collected += results[len(state) :]
             trip += 1
-            going = counted or (trip < trips and bool(b.item(again)))
+            # As in ONNX Runtime, the body's condition counts even where the node has none to start with.
+            going = trip < trips and bool(b.item(again))
             if going and again is previous:  # a condition that never changes: refuse now, not at the limit
                 _check_trips(trips)
             previous = again

@@ -8,6 +8,7 @@ from arenascope.errors import ModelError
 from arenascope.ir.dtype import DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
+from arenascope.ops import float64
 from arenascope.ops.arguments import dtype_of, one_of
 from arenascope.ops.registry import Outline, op
 
@@ -57,6 +58,8 @@ _VARIADIC = {"Max": "max", "Min": "min", "Sum": "add"}
 
 def _register(name: str, operation: str) -> None:
     def unary(b: Builder, x: Tensor) -> Tensor:
+        if x.dtype is DType.float64 and not x.known and operation in float64.UNARY:
+            return float64.UNARY[operation](b, x)
         return b.map(operation, x)
 
     def binary(b: Builder, x: Tensor, y: Tensor) -> Tensor:
@@ -103,7 +106,9 @@ def power(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     if y.known and y.size == 1 and y.rank <= x.rank and b.item(y) in (2, 3):
         square = b.map("mul", x, x)
         return square if b.item(y) == 2 else b.map("mul", square, x)
-    if x.dtype.is_integer and y.dtype.is_float:
+    if x.dtype is DType.float64 and not (x.known and y.known):
+        return float64.power(b, x, b.cast(y, x.dtype))
+    if x.dtype.is_integer and y.dtype.is_float and not (y.known and (b.value(y) % 1 == 0).all()):
         return b.cast(b.map("pow", b.cast(x, DType.float32), b.cast(y, DType.float32)), x.dtype)
     return b.map("pow", x, b.cast(y, x.dtype))
 

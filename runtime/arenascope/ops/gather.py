@@ -7,7 +7,7 @@ from arenascope.kernels.builder import Builder
 from arenascope.kernels.gather import gather, gather_elements, look_up
 from arenascope.kernels.indexing import positions_along, tuples_lookup
 from arenascope.ops.arguments import axis_index, dtype_of
-from arenascope.ops.registry import Outline, Setting, op
+from arenascope.ops.registry import MICROSOFT, Outline, Setting, op
 
 
 @op("Gather")
@@ -55,6 +55,7 @@ def one_hot(
 
 
 @op("Trilu", since=14)
+@op("Trilu", domain=MICROSOFT)
 def triangle(b: Builder, x: Tensor, k: Setting | None = None, *, upper: int = 1) -> Tensor:
     if x.rank < 2:
         raise ShapeError(f"its input {list(x.shape)} is no matrix")

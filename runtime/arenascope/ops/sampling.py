@@ -13,10 +13,11 @@ from arenascope.kernels.sample import sample
 from arenascope.kernels.terms import Term, compute, compute_into
 from arenascope.kernels.window import sliding_window
 from arenascope.ops.arguments import one_of
-from arenascope.ops.registry import Setting, op
+from arenascope.ops.registry import MICROSOFT, Setting, op
 
 
 @op("GridSample", since=16)
+@op("GridSample", domain=MICROSOFT)
 def grid_sample(
     b: Builder,
     x: Tensor,

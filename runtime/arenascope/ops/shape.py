@@ -16,6 +16,8 @@ from arenascope.units import ceil_div
 
 @op("Identity", lists=True)
 @op("OptionalGetElement", since=18)
+@op("MemcpyFromHost")
+@op("MemcpyToHost")
 def identity(b: Builder, x: Tensor) -> Tensor:
     return x
 
@@ -143,6 +145,7 @@ def slice_by_attributes(
 
 
 @op("Slice", since=10)
+@op("DynamicSlice")
 def slice_by_inputs(
     b: Builder,
     x: Tensor,
