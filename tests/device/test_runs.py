@@ -11,8 +11,11 @@ import pytest
 import arenascope_shaders
 from arenascope import CancelledError, InputError, Session
 from arenascope.execution import batches, engine, plan_cache, recording
+from arenascope.execution.transfers import SLOT_BYTES
 from arenascope.units import MIB
+from support.oracle import check
 from support.session_models import affine, affine_bytes, fan, filled, layers, noise, parsed, run_affine
+from support.sketch import Sketch
 
 
 def test_growth_makes_every_recording_stale():
@@ -277,3 +280,8 @@ def test_weights_are_streamed_and_never_held_whole(tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 24 * MIB
     finally:
         tracemalloc.stop()
+
+
+def test_an_output_known_from_shapes_survives_beside_a_large_one():
+    g, feeds = Sketch(), {"x": np.ones((3, SLOT_BYTES // 8), np.float32)}
+    check(g.model(feeds, g.Shape("x"), g.Neg("x")), feeds)

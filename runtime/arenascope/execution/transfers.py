@@ -124,7 +124,7 @@ class Transfers:
             wait([future for future, _, _ in filling])  # no thread may outlast the mapping
 
     def download(self, loads: Sequence[list[Piece[int]]], arrays: Sequence[Array], check: Checkpoint) -> None:
-        """Fill new `arrays` with what the buffers hold once all submitted work is done."""
+        """Fill the `arrays` that the loads name, and no others, once all submitted work is done."""
         submits: list[int] = []
         emptying: list[Future[None]] = []
         try:
@@ -136,7 +136,7 @@ class Transfers:
                         emptying[ahead - _SLOTS].result()
                     submits.append(self._submit(self.record_download, loads[ahead], ahead % _SLOTS))
                 if index == 0:
-                    self._touch(arrays)
+                    self._touch([arrays[key] for key in {piece.key for each in loads for piece in each}])
                 check()
                 self._stream.wait(submits[index])
                 emptying.append(self._threads.submit(self.empty, load, arrays.__getitem__, index % _SLOTS))
