@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import onnx
 
 VOCABULARY = 30_522
 
@@ -39,6 +40,23 @@ class Subject:
             verbose=False,
             dynamic_shapes=[axes] * len(example),
         )
+        drop_nan_guards(path)
+
+
+def drop_nan_guards(path):
+    """Take out the `Where(IsNaN(p), 0, p)` that PyTorch writes after each softmax of an attention.
+
+    The WebGPU provider took seconds over a BERT that had it, probably by testing the scores on the CPU, and
+    that would flatter us. No row here is wholly masked, so the results stay the same.
+    """
+    model = onnx.load(path, load_external_data=False)
+    tests = {node.output[0]: node for node in model.graph.node if node.op_type == "IsNaN"}
+    for node in model.graph.node:
+        if node.op_type == "Where" and node.input[0] in tests:
+            node.CopyFrom(onnx.helper.make_node("Identity", [node.input[2]], list(node.output), node.name))
+    for node in tests.values():
+        model.graph.node.remove(node)
+    onnx.save(model, path)
 
 
 def resnet():

@@ -84,7 +84,7 @@ class Tile(NamedTuple):
         return Tiling("product_tiled", self.rows, self.columns, constants)
 
 
-# Shallow tiles win where the result is large: their times show room for only 48 KiB of shared memory in a core.
+# Large results do best in shallow tiles: the times suggest that a core has only 48 KiB for shared memory.
 TILES = (
     Tile(128, 64, 8, 128, 8, 8, speed=0.97, idle=0.45),
     Tile(64, 128, 8, 128, 8, 8, speed=0.97, idle=0.45),
