@@ -216,7 +216,7 @@ def _general_advice(shortage: Shortage, request: Request) -> str:
     return "No smaller shape that fits was found: free some memory, or use another adapter."
 
 
-def _largest(tensors: Sequence[Storage] | Sequence[Weight], noun: str) -> str:
+def _largest(tensors: Sequence[Storage | Weight], noun: str) -> str:
     """One of each size, since a model's layers repeat theirs."""
     by_size = {tensor.nbytes: tensor for tensor in reversed(tensors)}
     first, *others = (
