@@ -27,7 +27,7 @@ class Instance:
             cleanup.callback(lambda handle: vk.lib.vkDestroyInstance(handle, vk.null), self.handle)
             if validate:
                 _log_validation(vk, self.handle, cleanup)
-            self.devices = _physical_devices(vk, self.handle)
+            self.devices = _physical_devices(vk, self.handle, _layer_version(vk) if validate else None)
             # At exit, finalizers run newest first: sessions, then devices, then this.
             self.close = weakref.finalize(self, cleanup.pop_all().close)
 
@@ -111,7 +111,12 @@ def _log_validation(vk: Api, handle: Handle, cleanup: ExitStack) -> None:
     cleanup.callback(lambda _callback: destroy(handle, messenger[0], vk.null), callback)
 
 
-def _physical_devices(vk: Api, handle: Handle) -> tuple[PhysicalDevice, ...]:
+def _layer_version(vk: Api) -> int:
+    layers = vk.enumerate("vkEnumerateInstanceLayerProperties", "VkLayerProperties")
+    return next(int(layer.specVersion) for layer in layers if vk.text(layer.layerName) == _VALIDATION_LAYER)
+
+
+def _physical_devices(vk: Api, handle: Handle, layer_version: int | None) -> tuple[PhysicalDevice, ...]:
     no_hardware = (
         "A Vulkan driver is installed, but it found no device. If this machine has a GPU, check that you "
         f"may use it (a container or remote session may hide it). {INSTALL_HINT}"
@@ -124,4 +129,4 @@ def _physical_devices(vk: Api, handle: Handle) -> tuple[PhysicalDevice, ...]:
         raise AdapterError(no_hardware) from error
     if not len(handles):
         raise AdapterError(no_hardware)
-    return tuple(describe(handle, device, index) for index, device in enumerate(handles))
+    return tuple(describe(handle, device, index, layer_version) for index, device in enumerate(handles))

@@ -36,6 +36,7 @@ _OPTIONAL_FEATURES = {
 _COOPERATIVE_FEATURES = {"cooperativeMatrix", "shaderFloat16", "vulkanMemoryModel", "computeFullSubgroups"}
 _BUDGET_EXTENSION = "VK_EXT_memory_budget"
 _COOPERATIVE_EXTENSION = "VK_KHR_cooperative_matrix"
+_COOPERATIVE_SINCE = make_version(1, 3) + 255
 _KIND_BY_DEVICE_TYPE = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
 _NVIDIA = 0x10DE
 
@@ -92,7 +93,8 @@ def feature_members(structure: Any) -> Any:
     return getattr(structure, "features", structure)
 
 
-def describe(instance: Handle, handle: Handle, index: int) -> PhysicalDevice:
+def describe(instance: Handle, handle: Handle, index: int, layer_version: int | None) -> PhysicalDevice:
+    """`layer_version` is that of the validation layer, if it is on."""
     vk = api()
     # Members such as `.limits` point into their parent, which must outlive them.
     core = vk.ffi.new("VkPhysicalDeviceProperties*")
@@ -100,6 +102,10 @@ def describe(instance: Handle, handle: Handle, index: int) -> PhysicalDevice:
     version = core.apiVersion
     listed = vk.enumerate("vkEnumerateDeviceExtensionProperties", "VkExtensionProperties", handle, vk.null)
     offered = {vk.text(extension.extensionName) for extension in listed}
+    if layer_version is not None and layer_version < _COOPERATIVE_SINCE:
+        offered.discard(
+            _COOPERATIVE_EXTENSION
+        )  # such a layer, as in Debian 12, reports every use as an error
     features = _features(vk, handle, version, offered)
     enabled = {name for names in features.values() for name in names}
     since11, since12, since13 = _properties(vk, handle, version)
