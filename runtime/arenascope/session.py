@@ -106,12 +106,17 @@ class Session:
             return (0.0, *self._last[1].step_ms, 0.0)
         return None
 
-    def check(self, shapes: Shapes | None = None, *, values: Values | None = None) -> Plan:
+    def check(
+        self,
+        shapes: Shapes | None = None,
+        *,
+        values: Values | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Plan:
         """Raise what a run at `shapes` would, allocating nothing. Call it before making large inputs."""
-        binding, schedule = self._require_open().runner.foresee(shapes, values)
-        request = Request(
-            binding.dimensions, values or {}, self.memory_limit, checkpoint(None, self._closing)
-        )
+        check_cancel = checkpoint(cancel, self._closing)
+        binding, schedule = self._require_open().runner.foresee(shapes, values, check_cancel)
+        request = Request(binding.dimensions, values or {}, self.memory_limit, check_cancel)
         self._admission.admit(schedule.segments, request)
         host_bytes = sum(feed.nbytes for feed in schedule.segments[0].feeds.values())
         host_bytes += sum(result.nbytes for result in schedule.segments[-1].results)

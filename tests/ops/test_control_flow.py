@@ -191,3 +191,11 @@ def test_a_loop_with_lists_for_scalars_and_no_first_condition():
         }>
     }"""
     check(build(text, limit=np.array(9), last=np.array(2)), {"x": normal(3)})
+
+
+def test_a_check_can_be_cancelled():
+    cancel = threading.Event()
+    cancel.set()
+    session = arenascope.Session(endless_loop(lambda body: body.Greater("trip", -1)))
+    with session, pytest.raises(arenascope.CancelledError):
+        session.check(cancel=cancel)

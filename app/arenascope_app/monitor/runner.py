@@ -174,7 +174,7 @@ class Runner:
         spec = format_spec(shapes)
         try:
             spec = format_spec(session.model.resolve(shapes, values=values))
-            feeds = self._feeds(session, case)
+            feeds = self._feeds(job, session, case)
             started = time.perf_counter()
             session.run(feeds, cancel=job.cancel, profile=profile)
             wall_ms = _ms_since(started)
@@ -190,11 +190,12 @@ class Runner:
         self._emit(Recorded(snapshot, job.id, session.last_plan, session.last_step_ms if profile else None))
         return True
 
-    def _feeds(self, session: arenascope.Session, case: _Case) -> dict[str, Any]:
+    def _feeds(self, job: Job, session: arenascope.Session, case: _Case) -> dict[str, Any]:
         if self._inputs is None or self._inputs[0] is not case:
             shapes, values = case
             self._inputs = None
-            session.check(shapes, values=values)  # a run that cannot fit must not fill the host with inputs
+            # A run that cannot fit must not fill the host with inputs.
+            session.check(shapes, values=values, cancel=job.cancel)
             self._inputs = case, session.model.make_inputs(shapes, values=values)
         return self._inputs[1]
 

@@ -9,6 +9,7 @@ import numpy as np
 from arenascope import planning
 from arenascope.errors import InputError
 from arenascope.execution.admission import Admission, Request
+from arenascope.execution.cancel import Checkpoint
 from arenascope.execution.engine import Engine, RunState
 from arenascope.execution.plan_cache import CachedPlan, PlanCache, same_values
 from arenascope.inputs.binding import Binding, Shapes
@@ -35,10 +36,12 @@ class Runner:
         # Feeds of a cached shape and type need no second check, unless their values have a range to keep.
         self._checks_values = any(each.dtype.bits < 8 for each in self._planner.signature.inputs.values())
 
-    def foresee(self, shapes: Shapes | None, values: Values | None) -> tuple[Binding, planning.Schedule]:
+    def foresee(
+        self, shapes: Shapes | None, values: Values | None, check: Checkpoint
+    ) -> tuple[Binding, planning.Schedule]:
         """The schedule of a run with generated inputs, as far as it is known without running."""
         binding, given = self._planner.bind(shapes, values)
-        return binding, self._planner.schedule(binding, given, self._optimize, self._block_bytes)
+        return binding, self._planner.schedule(binding, given, self._optimize, self._block_bytes, check)
 
     def run(
         self, feeds: Mapping[str, Array], memory_limit: int | None, state: RunState

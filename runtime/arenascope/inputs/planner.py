@@ -62,11 +62,16 @@ class Planner:
         return InputMaker(self._index, binding, given)
 
     def schedule(
-        self, binding: Binding, given: GivenValues, optimize: bool, block_bytes: int | None = None
+        self,
+        binding: Binding,
+        given: GivenValues,
+        optimize: bool,
+        block_bytes: int | None = None,
+        checkpoint: Callable[[], None] = lambda: None,
     ) -> planning.Schedule:
         """As far as is possible without running. A refusal names the dimension at fault."""
         try:
-            return self.try_schedule(binding, given, optimize, block_bytes)
+            return self.try_schedule(binding, given, optimize, block_bytes, checkpoint=checkpoint)
         except InputError as error:
             raise self.explain(error, binding, optimize, given) from None
         except ModelError as error:

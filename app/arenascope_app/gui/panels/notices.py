@@ -86,13 +86,17 @@ class Notices(QWidget):
         self.hide()
 
     def post(self, key: str, notice: Notice) -> None:
-        self.withdraw(key)
-        self.cards[key] = NoticeCard(notice, partial(self.withdraw, key))
+        # The new card comes first: hiding and showing this widget would lay out and draw the charts twice.
+        old, self.cards[key] = self.cards.get(key), NoticeCard(notice, partial(self.withdraw, key))
         self._layout.addWidget(self.cards[key])
-        self.show()
+        self.cards[key].show()
+        self._discard(old)
 
     def withdraw(self, key: str) -> None:
-        if (card := self.cards.pop(key, None)) is not None:
+        self._discard(self.cards.pop(key, None))
+
+    def _discard(self, card: NoticeCard | None) -> None:
+        if card is not None:
             card.hide()
             card.deleteLater()
         self.setVisible(bool(self.cards))
