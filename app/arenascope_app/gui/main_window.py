@@ -86,7 +86,8 @@ class MainWindow(QMainWindow):
         self.exporter.written.connect(partial(self.notices.withdraw, "file"))
         for speaker in (self.opener, self.exporter):
             speaker.said.connect(self.say)
-        self.resize(self.screen().availableSize().boundedTo(QSize(1400, 860)))
+        frame = QSize(16, 48)  # not known before the window is shown
+        self.resize((self.screen().availableSize() - frame).boundedTo(QSize(1400, 860)))
         self._set_default_sizes()
         self.preferences.restore_layout()
         self.welcome.show_recent(self.preferences.settings.recent)
