@@ -1,9 +1,11 @@
 """What outlasts the window: exports, histories and settings."""
 
 import csv
+import dataclasses
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -125,3 +127,10 @@ def test_an_earlier_launch_comes_back_as_one_history_for_each_model(linear):
     linear.close()
     (launch,) = journal.kept(linear.journal_folder)
     assert [list(source.history) for source in Source.of_journal(launch.read())] == before
+
+
+def test_settings_of_the_first_release_open_whole():
+    path = Path(__file__).parents[1] / "data/settings-0.1.json"
+    stored = json.loads(path.read_bytes())
+    del stored["version"]
+    assert dataclasses.asdict(settings.load(path)).items() >= stored.items()
