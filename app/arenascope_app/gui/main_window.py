@@ -241,7 +241,7 @@ class MainWindow(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         """Asks nothing: what was run stays under File > Earlier histories."""
-        self.preferences.save()
+        self.preferences.close()
         for dialog in self.findChildren(QDialog):
             dialog.reject()
         self.hide()

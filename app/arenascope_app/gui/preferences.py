@@ -1,5 +1,6 @@
 """Keeps the settings and the window in step."""
 
+import copy
 from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QObject, QTimer
@@ -8,6 +9,7 @@ from PySide6.QtWidgets import QSplitter, QWidget
 
 from arenascope_app.gui import settings
 from arenascope_app.gui.kit import style, theme
+from arenascope_app.gui.kit.tasks import LatestTask
 from arenascope_app.gui.workspace import Workspace
 
 _SAVE_DELAY_MS = 1000
@@ -21,7 +23,8 @@ class Preferences(QObject):
         self._window, self._workspace, self._path = window, workspace, path
         self.settings = settings.load(path)
         self._timer = QTimer(self, singleShot=True, interval=_SAVE_DELAY_MS)
-        self._timer.timeout.connect(self.save)
+        self._timer.timeout.connect(self._save_in_background)
+        self._saving = LatestTask(self)
         workspace.model_changed.connect(self._restore_shapes)
         workspace.plan_changed.connect(self._remember_shapes)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self.apply_theme)
@@ -64,10 +67,21 @@ class Preferences(QObject):
                 splitter.setSizes(sizes)
             splitter.splitterMoved.connect(self._remember_splitter)
 
-    def save(self) -> None:
+    def close(self) -> None:
         self._timer.stop()
+        self._saving.close()
+        settings.save(self._current(), self._path)
+
+    def _save_in_background(self) -> None:
+        """On a busy disk, syncing the file takes half a second."""
+        current = self._current()
+        self._saving.start(
+            lambda _: settings.save(current, self._path), lambda _: None, self._workspace.report
+        )
+
+    def _current(self) -> settings.Settings:
         self.settings.geometry = bytes(self._window.saveGeometry().data()).hex()
-        settings.save(self.settings, self._path)
+        return copy.deepcopy(self.settings)
 
     def _splitters(self) -> list[QSplitter]:
         return [splitter for splitter in self._window.findChildren(QSplitter) if splitter.objectName()]

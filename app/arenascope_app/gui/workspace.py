@@ -285,6 +285,7 @@ class Workspace(QObject):
         self.plan_changed.emit()
 
     def _tick(self) -> None:
+        self._worker.pulse.beat(next_within=1.2 * _TICK_MS / 1000)
         deadline = time.perf_counter() + _DRAIN_SECONDS
         while not self._events.empty() and time.perf_counter() < deadline:
             self._handle(self._events.get())

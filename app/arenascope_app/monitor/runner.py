@@ -12,6 +12,7 @@ import arenascope
 from arenascope_app.monitor.events import Event, Failed, ModelOpened, Recorded, SessionOpened
 from arenascope_app.monitor.failures import describe
 from arenascope_app.monitor.jobs import Job, JobQueue
+from arenascope_app.monitor.pulse import Pulse, Yielding
 from arenascope_app.monitor.requests import (
     NewSession,
     OpenModel,
@@ -35,7 +36,10 @@ _Case = tuple[Shapes, Values]
 
 
 class Runner:
-    def __init__(self, queue: JobQueue, emit: Callable[[Event], None], first_session: int) -> None:
+    def __init__(
+        self, queue: JobQueue, emit: Callable[[Event], None], first_session: int, pulse: Pulse
+    ) -> None:
+        self._pulse = pulse
         self._queue = queue
         self._emit = emit
         self._process = psutil.Process()
@@ -111,7 +115,7 @@ class Runner:
                 options.memory_limit,
                 options.optimize,
                 progress=progress,
-                cancel=job.cancel,
+                cancel=Yielding(job.cancel, self._pulse),
             )
         except Exception as error:
             self._queue.cancel_runs_after(job)
@@ -195,7 +199,7 @@ class Runner:
             shapes, values = case
             self._inputs = None
             # A run that cannot fit must not fill the host with inputs.
-            session.check(shapes, values=values, cancel=job.cancel)
+            session.check(shapes, values=values, cancel=Yielding(job.cancel, self._pulse))
             self._inputs = case, session.model.make_inputs(shapes, values=values)
         return self._inputs[1]
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from arenascope_app.monitor.events import Event, Failed, Finished, Recorded
 from arenascope_app.monitor.failures import describe
 from arenascope_app.monitor.jobs import Job, JobQueue, QueueState
+from arenascope_app.monitor.pulse import Pulse
 from arenascope_app.monitor.requests import Request
 from arenascope_app.monitor.runner import Runner
 from arenascope_app.monitor.snapshot import Snapshot
@@ -26,7 +27,8 @@ class Worker:
         self._emit = emit
         self._sinks = list(sinks)
         self._queue = JobQueue()
-        self._runner = Runner(self._queue, self._report, first_session)
+        self.pulse = Pulse()
+        self._runner = Runner(self._queue, self._report, first_session, self.pulse)
         self._job: Job | None = None
         # A daemon, so that a driver that hangs cannot keep the process from ending.
         self._thread = threading.Thread(target=self._serve, name="arenascope-worker", daemon=True)
@@ -68,6 +70,7 @@ class Worker:
         try:
             while job := self._queue.take():
                 self._job = job
+                self.pulse.give_way()
                 if not self._advance(job):
                     self._queue.remove(job)
                     self._emit(Finished(job.id, job.request, job.ok))
