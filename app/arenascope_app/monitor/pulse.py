@@ -39,3 +39,6 @@ class Yielding(threading.Event):
     def is_set(self) -> bool:
         self._pulse.give_way()
         return self._cancel.is_set()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        return self._cancel.wait(timeout)
