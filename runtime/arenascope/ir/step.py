@@ -24,7 +24,6 @@ class Capabilities:
     shared_bytes: int = 32_768
     max_invocations: int = 256
     subgroup_size: int = 0  # what compute shaders are guaranteed to get; 0 where it may vary
-    subgroup_arithmetic: bool = False
     subgroup_shuffle: bool = False
     cooperative_shapes: tuple[tuple[int, int, int], ...] = ()  # M, N, K for float16 into float32
 

@@ -133,7 +133,6 @@ def describe(instance: Handle, handle: Handle, index: int, layer_version: int | 
             core.limits.maxComputeWorkGroupInvocations, core.limits.maxComputeWorkGroupSize[0]
         ),
         subgroup_size=since11.subgroupSize if fixed_size or pins_size else 0,
-        subgroup_arithmetic=bool(operations & vk.lib.VK_SUBGROUP_FEATURE_ARITHMETIC_BIT),
         subgroup_shuffle=bool(operations & vk.lib.VK_SUBGROUP_FEATURE_SHUFFLE_BIT),
         cooperative_shapes=_cooperative_shapes(vk, instance, handle) if cooperative else (),
     )
