@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import onnx
+from filelock import FileLock
 
 import arenascope
 
@@ -22,12 +23,14 @@ _RAPIDOCR = "rapidocr==3.10.0"
 def real_model(config, name):
     given = os.environ.get("ARENASCOPE_MODELS")
     path = (Path(given) if given else config.cache.mkdir("models")) / f"{name}.onnx"
-    if not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            unfinished = Path(folder, path.name)
-            _RECIPES[name](partial(real_model, config), unfinished)
-            unfinished.replace(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(path.with_suffix(".lock")):
+        if not path.exists():
+            with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+                unfinished = Path(folder, path.name)
+                # A copy, because the quantizer writes and deletes a file of a fixed name beside its source.
+                _RECIPES[name](lambda source: shutil.copy(real_model(config, source), folder), unfinished)
+                unfinished.replace(path)
     return path
 
 
