@@ -31,7 +31,8 @@ def defined(q, k, v, *, scale, biases=(), keep=None, key_lengths=None, **options
     scores = np.where(seen, scores, -np.inf)
     with np.errstate(invalid="ignore"):
         weights = np.exp(scores - scores.max(-1, keepdims=True))
-        weights /= weights.sum(-1, keepdims=True)
+        sinks = options.get("sinks", np.array(-np.inf))[..., None, None]
+        weights /= weights.sum(-1, keepdims=True) + np.exp(sinks - scores.max(-1, keepdims=True))
     return (np.nan_to_num(weights) if options.get("zero_empty_rows") else weights) @ v
 
 
@@ -66,6 +67,10 @@ def test_padding_mask_over_several_tiles(few):
     queries = 2 if few else 70
     mask = np.where(np.arange(300) < np.array([[[290]], [[41]]]), 0, LOWEST).astype(np.float32)
     check(*heads(queries, 300, 32), biases=[mask])
+
+
+def test_sinks_take_their_share(few):
+    check(*heads(2 if few else 20, 70, 16, batch=(2, 3)), sinks=np.float32([-3, 4, 150]), causal_offset=30)
 
 
 @pytest.mark.parametrize(("size", "value_size"), [(5, 7), (260, 132)])

@@ -2,33 +2,26 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto, helper, load_model_from_string
+from onnx import TensorProto, load_model_from_string
 
 import arenascope
-from support.oracle import assert_same, check, expected, make_model, node, normal, primitives, single_node
-
-MICROSOFT = "com.microsoft"
-BATCH, LENGTH, PAST, HEADS, SIZE = 2, 5, 3, 4, 16
-HIDDEN = HEADS * SIZE
-ANGLES = np.outer(np.arange(12), 0.7 ** np.arange(SIZE // 2)).astype(np.float32)
-COS, SIN = np.cos(ANGLES), np.sin(ANGLES)
-
-
-def ints(values):
-    return np.array(values, np.int32)
-
-
-def padding(keys):
-    return ints(np.arange(keys) < [[keys], [2]])
-
-
-def cache(heads=HEADS, length=PAST, batch=BATCH):
-    return [normal(batch, heads, length, SIZE, seed=seed) for seed in (3, 4)]
-
-
-def run(model, feeds):
-    with arenascope.Session(arenascope.load(model)) as session:
-        return session.run(feeds)
+from support.heads import (
+    BATCH,
+    COS,
+    HEADS,
+    HIDDEN,
+    LENGTH,
+    MICROSOFT,
+    PAST,
+    SIN,
+    SIZE,
+    cache,
+    group_query,
+    ints,
+    padding,
+    run,
+)
+from support.oracle import assert_same, check, expected, normal, primitives, single_node
 
 
 @pytest.mark.parametrize("outputs", [1, 3])
@@ -110,113 +103,6 @@ def test_multi_head_attention_with_packed_inputs(separate):
     assert_same(run(*multi_head([Q, packed] if separate else [packed])), expected(*multi_head([Q, K, V])))
 
 
-def group_query(count, held, lengths, *, packed=False, extra=(), dtype=np.float32, **attributes):
-    batch = len(lengths)
-    fresh = [normal(batch, count, heads * SIZE, seed=seed) for seed, heads in enumerate((HEADS, 2, 2))]
-    if packed:
-        fresh = [np.concatenate(fresh, axis=2), None, None]
-    pasts = [None, None] if held is None else cache(2, held, batch)
-    tables = [COS, SIN] if attributes.get("do_rotary") else [None, None]
-    inputs = [*fresh, *pasts, ints(lengths) - 1, ints(max(lengths)), *tables, *extra]
-    inputs = [x.astype(dtype) if x is not None and x.dtype.kind == "f" else x for x in inputs]
-    attributes |= {"num_heads": HEADS, "kv_num_heads": 2, "domain": MICROSOFT}
-    return single_node("GroupQueryAttention", inputs, outputs=3, **attributes)
-
-
-GROUP_QUERY = {
-    "prompt": (5, 0, [5, 5], {}),
-    "prompt with no cache": (5, None, [5], {"do_rotary": 1}),
-    "prompt into a buffer": (5, 9, [5, 5], {"do_rotary": 1, "packed": True}),
-    "one token": (1, 6, [7, 7], {"do_rotary": 1}),
-    "ragged batch": (1, 6, [7, 3], {"do_rotary": 1, "rotary_interleaved": 1}),
-    "one token into a buffer": (1, 9, [4, 6], {"packed": True, "scale": 0.1}),
-    "later prompt": (3, 4, [7], {"do_rotary": 1}),
-    "window in a prompt": (5, 0, [5, 5], {"local_window_size": 2}),
-    "window after a past": (1, 6, [7, 4], {"local_window_size": 3}),
-    "softcap": (3, 4, [7], {"softcap": 0.8}),
-    "both ways": (5, 0, [5, 5], {"causal": 0}),
-    "positions": (1, 6, [7, 7], {"do_rotary": 1, "extra": [np.array([[9], [2]])]}),
-    "positions in a prompt": (3, 0, [3], {"do_rotary": 1, "extra": [np.array([[4, 5, 6]])]}),
-    "bias": (3, 4, [7], {"extra": [None, normal(1, HEADS, 3, 7)]}),
-    "float16": (1, 6, [7, 7], {"do_rotary": 1, "dtype": np.float16}),
-}
-
-
-@pytest.mark.parametrize("name", GROUP_QUERY)
-def test_group_query_attention(name):
-    *sizes, options = GROUP_QUERY[name]
-    model, feeds = group_query(*sizes, **options)
-    actual, wanted = run(model, feeds), expected(model, feeds)
-    for outputs in (actual, wanted):  # what a cache holds past a sequence's end is not specified
-        for row, length in enumerate(sizes[2]):
-            outputs["out1"][row, :, length:] = outputs["out2"][row, :, length:] = 0
-    assert_same(actual, wanted)
-
-
-def test_a_padded_prompt_is_right_where_it_is_specified():
-    model, feeds = group_query(5, 0, [5, 3], do_rotary=1)
-    tokens = np.arange(5) < [[5], [3]]
-    actual, wanted = run(model, feeds)["out0"], expected(model, feeds)["out0"]
-    np.testing.assert_allclose(actual[tokens], wanted[tokens], atol=1e-5)
-
-
-@pytest.mark.parametrize("last_position", [-5, 7, 2**31 - 1])
-def test_a_length_beyond_the_cache_is_refused(last_position):
-    model, feeds = group_query(1, 6, [7, 7])
-    feeds["in5"][1] = last_position
-    with pytest.raises(arenascope.InputError, match="make 1 to 7"):
-        run(model, feeds)
-
-
-def generated_decoder():
-    """One layer's attention with the lengths derived from the mask, as the GenAI builder writes it."""
-    nodes = [
-        node("ReduceSum", ["attention_mask", "one"], ["kept"]),
-        node("Sub", ["kept", "one"], ["last"]),
-        node("Cast", ["last"], ["last32"], to=TensorProto.INT32),
-        node("Shape", ["attention_mask"], ["shape"]),
-        node("Gather", ["shape", "second"], ["total"]),
-        node("Cast", ["total"], ["total32"], to=TensorProto.INT32),
-        node(
-            "GroupQueryAttention",
-            ["qkv", "", "", "past.key", "past.value", "last32", "total32", "cos", "sin"],
-            ["y", "present.key", "present.value"],
-            domain=MICROSOFT,
-            num_heads=HEADS,
-            kv_num_heads=2,
-            do_rotary=1,
-        ),
-    ]
-    constants = {"one": np.array([1]), "second": np.array(1), "cos": COS, "sin": SIN}
-    model = load_model_from_string(make_model(nodes, {}, nodes[-1].output, constants))
-    declare, past = helper.make_tensor_value_info, ["batch_size", 2, "past_sequence_length", "kv_cache_dim"]
-    model.graph.input.extend(
-        [
-            declare("qkv", TensorProto.FLOAT, ["batch_size", "sequence_length", 8 * SIZE]),
-            declare("attention_mask", TensorProto.INT64, ["batch_size", "total_sequence_length"]),
-            *[declare(name, TensorProto.FLOAT, past) for name in ("past.key", "past.value")],
-        ]
-    )
-    return model.SerializeToString()
-
-
-@pytest.mark.parametrize(("count", "past"), [(4, 0), (1, 6)])
-def test_a_generated_decoder_plans_in_full_from_shapes(count, past):
-    source = generated_decoder()
-    model = arenascope.load(source)
-    shapes = {"batch_size": 2, "sequence_length": count, "past_sequence_length": past}
-    plan = model.plan(shapes)
-    assert plan.partial_from is None
-    assert [dimension.name for dimension in model.dimensions] == [*shapes, "kv_cache_dim"]
-    assert check(source, model.make_inputs(shapes)).required_bytes == plan.required_bytes
-
-
-def test_a_decoder_stops_at_its_rotary_table():
-    model = arenascope.load(generated_decoder())
-    with pytest.raises(arenascope.InputError):
-        model.plan({"batch_size": 1, "sequence_length": 1, "past_sequence_length": len(COS)})
-
-
 POSITIONS = np.array([[3, 1, 4, 1, 5], [9, 2, 6, 5, 11]])
 
 
@@ -238,9 +124,9 @@ def test_rotary_embedding(x, positions, pairs, attributes):
 @pytest.mark.parametrize(
     ("built", "message"),
     [
-        (group_query(1, 6, [7], smooth_softmax=1), "smooth_softmax"),
+        (group_query(1, 6, [7], k_quant_type="PER_TENSOR"), "k_quant_type"),
         (group_query(1, 6, [7], sliding_window_cache=1), "sliding_window_cache"),
-        (group_query(1, 6, [7], extra=[None, None, normal(HEADS)]), "first 11 inputs"),
+        (group_query(1, 6, [7], extra=[None] * 7 + [ints([1])]), "query_seqlens"),
         (multi_head([Q, K, V, None, ints([1] * (3 * BATCH + 2))]), "mask of shape"),
         (multi_head([Q, K, V, None, None, None, *cache(), ints(1)]), "first 8 inputs"),
     ],
@@ -248,3 +134,19 @@ def test_rotary_embedding(x, positions, pairs, attributes):
 def test_unsupported_options_are_refused(built, message):
     with pytest.raises(arenascope.ModelError, match=message):
         run(*built)
+
+
+@pytest.mark.parametrize("shape", [(BATCH, LENGTH, HIDDEN), (BATCH, HEADS, LENGTH, SIZE)])
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"mrope_section": [4, 3, 1]},
+        {"mrope_section": [5, 1, 2], "mrope_layout": 1},
+        {"mrope_section": [1, 0, 3], "rotary_embedding_dim": 8, "interleaved": 1},
+    ],
+)
+def test_rotary_embedding_by_time_height_and_width(shape, attributes):
+    positions = np.random.default_rng(0).integers(0, len(COS), (3, BATCH, LENGTH))
+    tables = [table[:, : sum(attributes["mrope_section"])] for table in (COS, SIN)]
+    inputs = [normal(*shape), positions, *tables]
+    check(*single_node("MRotaryEmbedding", inputs, domain=MICROSOFT, num_heads=HEADS, **attributes))

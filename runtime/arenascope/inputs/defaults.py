@@ -74,7 +74,7 @@ def first_guesses(signature: Signature, index: GraphIndex) -> list[Defaults]:
     for common_rank in _RANKS if None in known.values() else _RANKS[:1]:
         ranks = {name: common_rank if rank is None else min(rank, MAX_RANK) for name, rank in known.items()}
         ranked = signature.with_ranks(ranks)
-        starts.append(Defaults({name: guess_size(ranked, name) for name in ranked.free}, ranks))
+        starts.append(Defaults({name: guess_size(ranked, index, name) for name in ranked.free}, ranks))
     return starts
 
 

@@ -24,8 +24,10 @@ _OPERAND_RANKS = {
 }
 
 
-def guess_size(signature: Signature, dimension: str) -> int:
+def guess_size(signature: Signature, index: GraphIndex, dimension: str) -> int:
     places = signature.places(dimension)
+    if window := _sliding_window(index, places):
+        return window
     name = "" if is_made_up(dimension) else dimension
     if _BATCH.search(name):
         return 1
@@ -66,6 +68,17 @@ def guess_rank(index: GraphIndex, name: str) -> int | None:
             if isinstance(node.attributes.get(attribute), tuple):
                 return len(node.attributes[attribute]) + extra
     return None
+
+
+def _sliding_window(index: GraphIndex, places: list[tuple[Input, int]]) -> int:
+    """The room that a cache which drops old positions must have, if these are the lengths of such caches."""
+    nodes = [
+        use.node for each, axis in places if axis == 2 for use in index.uses(each.name) if use.position == 3
+    ]
+    windows = [
+        node.attributes["local_window_size"] for node in nodes if node.attributes.get("sliding_window_cache")
+    ]
+    return int(max(windows, default=0))
 
 
 def _image_size(image: Input, axis: int) -> int:

@@ -12,8 +12,8 @@ from arenascope.ir.graph import Value
 
 Shape = tuple[int, ...]
 
-# A label such as the GenAI builder's `kv_cache_dim` is a cache's width, not its length.
-_PAST = re.compile(r"(past|cache)(?!\w*(dim|heads?|head_size)$)", re.IGNORECASE)
+# The GenAI builder's `kv_cache_dim` is a cache's width, and its `past_sliding_length` a capacity.
+_PAST = re.compile(r"(past|cache)(?!\w*(dim|heads?|head_size|sliding_length)$)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ _LOOKUPS: dict[tuple[str, int], tuple[int, int | str]] = {
     ("QEmbedLayerNormalization", 1): (4, 0),
     ("RotaryEmbedding", 1): (2, 0),  # ONNX Runtime's
     ("RotaryEmbedding", 3): (1, 0),  # ONNX's
+    ("MRotaryEmbedding", 1): (2, 0),
     ("GroupQueryAttention", 9): (7, 0),
     ("NegativeLogLikelihoodLoss", 1): (0, 1),
     ("SoftmaxCrossEntropyLoss", 1): (0, 1),

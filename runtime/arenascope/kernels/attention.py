@@ -49,6 +49,7 @@ class Attention(Step):
     causal_offset: int | None = None  # query i sees key j only if j <= i + offset,
     window: int | None = None  # and j > i + offset - window
     key_lengths: Tensor | None = None  # [*batch]: later keys are not seen, and the offset is length - L
+    sinks: Tensor | None = None  # [*batch]: the score of one more key, whose value is zero
     zero_empty_rows: bool = False  # a row of only -inf gives zeros, not NaN
 
     @staticmethod
@@ -67,7 +68,7 @@ class Attention(Step):
 
     @property
     def reads(self) -> tuple[Tensor, ...]:
-        optional = [tensor for tensor in (self.keep, self.key_lengths) if tensor is not None]
+        optional = [tensor for tensor in (self.keep, self.key_lengths, self.sinks) if tensor is not None]
         return (self.q, self.k, self.v, *self.biases, *optional)
 
     @property
@@ -109,9 +110,9 @@ class Attention(Step):
         tiles = math.prod(batch) * query_tiles * value_blocks
         require_countable(self, tiles, 2 * (queries + keys))  # the causal tests take differences
         axes = [axis for axis, size in enumerate(batch) if size != 1][::-1]
-        lengths = self.key_lengths and self.key_lengths.unsqueeze(-1).unsqueeze(-1)
+        per_head = [each and each.unsqueeze(-1).unsqueeze(-1) for each in (self.key_lengths, self.sinks)]
         biases = (*self.biases, None, None)[:MAX_BIASES]
-        views = (self.q, self.k, self.v, self.out, self.keep, *biases, lengths)
+        views = (self.q, self.k, self.v, self.out, self.keep, *biases, *per_head)
         constants = tiling.constants | {
             f"VIEW{index}": _kind(view, axes, index in tiling.vector_views, is_mask=index >= 4)
             for index, view in enumerate(views)
@@ -184,6 +185,7 @@ def attention(
     keep: Tensor | None = None,
     biases: tuple[Tensor, ...] = (),
     key_lengths: Tensor | None = None,
+    sinks: Tensor | None = None,
     out: Tensor | None = None,
     **options: Any,
 ) -> Tensor:
@@ -211,6 +213,7 @@ def attention(
         keep=keep and keep.expand(scores),
         biases=tuple([bias.expand(scores) for bias in biases]),
         key_lengths=key_lengths and key_lengths.expand(batch),
+        sinks=sinks and sinks.expand(batch),
         **options,
     )
     b.emit(step)

@@ -174,7 +174,7 @@ class _Converter:
         if schema and (wrong := subgraph_violation(node)):
             return wrong
         self._types.record(node, schema, attributes)
-        return ops.refusal(node)
+        return ops.refusal(node, self._constants)
 
     def _expand(
         self, call: Node, body: FunctionProto, bound: Attributes, scope: Scope, graph: Graph, *, builtin: bool

@@ -3,7 +3,8 @@
 import importlib
 import pkgutil
 
-from arenascope.ops.registry import is_supported, refusal
+from arenascope.ops.registry import is_supported
+from arenascope.ops.support import refusal
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")

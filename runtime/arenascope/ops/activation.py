@@ -1,8 +1,9 @@
 """Activation functions beyond those that are one plain operation."""
 
+from typing import Literal
+
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
-from arenascope.ops.arguments import one_of
 from arenascope.ops.elementwise import formula
 from arenascope.ops.registry import MICROSOFT, op
 
@@ -64,8 +65,7 @@ def quick_gelu(b: Builder, x: Tensor, *, alpha: float = 1.702) -> Tensor:
 
 @op("Gelu")
 @op("Gelu", domain=MICROSOFT)
-def gelu(b: Builder, x: Tensor, *, approximate: str = "none") -> Tensor:
-    one_of("approximate", approximate, "none", "tanh")
+def gelu(b: Builder, x: Tensor, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
     return b.map("gelu_tanh" if approximate == "tanh" else "gelu", x)
 
 

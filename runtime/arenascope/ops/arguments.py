@@ -28,5 +28,10 @@ def dtype_of(code: int) -> DType:
 
 
 def one_of(name: str, value: object, *supported: object) -> None:
+    """For a value whose support depends on shapes or types. Others are annotated (see `Operator`)."""
     if value not in supported:
-        raise ModelError(f"{name}={value!r} is not supported, only {', '.join(map(repr, supported))}")
+        raise ModelError(unsupported_choice(name, value, supported))
+
+
+def unsupported_choice(name: str, value: object, supported: Iterable[object]) -> str:
+    return f"{name}={value!r} is not supported, only {', '.join(map(repr, supported))}"

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Sequence
 from math import inf
+from typing import Literal
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
-from arenascope.ops.arguments import one_of
 from arenascope.ops.heads import Scoring, Stage, after_past, split_heads
 from arenascope.ops.registry import op
 
@@ -29,7 +29,7 @@ def attention(
     kv_num_heads: int = 0,
     left_window_size: int = -1,
     q_num_heads: int = 0,
-    qk_matmul_output_mode: int = 0,
+    qk_matmul_output_mode: Literal[0, 1, 2, 3] = 0,
     right_window_size: int = -1,
     scale: float | None = None,
     softcap: float = 0.0,
@@ -38,7 +38,6 @@ def attention(
     asked: Collection[int],
 ) -> Sequence[Tensor]:
     """The softmax is float32 whatever `softmax_precision` says."""
-    one_of("qk_matmul_output_mode", qk_matmul_output_mode, *range(len(_STAGES)))
     if (past_key is None) != (past_value is None) or (past_key and key_lengths):
         raise ModelError("it takes past_key together with past_value, and neither with nonpad_kv_seqlen")
     merged = q.rank != 4

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
+from typing import Literal
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
@@ -11,14 +12,13 @@ from arenascope.kernels.indexing import tap_positions
 from arenascope.kernels.pad import pad
 from arenascope.kernels.scatter import scatter_elements
 from arenascope.kernels.window import sliding_window
-from arenascope.ops.arguments import one_of
 from arenascope.ops.registry import Setting, op
 from arenascope.units import round_up
 
 
 @op("DepthToSpace")
-def depth_to_space(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
-    batch, channels, height, width = _image_shape(x, blocksize, mode)
+def depth_to_space(b: Builder, x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
+    batch, channels, height, width = _image_shape(x, blocksize)
     depth = _divided(channels, blocksize**2)
     if mode == "DCR":
         blocks = b.reshape(x, (batch, blocksize, blocksize, depth, height, width)).permute((0, 3, 4, 1, 5, 2))
@@ -28,8 +28,8 @@ def depth_to_space(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") 
 
 
 @op("SpaceToDepth")
-def space_to_depth(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
-    batch, channels, height, width = _image_shape(x, blocksize, mode)
+def space_to_depth(b: Builder, x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
+    batch, channels, height, width = _image_shape(x, blocksize)
     rows, columns = _divided(height, blocksize), _divided(width, blocksize)
     blocks = b.reshape(x, (batch, channels, rows, blocksize, columns, blocksize))
     blocks = blocks.permute((0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4))
@@ -71,8 +71,7 @@ def columns_to_image(
     return pad(b, b.reshape(image, planes + padded), before, after)
 
 
-def _image_shape(x: Tensor, blocksize: int, mode: str) -> tuple[int, ...]:
-    one_of("mode", mode, "DCR", "CRD")
+def _image_shape(x: Tensor, blocksize: int) -> tuple[int, ...]:
     if blocksize < 1:
         raise ModelError(f"its blocksize is {blocksize}, and must be at least 1")
     if x.rank != 4:

@@ -10,7 +10,7 @@ from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.limits import MAX_LOOP_TRIPS
 from arenascope.ops.arguments import axis_index
-from arenascope.ops.registry import Setting, op
+from arenascope.ops.registry import Setting, Unsupported, op
 
 
 class Body(Protocol):
@@ -112,14 +112,12 @@ def scan(
 @op("Scan", since=8)
 def scan_batches(
     b: Builder,
-    lengths: Tensor | None,
+    sequence_lens: Unsupported,
     *inputs: Tensor,
     body: Body,
     num_scan_inputs: int,
     directions: Sequence[int] = (),
 ) -> list[Tensor]:
-    if lengths is not None:
-        raise ModelError("sequence_lens is not supported; export with opset 9 or later")
     collected: list[Tensor] = []
     with b.keeping(collected):
         for batch in range(inputs[0].shape[0]):

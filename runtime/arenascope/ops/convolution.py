@@ -7,7 +7,7 @@ from arenascope.ir.tensor import Shape, Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.convolution import convolve, convolve_transposed
 from arenascope.kernels.window import sliding_window, transposed_window
-from arenascope.ops.matmul import fused_activation
+from arenascope.ops.matmul import FusedActivation, fused_activation
 from arenascope.ops.registry import MICROSOFT, op
 
 
@@ -26,7 +26,7 @@ def conv(
     kernel_shape: Sequence[int] = (),
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
-    activation: str = "",
+    activation: FusedActivation = "",
     activation_params: Sequence[float] = (),
 ) -> Tensor:
     """Only FusedConv has a residual and an activation."""

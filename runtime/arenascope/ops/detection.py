@@ -1,6 +1,7 @@
 """Operators on the boxes of object detectors."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from arenascope.ir.dtype import Array, DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.regions import Binning, pool_regions
-from arenascope.ops.arguments import one_of
 from arenascope.ops.registry import Setting, op
 
 
@@ -20,17 +20,15 @@ def roi_align(
     boxes: Tensor,
     owners: Tensor,
     *,
-    mode: str = "avg",
+    mode: Literal["avg", "max"] = "avg",
     output_height: int = 1,
     output_width: int = 1,
     sampling_ratio: int = 0,
     spatial_scale: float = 1.0,
-    coordinate_transformation_mode: str | None = None,
+    coordinate_transformation_mode: Literal["half_pixel", "output_half_pixel"] | None = None,
     opset: int,
 ) -> Tensor:
     transform = coordinate_transformation_mode or ("half_pixel" if opset >= 16 else "output_half_pixel")
-    one_of("mode", mode, "avg", "max")
-    one_of("coordinate_transformation_mode", transform, "half_pixel", "output_half_pixel")
     operation = "aligned_mean" if mode == "avg" else "aligned_max"
     binning = Binning(
         operation, (output_height, output_width), spatial_scale, transform == "half_pixel", sampling_ratio

@@ -1,6 +1,7 @@
 """The channels-last operators that ONNX Runtime's optimizer writes into diffusion models."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from arenascope.errors import ShapeError
 from arenascope.ir.tensor import Tensor
@@ -54,12 +55,11 @@ def group_norm(
     bias: Tensor | None = None,
     *,
     groups: int,
-    activation: int,
+    activation: Literal[0, 1],
     channels_last: int = 1,
     epsilon: float = 1e-5,
 ) -> tuple[Tensor, Tensor]:
     """Only SkipGroupNorm has a `skip` and a `bias`, and gives their sum with `x` too."""
-    one_of("activation", activation, 0, 1)
     if skip is not None:
         one_of("channels_last", channels_last, 1)
         x = b.map("add", x, skip.unsqueeze(1).unsqueeze(1) if skip.rank == 2 else skip)

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable
 from functools import reduce
+from typing import Literal
 
 from arenascope.errors import ModelError
 from arenascope.ir.dtype import DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.ops import float64
-from arenascope.ops.arguments import dtype_of, one_of
+from arenascope.ops.arguments import dtype_of
 from arenascope.ops.registry import Outline, op
 
 _UNARY = {
@@ -114,8 +115,7 @@ def power(b: Builder, x: Tensor, y: Tensor) -> Tensor:
 
 
 @op("BitShift")
-def bit_shift(b: Builder, x: Tensor, y: Tensor, *, direction: str) -> Tensor:
-    one_of("direction", direction, "LEFT", "RIGHT")
+def bit_shift(b: Builder, x: Tensor, y: Tensor, *, direction: Literal["LEFT", "RIGHT"]) -> Tensor:
     return b.map(f"shift_{direction.lower()}", x, y)
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from itertools import accumulate
+from typing import Literal
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.matmul import matmul
 from arenascope.kernels.terms import Term, compute
-from arenascope.ops.arguments import one_of
 from arenascope.ops.heads import Scoring, after_past, split_heads
 from arenascope.ops.quantized_products import matmul_integer_to_float
 from arenascope.ops.registry import MICROSOFT, op
@@ -80,17 +80,15 @@ def packed_attention(
     attention_bias: Tensor | None = None,
     *,
     num_heads: int,
-    do_rotary: int = 0,
+    do_rotary: Literal[0] = 0,
     mask_filter_value: float = _MASK_FILTER,
-    past_present_share_buffer: int = 0,
+    past_present_share_buffer: Literal[0] = 0,
     qkv_hidden_sizes: Sequence[int] = (),
     rotary_embedding_dim: int = 0,
     scale: float = 0.0,
     unidirectional: int = 0,
     asked: Collection[int],
 ) -> Sequence[Tensor]:
-    one_of("do_rotary", do_rotary, 0)
-    one_of("past_present_share_buffer", past_present_share_buffer, 0)
     scoring = Scoring(
         scale, biases=tuple(filter(None, [attention_bias])), ahead=0 if unidirectional else None
     )
@@ -114,15 +112,13 @@ def quantized_attention(
     past: Tensor | None = None,
     *,
     num_heads: int,
-    do_rotary: int = 0,
+    do_rotary: Literal[0] = 0,
     mask_filter_value: float = _MASK_FILTER,
-    past_present_share_buffer: int = 0,
+    past_present_share_buffer: Literal[0] = 0,
     scale: float = 0.0,
     unidirectional: int = 0,
     asked: Collection[int],
 ) -> Sequence[Tensor]:
-    one_of("do_rotary", do_rotary, 0)
-    one_of("past_present_share_buffer", past_present_share_buffer, 0)
     scoring = Scoring(scale, ahead=0 if unidirectional else None)
     projected = matmul_integer_to_float(b, x, weights, x_scale, weight_scale, x_zero, weight_zero, bias)
     return _self_attention(b, projected, (), num_heads, past, mask, mask_filter_value, scoring, asked)

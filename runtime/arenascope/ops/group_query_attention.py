@@ -1,20 +1,32 @@
 """ONNX Runtime's GroupQueryAttention, the core of the decoders that its GenAI builder writes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Literal
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
+from arenascope.ir.graph import Node
 from arenascope.ir.tensor import Tensor
+from arenascope.ir.weight import Weight
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.cache_append import append_to_cache
 from arenascope.kernels.gather import gather
-from arenascope.ops.arguments import one_of
+from arenascope.kernels.norm import normalize
 from arenascope.ops.heads import Scoring, require_cache, split_heads
-from arenascope.ops.registry import MICROSOFT, Setting, op
+from arenascope.ops.registry import MICROSOFT, Setting, Unsupported, op
 from arenascope.ops.rotary import positions_from, rotate
+from arenascope.ops.sliding_cache import slide
 
 
-@op("GroupQueryAttention", domain=MICROSOFT)
+def _limits(node: Node, constants: Mapping[str, Weight]) -> str | None:
+    if not node.attributes.get("sliding_window_cache"):
+        return None
+    if node.attributes.get("local_window_size", -1) < 1 or not node.attributes.get("causal", 1):
+        return "sliding_window_cache=1 needs causal attention and a local_window_size"
+    return "attention_bias is not supported with sliding_window_cache=1" if any(node.inputs[10:11]) else None
+
+
+@op("GroupQueryAttention", domain=MICROSOFT, limits=_limits)
 def group_query_attention(
     b: Builder,
     query: Tensor,
@@ -28,36 +40,49 @@ def group_query_attention(
     sin: Tensor | None = None,
     positions: Tensor | None = None,
     attention_bias: Tensor | None = None,
+    head_sink: Tensor | None = None,
+    k_scale: Unsupported = None,
+    v_scale: Unsupported = None,
+    q_norm_weight: Tensor | None = None,
+    k_norm_weight: Tensor | None = None,
+    query_seqlens: Unsupported = None,
     *,
     num_heads: int,
     kv_num_heads: int,
     causal: int = 1,
     do_rotary: int = 0,
     local_window_size: int = -1,
-    qk_output: int = 0,
+    k_norm_epsilon: float | None = None,
+    q_norm_epsilon: float | None = None,
+    qk_norm_epsilon: float = 1e-6,
+    qk_output: Literal[0] = 0,
     rotary_interleaved: int = 0,
     scale: float = 0.0,
-    sliding_window_cache: int = 0,
-    smooth_softmax: int = 0,
+    sliding_window_cache: Literal[0, 1] = 0,
+    smooth_softmax: Literal[-1, 0, 1] = 0,
     softcap: float = 0.0,
-    k_quant_type: str = "NONE",
-    v_quant_type: str = "NONE",
+    k_quant_type: Literal["NONE"] = "NONE",
+    v_quant_type: Literal["NONE"] = "NONE",
 ) -> Sequence[Tensor]:
     """Exporters take `total_length` from the mask's shape, so reading it is free.
 
     `last_positions` comes from the mask's contents, and stays on the device.
     """
-    one_of("qk_output", qk_output, 0)
-    one_of("sliding_window_cache", sliding_window_cache, 0)
-    one_of("smooth_softmax", smooth_softmax, 0, -1)
-    one_of("k_quant_type", k_quant_type, "NONE")
-    one_of("v_quant_type", v_quant_type, "NONE")
     q, k, v = _heads(b, query, key, value, num_heads, kv_num_heads)
+    if q_norm_weight is not None:
+        q = normalize(
+            b, q, -1, epsilon=q_norm_epsilon or qk_norm_epsilon, centered=False, scale=q_norm_weight
+        )
+    if k_norm_weight is not None:
+        k = normalize(
+            b, k, -1, epsilon=k_norm_epsilon or qk_norm_epsilon, centered=False, scale=k_norm_weight
+        )
     batch, _, count, _ = q.shape
     total = int(b.item(total_length))
     pasts = [past or fresh.narrow(2, 0, 0) for past, fresh in ((past_key, k), (past_value, v))]
     held = pasts[0].shape[2]
-    if total != held + count and not count <= total <= held:  # the cache either grows or has room
+    has_room = count <= total <= (total if sliding_window_cache else held)
+    if total != held + count and not has_room:
         message = f"its total length {total} does not go with {count} new tokens and a cache of {held}"
         raise ShapeError(message, found=total, expected=held + count)
 
@@ -79,10 +104,14 @@ def group_query_attention(
         q, k = (rotate(b, x, angles[0], angles[1], interleaved=bool(rotary_interleaved)) for x in (q, k))
 
     ends = b.full((batch,), count, DType.int32) if is_prompt else lengths
-    presents = []
     for past, fresh in zip(pasts, (k, v), strict=True):
         require_cache(past, fresh)
-        presents.append(append_to_cache(b, past, fresh, ends, max(total, held)))
+    if sliding_window_cache:
+        (k, v), presents, lengths = slide(b, pasts, (k, v), ends, lengths, local_window_size)
+    else:
+        pairs = zip(pasts, (k, v), strict=True)
+        presents = [append_to_cache(b, past, fresh, ends, max(total, held)) for past, fresh in pairs]
+        k, v = (present.narrow(2, 0, total) for present in presents)
     scoring = Scoring(
         scale,
         softcap=max(softcap, 0.0),
@@ -90,8 +119,8 @@ def group_query_attention(
         behind=local_window_size - 1 if local_window_size > 0 else None,
         ahead=0 if causal else None,
         key_lengths=None if is_prompt and causal else lengths,
+        sinks=head_sink or (b.constant([0], q.dtype) if smooth_softmax == 1 else None),
     )
-    k, v = (present.narrow(2, 0, total) for present in presents)
     return scoring.attend(b, q, k, v), *presents
 
 

@@ -57,6 +57,7 @@ class Scoring:
 
     Query `i` lies at position `offset + i`, and sees keys up to `behind` before and `ahead` after that.
     With `key_lengths`, which is [batch], later keys are hidden and the last query lies at the last key.
+    `sinks` has a score for each head that takes its share of the softmax and adds nothing.
     """
 
     scale: float | None = None  # None or 0 is the inverse root of the head size
@@ -67,6 +68,7 @@ class Scoring:
     behind: int | None = None
     ahead: int | None = None
     key_lengths: Tensor | None = None
+    sinks: Tensor | None = None
 
     def attend(self, b: Builder, q: Tensor, k: Tensor, v: Tensor, *, merged: bool = True) -> Tensor:
         """A `merged` result is [batch, position, head * feature]. A query that sees no key gives zeros."""
@@ -102,6 +104,7 @@ class Scoring:
             causal_offset=causal_offset,
             window=window,
             key_lengths=self.key_lengths and b.reshape(self.key_lengths, (batch, 1, 1)),
+            sinks=self.sinks and b.reshape(self.sinks.expand((heads,)), (groups, heads // groups)),
             zero_empty_rows=True,
         )
         return out

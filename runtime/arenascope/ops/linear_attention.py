@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from math import sqrt
+from typing import Literal
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
@@ -12,7 +13,6 @@ from arenascope.kernels.launch import MAX_LOOP
 from arenascope.kernels.linear_attention import LinearAttention, loops_per_token
 from arenascope.kernels.rows import require_float
 from arenascope.kernels.window import sliding_window
-from arenascope.ops.arguments import one_of
 from arenascope.ops.heads import split_heads
 from arenascope.ops.registry import MICROSOFT, op
 
@@ -32,12 +32,12 @@ def linear_attention(
     q_num_heads: int,
     chunk_size: int = 64,
     scale: float = 0.0,
-    update_rule: str = "gated_delta",
+    state_window: Literal[0] = 0,
+    update_rule: Literal["linear", "gated", "delta", "gated_delta"] = "gated_delta",
     v_num_heads: int = 0,
     asked: Collection[int],
 ) -> Sequence[Tensor]:
     """`chunk_size` is only a hint."""
-    one_of("update_rule", update_rule, "linear", "gated", "delta", "gated_delta")
     if ("gated" in update_rule, "delta" in update_rule) != (decay is not None, rate is not None):
         raise ModelError(f"its inputs decay and beta are not those that update_rule={update_rule!r} takes")
     require_float(query, past)
@@ -66,10 +66,14 @@ def linear_attention(
         )
     if loops_per_token(key_size, readers // heads) > MAX_LOOP:
         raise ModelError(f"keys of {key_size} features are not supported")
+    # ONNX Runtime counts the value heads in `kv_num_heads`, and lets the keys have fewer.
+    key_heads = key.shape[-1] // max(key_size, 1)
+    if not key_heads or kv_num_heads % key_heads:
+        key_heads = kv_num_heads
     state_type = (past or query).dtype
     step = LinearAttention(
         query=q,
-        key=by_head(key, kv_num_heads, key_size),
+        key=by_head(key, key_heads, key_size),
         value=v,
         decay=decay and by_head(decay, heads, key_size),
         rate=rate and by_head(rate, 1 if rate.shape[-1] == 1 else heads, 1),
@@ -92,12 +96,12 @@ def causal_conv_with_state(
     bias: Tensor | None = None,
     past: Tensor | None = None,
     *,
-    activation: str = "none",
+    activation: Literal["none", "silu", "swish"] = "none",
+    channels_last: Literal[0] = 0,
     dilation: int = 1,
-    ndim: int = 1,
+    ndim: Literal[1] = 1,
+    state_window: Literal[0] = 0,
 ) -> Sequence[Tensor]:
-    one_of("activation", activation, "none", "silu", "swish")
-    one_of("ndim", ndim, 1)
     batch, channels, length = x.shape
     shape = (batch, channels, (w.shape[2] - 1) * dilation)
     if past is not None and past.shape != shape:

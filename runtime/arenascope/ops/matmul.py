@@ -1,12 +1,12 @@
 """Matrix products."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.matmul import matmul
-from arenascope.ops.arguments import one_of
 from arenascope.ops.registry import MICROSOFT, op
 
 # The operation behind each activation of ONNX Runtime's fused operators, and how many parameters it takes.
@@ -19,12 +19,12 @@ _FUSED_ACTIVATIONS = {
     "Clip": ("clip", 2),
     "HardSigmoid": ("hard_sigmoid", 2),
 }
+FusedActivation = Annotated[str, ("", *_FUSED_ACTIVATIONS)]
 
 
 def fused_activation(b: Builder, x: Tensor, name: str, parameters: Sequence[float]) -> Tensor:
     if not name:
         return x
-    one_of("activation", name, *_FUSED_ACTIVATIONS)
     operation, count = _FUSED_ACTIVATIONS[name]
     if len(parameters) < count:
         raise ModelError(f"its activation {name} needs {count} parameters")
@@ -69,7 +69,7 @@ def fused_gemm(
     beta: float = 1.0,
     transA: int = 0,
     transB: int = 0,
-    activation: str = "",
+    activation: FusedActivation = "",
     activation_alpha: float | None = None,
     activation_beta: float | None = None,
 ) -> Tensor:

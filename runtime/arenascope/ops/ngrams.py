@@ -1,6 +1,7 @@
 """TfIdfVectorizer, for integer tokens."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.reduce import reduce
 from arenascope.kernels.scatter import scatter_elements
-from arenascope.ops.arguments import one_of
 from arenascope.ops.registry import op
 
 
@@ -19,7 +19,7 @@ def count_ngrams(
     b: Builder,
     x: Tensor,
     *,
-    mode: str,
+    mode: Literal["TF", "IDF", "TFIDF"],
     min_gram_length: int,
     max_gram_length: int,
     max_skip_count: int,
@@ -28,7 +28,6 @@ def count_ngrams(
     pool_int64s: Sequence[int],
     weights: Sequence[float] = (),
 ) -> Tensor:
-    one_of("mode", mode, "TF", "IDF", "TFIDF")
     if x.rank > 2:
         raise ShapeError(f"its input {list(x.shape)} is neither a sequence nor a batch of them")
     tokens = b.cast(x if x.rank == 2 else b.reshape(x, (1, x.size)), DType.int64)

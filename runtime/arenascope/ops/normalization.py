@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from math import prod
+from typing import Literal
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
@@ -167,9 +168,8 @@ def batch_normalization(
 
 
 @op("LpNormalization")
-def lp_normalization(b: Builder, x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
+def lp_normalization(b: Builder, x: Tensor, *, axis: int = -1, p: Literal[1, 2] = 2) -> Tensor:
     """A vector of zeros stays zeros."""
-    one_of("p", p, 1, 2)
     axes = [axis_index(axis, x.rank)]
     total = Term(reduce(b, "sum", x, axes, of="abs" if p == 1 else "square", dtype=DType.float32))
     norm = total if p == 1 else total.apply("sqrt")

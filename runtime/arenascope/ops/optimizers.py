@@ -1,12 +1,12 @@
 """One step of the optimizers in ONNX's training preview."""
 
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from arenascope.errors import ModelError
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.terms import Term, compute
-from arenascope.ops.arguments import one_of
 from arenascope.ops.registry import op
 
 _TRAINING = "ai.onnx.preview.training"
@@ -52,10 +52,9 @@ def momentum(
     *inputs: Tensor,
     alpha: float,
     beta: float,
-    mode: str,
+    mode: Literal["standard", "nesterov"],
     norm_coefficient: float,
 ) -> list[Tensor]:
-    one_of("mode", mode, "standard", "nesterov")
     share = Term(updates).apply("gt", 0).apply("where", beta, 1)
     results = []
     for x, gradient, velocity in _per_tensor(inputs, 3):

@@ -1,16 +1,18 @@
 """DequantizePacked, for the GGUF formats that have one scale for each block of 32 elements."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 from typing import NamedTuple
 
 from arenascope.errors import ShapeError
 from arenascope.ir.dtype import DType
+from arenascope.ir.graph import Node
 from arenascope.ir.tensor import Tensor
+from arenascope.ir.weight import Weight
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.gather import gather
 from arenascope.kernels.terms import Term, compute
-from arenascope.ops.arguments import dtype_of, one_of
+from arenascope.ops.arguments import dtype_of, unsupported_choice
 from arenascope.ops.quantization import unpack
 from arenascope.ops.registry import op
 
@@ -41,14 +43,21 @@ _FORMATS = {
 }
 
 
-@op("DequantizePacked", since=29)
+def _known_format(node: Node, constants: Mapping[str, Weight]) -> str | None:
+    """An empty tensor has no blocks to decode, so any format will do."""
+    name = node.attributes["format"]
+    if name in _FORMATS or not prod(node.attributes["shape"]):
+        return None
+    return unsupported_choice("format", name, _FORMATS)
+
+
+@op("DequantizePacked", since=29, limits=_known_format)
 def dequantize_packed(
     b: Builder, x: Tensor, *, format: str, shape: Sequence[int], output_dtype: int = 1
 ) -> Tensor:
     dtype = dtype_of(output_dtype)
     if not x.size and not prod(shape):
         return b.full(tuple(shape), 0, dtype)
-    one_of("format", format, *_FORMATS)
     layout = _FORMATS[format]
     if shape[-1] % _BLOCK:
         raise ShapeError(f"the rows of {list(shape)} are not whole blocks of {_BLOCK}")

@@ -1,11 +1,15 @@
 """Products of float activations with weights that are quantized in blocks."""
 
-from arenascope.errors import ModelError
+from collections.abc import Mapping
+from typing import Literal
+
+from arenascope.ir.graph import Node
 from arenascope.ir.tensor import Tensor
+from arenascope.ir.weight import Weight
 from arenascope.kernels.builder import Builder
-from arenascope.kernels.packed_matmul import Packing, packed_matmul
-from arenascope.ops.arguments import one_of
-from arenascope.ops.registry import MICROSOFT, op
+from arenascope.kernels.packed_matmul import packed_matmul
+from arenascope.kernels.packed_weights import PackedWeights, Packing
+from arenascope.ops.registry import MICROSOFT, Unsupported, op
 
 # What the codes of bitsandbytes stand for, by quant_type: FP4, then NF4.
 _FP4_MAGNITUDES = (0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4)
@@ -24,25 +28,30 @@ def matmul_n_bits(
     codes: Tensor,
     scales: Tensor,
     zero_points: Tensor | None = None,
-    group_indices: Tensor | None = None,
+    g_idx: Unsupported = None,
     bias: Tensor | None = None,
     *,
     K: int,
     N: int,
     block_size: int,
-    bits: int = 4,
+    bits: Literal[2, 4, 8] = 4,
     accuracy_level: int = 0,
-    weight_prepacked: int = 0,
+    weight_prepacked: Literal[0] = 0,
 ) -> Tensor:
     """`accuracy_level` only permits rounding `x`, which is never done here."""
-    one_of("bits", bits, 2, 4, 8)
-    one_of("weight_prepacked", weight_prepacked, 0)
-    if group_indices is not None:
-        raise ModelError("its input g_idx is not supported. Quantize the model without reordering")
-    return packed_matmul(b, x, codes, scales, Packing(K, N, bits, block_size), zero_points, bias)
+    return packed_matmul(
+        b, x, PackedWeights(Packing(K, N, bits, block_size), codes, scales, zero_points, bias)
+    )
 
 
-@op("MatMulBnb4", domain=MICROSOFT)
+def _blocks_within_rows(node: Node, constants: Mapping[str, Weight]) -> str | None:
+    depth, block_size = node.attributes["K"], node.attributes["block_size"]
+    if depth % block_size:
+        return f"blocks that span rows are not supported: block_size={block_size} must divide K={depth}"
+    return None
+
+
+@op("MatMulBnb4", domain=MICROSOFT, limits=_blocks_within_rows)
 def matmul_bnb4(
     b: Builder,
     x: Tensor,
@@ -52,14 +61,10 @@ def matmul_bnb4(
     K: int,
     N: int,
     block_size: int,
-    quant_type: int,
+    quant_type: Literal[0, 1],
     training_mode: int = 0,
-    transB: int = 1,
+    transB: Literal[1] = 1,
 ) -> Tensor:
-    one_of("quant_type", quant_type, *range(len(_LEVELS)))
-    one_of("transB", transB, 1)
-    if K % block_size:
-        raise ModelError(
-            f"blocks that span rows are not supported: block_size={block_size} must divide K={K}"
-        )
-    return packed_matmul(b, x, codes, scales, Packing(K, N, 4, block_size, _LEVELS[quant_type]))
+    return packed_matmul(
+        b, x, PackedWeights(Packing(K, N, 4, block_size, _LEVELS[quant_type]), codes, scales)
+    )

@@ -1,18 +1,24 @@
 """Padding and cropping."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
 from arenascope.errors import ShapeError
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.pad import MODES, pad
-from arenascope.ops.arguments import axis_indices, one_of
+from arenascope.ops.arguments import axis_indices
 from arenascope.ops.registry import Setting, op
 
 
 @op("Pad", since=2)
 def pad_by_attribute(
-    b: Builder, x: Tensor, *, pads: Sequence[int], mode: str = "constant", value: float = 0.0
+    b: Builder,
+    x: Tensor,
+    *,
+    pads: Sequence[int],
+    mode: Annotated[str, MODES] = "constant",
+    value: float = 0.0,
 ) -> Tensor:
     return _pad_axes(b, x, range(x.rank), pads, mode, value)
 
@@ -25,7 +31,7 @@ def pad_by_input(
     value: Setting | None = None,
     axes: Setting | None = None,
     *,
-    mode: str = "constant",
+    mode: Annotated[str, MODES] = "constant",
 ) -> Tensor:
     chosen = range(x.rank) if axes is None else axis_indices(b.ints(axes), x.rank)
     fill = b.item(value) if value is not None and value.size and mode == "constant" else 0
@@ -46,7 +52,6 @@ def center_crop_pad(b: Builder, x: Tensor, shape: Setting, *, axes: Sequence[int
 def _pad_axes(
     b: Builder, x: Tensor, axes: Sequence[int], pads: Sequence[int], mode: str, fill: float
 ) -> Tensor:
-    one_of("mode", mode, *MODES)
     if len(pads) != 2 * len(axes):
         raise ShapeError(f"its pads {list(pads)} are not two numbers for each of {len(axes)} axes")
     before, after = [0] * x.rank, [0] * x.rank

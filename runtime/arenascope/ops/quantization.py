@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from math import prod
+from typing import Literal
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
@@ -82,14 +83,13 @@ def quantize_linear(
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
-    precision: int = 0,
+    precision: Literal[0, 1, 10] = 0,
     saturate: int = 1,
 ) -> Tensor:
     """`saturate` concerns only float8. As in ONNX Runtime, the division is float32 by default."""
     dtype = zero.dtype if zero else dtype_of(output_dtype or DType.uint8.code)
     if not dtype.is_integer or dtype.bits > 16:
         raise ModelError(f"quantizing to {dtype} is not supported")
-    one_of("precision", precision, 0, DType.float32.code, DType.float16.code)
 
     def rounded(value: Part) -> Term:
         return Term(value).apply("round_to_half") if precision == DType.float16.code else Term(value)
@@ -168,7 +168,7 @@ def gather_block_quantized(
     scale: Tensor,
     zero: Tensor | None = None,
     *,
-    bits: int = 4,
+    bits: Literal[2, 4, 8] = 4,
     block_size: int = 128,
     gather_axis: int = 0,
     quantize_axis: int = 1,
@@ -180,7 +180,6 @@ def gather_block_quantized(
         return gather_dequantized(
             b, table, indices, scale, zero, gather_axis=gather_axis, axis=quantize_axis, block_size=block_size
         )
-    one_of("bits", bits, 2, 4, 8)
     one_of("gather_axis", axis_index(gather_axis, table.rank), 0)
     one_of("quantize_axis", axis_index(quantize_axis, table.rank), max(table.rank - 1, 1))
     codes, scale = unpack(b, gather(b, table, indices, 0), bits), gather(b, scale, indices, 0)

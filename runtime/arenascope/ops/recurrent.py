@@ -1,18 +1,20 @@
 """RNN, GRU and LSTM."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
+from arenascope.ir.graph import Node
 from arenascope.ir.tensor import Shape, Tensor
+from arenascope.ir.weight import Weight
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.matmul import matmul
 from arenascope.kernels.recurrent import STATE_PLANES, Activation, Cell, Recurrent
 from arenascope.kernels.rows import require_float
-from arenascope.ops.arguments import one_of
+from arenascope.ops.arguments import one_of, unsupported_choice
 from arenascope.ops.quantized_products import dynamic_quantize_matmul
 from arenascope.ops.registry import MICROSOFT, op
 
@@ -30,6 +32,7 @@ _PARAMETERS: dict[str, tuple[float, ...]] = {
     "thresholdedrelu": (1.0,),
     "elu": (1.0,),
 }
+_Direction = Literal["forward", "reverse", "bidirectional"]
 _GATES: dict[Cell, int] = {"rnn": 1, "gru": 3, "gru_reset_first": 3, "lstm": 4}
 _DEFAULT_ACTIVATIONS = {1: ("tanh",), 3: ("sigmoid", "tanh"), 4: ("sigmoid", "tanh", "tanh")}
 
@@ -62,8 +65,6 @@ class _Layer:
     quantization: tuple[Tensor, ...] = ()
 
     def lower(self, b: Builder) -> Sequence[Tensor]:
-        one_of("direction", self.options.direction, "forward", "reverse", "bidirectional")
-        one_of("layout", self.options.layout, 0, 1)
         if not self.options.layout:
             return self._lower_time_first(b)
         x, hidden, cell = (t and t.move_axis(0, 1) for t in (self.x, self.initial_hidden, self.initial_cell))
@@ -136,7 +137,6 @@ class _Layer:
             raise ModelError(f"it names {len(self.options.activations)} activations and needs {len(names)}")
         given = iter(self.options.alphas), iter(self.options.betas)
         for name in map(str.lower, self.options.activations or names):
-            one_of("activation", name, *_PARAMETERS)
             yield Activation(name, *map(next, given, _PARAMETERS[name]))
 
     def _check(self) -> None:
@@ -178,7 +178,12 @@ def _require_shape(name: str, tensor: Tensor | None, shape: Shape, *, found_from
         raise ShapeError(message, found=found, expected=expected)
 
 
-@op("RNN", since=7)
+def _limits(node: Node, constants: Mapping[str, Weight]) -> str | None:
+    unknown = [name for name in node.attributes.get("activations", ()) if name.lower() not in _PARAMETERS]
+    return unsupported_choice("activation", unknown[0], _PARAMETERS) if unknown else None
+
+
+@op("RNN", since=7, limits=_limits)
 def rnn(
     b: Builder,
     x: Tensor,
@@ -192,16 +197,16 @@ def rnn(
     activation_beta: Sequence[float] = (),
     activations: Sequence[str] = (),
     clip: float = inf,
-    direction: str = "forward",
+    direction: _Direction = "forward",
     hidden_size: int | None = None,
-    layout: int = 0,
+    layout: Literal[0, 1] = 0,
 ) -> Sequence[Tensor]:
     inputs = (x, w, r, bias, lengths, initial_hidden)
     options = _Options(direction, hidden_size, layout, clip, activations, activation_alpha, activation_beta)
     return _Layer("rnn", options, *inputs).lower(b)
 
 
-@op("GRU", since=7)
+@op("GRU", since=7, limits=_limits)
 def gru(
     b: Builder,
     x: Tensor,
@@ -215,9 +220,9 @@ def gru(
     activation_beta: Sequence[float] = (),
     activations: Sequence[str] = (),
     clip: float = inf,
-    direction: str = "forward",
+    direction: _Direction = "forward",
     hidden_size: int | None = None,
-    layout: int = 0,
+    layout: Literal[0, 1] = 0,
     linear_before_reset: int = 0,
 ) -> Sequence[Tensor]:
     inputs = (x, w, r, bias, lengths, initial_hidden)
@@ -225,8 +230,8 @@ def gru(
     return _Layer("gru" if linear_before_reset else "gru_reset_first", options, *inputs).lower(b)
 
 
-@op("LSTM", since=7)
-@op("DynamicQuantizeLSTM", domain=MICROSOFT)
+@op("LSTM", since=7, limits=_limits)
+@op("DynamicQuantizeLSTM", domain=MICROSOFT, limits=_limits)
 def lstm(
     b: Builder,
     x: Tensor,
@@ -242,9 +247,9 @@ def lstm(
     activation_beta: Sequence[float] = (),
     activations: Sequence[str] = (),
     clip: float = inf,
-    direction: str = "forward",
+    direction: _Direction = "forward",
     hidden_size: int | None = None,
-    layout: int = 0,
+    layout: Literal[0, 1] = 0,
     input_forget: int = 0,
 ) -> Sequence[Tensor]:
     """Only DynamicQuantizeLSTM has `quantization`, and it stores its weights transposed."""

@@ -1,13 +1,14 @@
 """The table of operators: one function for each operator and range of opsets."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from arenascope.errors import InputError, ModelError
 from arenascope.ir.graph import Node
 from arenascope.ir.tensor import Tensor, TensorList
+from arenascope.ir.weight import Weight
 from arenascope.kernels.builder import Builder
 
 MICROSOFT = "com.microsoft"
@@ -20,6 +21,12 @@ Setting = Annotated[Tensor, "setting"]
 Outline = Annotated[Tensor, "outline"]
 """An input of which only the shape and type matter."""
 
+Unsupported = Annotated[None, "unsupported"]
+"""An input that is refused at load, under the parameter's name."""
+
+Limits = Callable[[Node, Mapping[str, Weight]], str | None]
+"""Why a node with these constants cannot run, for what its operator's signature cannot say."""
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -28,16 +35,20 @@ class Operator:
     """`function(b, *inputs, **attributes)` gives a tensor or a sequence of them; omitted inputs are None.
 
     Besides attributes it may ask for the keywords `opset`, `output_count` and `asked`, the positions of the
-    outputs that have a name.
+    outputs that have a name. An attribute annotated as a `Literal`, or as `Annotated[str, values]`, is
+    refused at load with any other value.
     """
 
     function: Callable[..., Any]
     since: int
-    roles: tuple[str, ...]  # of the named inputs: "data", "setting" or "outline"
+    roles: tuple[str, ...]  # of the named inputs: "data", "setting", "outline" or "unsupported"
+    input_names: tuple[str, ...]
     variadic: bool
     lists: bool  # whether an input may be a `TensorList`
     keywords: frozenset[str]
     required: frozenset[str]
+    choices: Mapping[str, tuple[object, ...]]
+    limits: Limits | None
 
     def role(self, position: int) -> str:
         return self.roles[position] if position < len(self.roles) else "data"
@@ -83,24 +94,28 @@ OPERATORS: dict[tuple[str, str], list[Operator]] = {}
 
 
 def op(
-    name: str, *, since: int = 1, domain: str = "", lists: bool = False
+    name: str, *, since: int = 1, domain: str = "", lists: bool = False, limits: Limits | None = None
 ) -> Callable[[_Function], _Function]:
     """Register a function as the meaning of an operator from opset `since` until the next registered one."""
 
     def register(function: _Function) -> _Function:
         parameters = list(inspect.signature(function).parameters.values())[1:]
         keywords = [p for p in parameters if p.kind is p.KEYWORD_ONLY]
+        inputs = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
         versions = OPERATORS.setdefault((domain, name), [])
         assert all(version.since != since for version in versions), f"{name} is registered twice"
         versions.append(
             Operator(
                 function,
                 since,
-                roles=tuple(_role(p.annotation) for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD),
+                roles=tuple(_role(p.annotation) for p in inputs),
+                input_names=tuple(p.name for p in inputs),
                 variadic=any(p.kind is p.VAR_POSITIONAL for p in parameters),
                 lists=lists,
                 keywords=frozenset(p.name for p in keywords),
                 required=frozenset(p.name for p in keywords if p.default is p.empty),
+                choices={p.name: values for p in keywords if (values := _choices(p.annotation))},
+                limits=limits,
             )
         )
         versions.sort(key=lambda version: -version.since)
@@ -111,7 +126,17 @@ def op(
 
 def _role(annotation: Any) -> str:
     options = (annotation, *get_args(annotation))
-    return "setting" if Setting in options else "outline" if Outline in options else "data"
+    marked = ((Setting, "setting"), (Outline, "outline"), (Unsupported, "unsupported"))
+    return next((role for mark, role in marked if mark in options), "data")
+
+
+def _choices(annotation: Any) -> tuple[object, ...]:
+    for option in (annotation, *get_args(annotation)):
+        if get_origin(option) is Literal:
+            return get_args(option)
+        if get_origin(option) is Annotated:
+            return tuple(get_args(option)[1])
+    return ()
 
 
 def find(domain: str, op_type: str, opset: int) -> Operator | None:
@@ -127,18 +152,3 @@ def operator_of(node: Node) -> Operator:
 
 def is_supported(domain: str, op_type: str, opset: int) -> bool:
     return domain != FUSED and find(domain, op_type, opset) is not None
-
-
-def refusal(node: Node) -> str | None:
-    """Why the node cannot run, as far as that shows without shapes."""
-    if not is_supported(node.domain, node.op_type, node.opset):
-        versions = OPERATORS.get((node.domain, node.op_type)) if node.domain != FUSED else None
-        return f"supported only from opset {versions[-1].since}" if versions else "not supported"
-    operator = operator_of(node)
-    if unknown := sorted(node.attributes.keys() - operator.keywords):
-        return f"its attribute {', '.join(unknown)} is not supported"
-    if missing := sorted(operator.required - operator.arguments(node).keys()):
-        return f"its attribute {', '.join(missing)} is missing"
-    if not operator.variadic and any(node.inputs[len(operator.roles) :]):
-        return f"only its first {len(operator.roles)} inputs are supported"
-    return None

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Annotated, Literal
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.resize import Filter, Stretch, resize
-from arenascope.ops.arguments import axis_indices, one_of
+from arenascope.ops.arguments import axis_indices
 from arenascope.ops.registry import Setting, op
 
+_OldMode = Literal["nearest", "linear", "bilinear"]
 _HALF_PIXEL = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric")
 _CROP = "tf_crop_and_resize"
 _TRANSFORMS = (*_HALF_PIXEL, "asymmetric", "align_corners", "tf_half_pixel_for_nn", _CROP)
@@ -31,20 +33,17 @@ def resize_tensor(
     scales: Setting | None = None,
     sizes: Setting | None = None,
     *,
-    mode: str = "nearest",
-    coordinate_transformation_mode: str = "half_pixel",
-    nearest_mode: str = "round_prefer_floor",
+    mode: Literal["nearest", "linear", "cubic"] = "nearest",
+    coordinate_transformation_mode: Annotated[str, _TRANSFORMS] = "half_pixel",
+    nearest_mode: Annotated[str, _ROUNDINGS] = "round_prefer_floor",
     cubic_coeff_a: float = -0.75,
     exclude_outside: int = 0,
     extrapolation_value: float = 0.0,
     antialias: int = 0,
     axes: Sequence[int] = (),
-    keep_aspect_ratio_policy: str = "stretch",
+    keep_aspect_ratio_policy: Literal["stretch", "not_larger", "not_smaller"] = "stretch",
 ) -> Tensor:
     transform = coordinate_transformation_mode
-    one_of("mode", mode, "nearest", "linear", "cubic")
-    one_of("coordinate_transformation_mode", transform, *_TRANSFORMS)
-    one_of("nearest_mode", nearest_mode, *_ROUNDINGS)
     axes = axis_indices(axes, x.rank) or range(x.rank)
     inputs = [x.shape[axis] for axis in axes]
     if sizes is not None and sizes.size:
@@ -83,8 +82,13 @@ def resize_tensor(
 
 
 @op("Upsample", since=7)
-def upsample(b: Builder, x: Tensor, *, scales: Sequence[float], mode: str = "nearest") -> Tensor:
-    one_of("mode", mode, "nearest", "linear", "bilinear")
+def upsample(
+    b: Builder,
+    x: Tensor,
+    *,
+    scales: Sequence[float],
+    mode: _OldMode = "nearest",
+) -> Tensor:
     outputs, _ = _from_scales(x.shape, scales)
     if mode == "nearest" and all(scale == int(scale) for scale in scales):
         return _repeat(b, x, dict(enumerate(map(int, scales))))
@@ -100,7 +104,7 @@ def upsample(b: Builder, x: Tensor, *, scales: Sequence[float], mode: str = "nea
 
 @op("Resize", since=10)
 @op("Upsample", since=9)
-def upsample_by_input(b: Builder, x: Tensor, scales: Setting, *, mode: str = "nearest") -> Tensor:
+def upsample_by_input(b: Builder, x: Tensor, scales: Setting, *, mode: _OldMode = "nearest") -> Tensor:
     return upsample(b, x, scales=b.value(scales).reshape(-1).tolist(), mode=mode)
 
 
@@ -124,7 +128,6 @@ def _scaled(size: int, scale: float) -> int:
 
 
 def _from_sizes(inputs: Sequence[int], sizes: list[int], policy: str) -> tuple[list[int], list[float]]:
-    one_of("keep_aspect_ratio_policy", policy, "stretch", "not_larger", "not_smaller")
     _one_each("sizes", sizes, len(inputs))
     if min(sizes) < 0:
         raise ShapeError(f"its sizes {sizes} include a negative one")

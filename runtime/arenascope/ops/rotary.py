@@ -1,12 +1,17 @@
 """Rotary position embeddings."""
 
-from arenascope.errors import ShapeError
+from collections.abc import Sequence
+from math import prod
+from typing import Annotated, Literal
+
+import numpy as np
+
+from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
-from arenascope.kernels.gather import gather
+from arenascope.kernels.gather import gather, gather_elements
 from arenascope.kernels.terms import Term, compute_into
-from arenascope.ops.arguments import one_of
 from arenascope.ops.heads import merge_heads, split_heads
 from arenascope.ops.registry import MICROSOFT, op
 
@@ -75,16 +80,47 @@ def contributed_rotary_embedding(
     sin: Tensor,
     *,
     interleaved: int = 0,
-    is_packed_batching: int = 0,
+    is_packed_batching: Literal[0] = 0,
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
-    scale: float = 1.0,
+    scale: Annotated[float, (1.0,)] = 1.0,
 ) -> Tensor:
     """A single position is that of the first token."""
-    one_of("is_packed_batching", is_packed_batching, 0)
-    one_of("scale", scale, 1.0)
     if positions.rank < 2:
         positions = positions_from(b, b.reshape(positions, (1,)), x.shape[-2])
     angles = [gather(b, table, positions, 0) for table in (cos, sin)]
     heads = num_heads or x.shape[-1] // (2 * cos.shape[1])
+    return _embed(b, x, angles, heads, rotary_embedding_dim, interleaved)
+
+
+@op("MRotaryEmbedding", domain=MICROSOFT)
+def multimodal_rotary_embedding(
+    b: Builder,
+    x: Tensor,
+    positions: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    *,
+    mrope_section: Sequence[int],
+    interleaved: int = 0,
+    is_packed_batching: Literal[0] = 0,
+    mrope_layout: Literal[0, 1] = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    scale: Annotated[float, (1.0,)] = 1.0,
+) -> Tensor:
+    """A token has a position in time, height and width, and each pair of features turns by one of them."""
+    heads = num_heads or x.shape[-1] // (2 * cos.shape[1])
+    pairs = (rotary_embedding_dim or x.shape[-1] // (1 if x.rank == 4 else heads)) // 2
+    if len(mrope_section) != 3 or min(mrope_section) < 0 or not sum(mrope_section) == pairs <= cos.shape[1]:
+        raise ModelError(f"its mrope_section {list(mrope_section)} does not divide {pairs} angles in three")
+    if mrope_layout:
+        streams = np.arange(pairs) % 3
+        streams[np.arange(pairs) >= 3 * np.take(mrope_section, streams)] = 0
+    else:
+        streams = np.repeat(np.arange(3), mrope_section)
+    tokens = (x.shape[0], x.shape[-2])
+    by_pair = gather(b, positions.expand((3, *tokens)).move_axis(0, 2), b.constant(streams), 2)
+    rows = b.reshape(by_pair, (prod(tokens), pairs))
+    angles = [b.reshape(gather_elements(b, table, rows, 0), (*tokens, pairs)) for table in (cos, sin)]
     return _embed(b, x, angles, heads, rotary_embedding_dim, interleaved)

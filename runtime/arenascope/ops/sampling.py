@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
+from typing import Literal
 
 from arenascope.errors import ShapeError
 from arenascope.ir.dtype import DType
@@ -12,7 +13,6 @@ from arenascope.kernels.matmul import matmul
 from arenascope.kernels.sample import sample
 from arenascope.kernels.terms import Term, compute, compute_into
 from arenascope.kernels.window import sliding_window
-from arenascope.ops.arguments import one_of
 from arenascope.ops.registry import MICROSOFT, Setting, op
 
 
@@ -23,14 +23,12 @@ def grid_sample(
     x: Tensor,
     grid: Tensor,
     *,
-    mode: str = "linear",
-    padding_mode: str = "zeros",
+    mode: Literal["nearest", "linear", "cubic", "bilinear", "bicubic"] = "linear",
+    padding_mode: Literal["zeros", "border", "reflection"] = "zeros",
     align_corners: int = 0,
 ) -> Tensor:
-    mode = mode.removeprefix("bi")  # as the modes were named before opset 20
-    one_of("mode", mode, "nearest", "linear", "cubic")
-    one_of("padding_mode", padding_mode, "zeros", "border", "reflection")
-    return sample(b, x, grid, mode, padding_mode, "centers" if align_corners else "corners")
+    interpolation = mode.removeprefix("bi")  # as the modes were named before opset 20
+    return sample(b, x, grid, interpolation, padding_mode, "centers" if align_corners else "corners")
 
 
 @op("AffineGrid", since=20)

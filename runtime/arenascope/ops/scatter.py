@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
+from typing import Annotated, Literal
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.tensor import Tensor
@@ -9,24 +10,35 @@ from arenascope.kernels.builder import Builder
 from arenascope.kernels.indexing import positions_along
 from arenascope.kernels.scatter import REDUCTIONS, scatter_elements, scatter_tuples
 from arenascope.kernels.window import transposed_window
-from arenascope.ops.arguments import axis_index, one_of
+from arenascope.ops.arguments import axis_index
 from arenascope.ops.registry import Setting, op
+
+_Reduction = Annotated[str, (*REDUCTIONS, "mean")]
 
 
 @op("Scatter", since=9)
 @op("ScatterElements", since=11)
 def scatter_each(
-    b: Builder, data: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none"
+    b: Builder,
+    data: Tensor,
+    indices: Tensor,
+    updates: Tensor,
+    *,
+    axis: int = 0,
+    reduction: _Reduction = "none",
 ) -> Tensor:
-    one_of("reduction", reduction, *REDUCTIONS, "mean")
     return scatter_elements(b, data, indices, updates, axis_index(axis, data.rank), reduction)
 
 
 @op("ScatterND", since=11)
 def scatter_slices(
-    b: Builder, data: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none"
+    b: Builder,
+    data: Tensor,
+    indices: Tensor,
+    updates: Tensor,
+    *,
+    reduction: _Reduction = "none",
 ) -> Tensor:
-    one_of("reduction", reduction, *REDUCTIONS, "mean")
     return scatter_tuples(b, data, indices, updates, reduction)
 
 
@@ -38,9 +50,8 @@ def update_cache(
     starts: Tensor | None = None,
     *,
     axis: int = -2,
-    mode: str = "linear",
+    mode: Literal["linear", "circular"] = "linear",
 ) -> Tensor:
-    one_of("mode", mode, "linear", "circular")
     axis = axis_index(axis, cache.rank)
     if axis == 0:
         raise ModelError("its axis cannot be the batch axis")

@@ -17,6 +17,8 @@
 #define KEEP 4
 #define BIAS 5 // and the next
 #define LENGTHS 7
+#define SINKS 8
+#define VIEWS 9
 
 // A view's type, or 0 if it is absent, and above that the flags that the macros below take out.
 layout(constant_id = 0) const uint VIEW0 = 1;
@@ -32,6 +34,7 @@ layout(constant_id = 9) const bool CAPPED = false;
 layout(constant_id = 10) const bool FLOORED = false;
 layout(constant_id = 11) const bool READS_CARRY = false;
 layout(constant_id = 12) const bool WRITES_CARRY = false;
+layout(constant_id = 13) const uint VIEW8 = 0;
 
 #define TYPE(kind) (kind & 255)
 #define VECTORS(kind) ((kind & 256) != 0)    // four columns are one load
@@ -46,7 +49,7 @@ struct View {
 };
 
 PARAMS {
-    View views[8];
+    View views[VIEWS];
     uint64_t carry;
     Divisor batch_sizes[MAX_AXES];
     Divisor query_tiles;
@@ -71,7 +74,7 @@ PARAMS {
 
 // This workgroup's place, and the keys that any of its queries can see.
 uint batch, first_query, value_block;
-uint starts[8];
+uint starts[VIEWS];
 uint seen_begin, seen_end;
 int diagonal;
 
@@ -81,10 +84,10 @@ void find_work(uint tile_queries) {
     // Causal tiles grow with the query, and the long ones should start first.
     first_query = (query_tiles.value - 1 - peel(batch, query_tiles)) * tile_queries;
     uint rest = batch;
-    [[unroll]] for (uint view = 0; view < 8; view++) starts[view] = views[view].offset;
+    [[unroll]] for (uint view = 0; view < VIEWS; view++) starts[view] = views[view].offset;
     [[unroll]] for (uint axis = 0; axis < MAX_AXES; axis++) {
         uint position = peel(rest, batch_sizes[axis]);
-        [[unroll]] for (uint view = 0; view < 8; view++) starts[view] += position * views[view].batch_strides[axis];
+        [[unroll]] for (uint view = 0; view < VIEWS; view++) starts[view] += position * views[view].batch_strides[axis];
     }
     int begin = int(key_begin), end = int(key_end);
     diagonal = causal_offset;
@@ -189,6 +192,12 @@ void store_quad(uint query, uint column, vec4 sums, float peak, float total) {
             carried.values[5] = total;
             return;
         }
+    }
+    if (VIEW8 != 0) {
+        float sink = load_real(views[SINKS].storage, starts[SINKS], TYPE(VIEW8));
+        float reference = reference_of(max(peak, sink)), kept = exp(peak - reference);
+        sums *= kept;
+        total = total * kept + exp(sink - reference);
     }
     vec4 value = total == 0.0 ? vec4(empty_row) : sums / total;
     uint index = starts[RESULT] + query * views[RESULT].row_stride;

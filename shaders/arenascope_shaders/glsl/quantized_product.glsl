@@ -3,7 +3,12 @@
 // rows takes the thin path, where a team of LANES invocations shares each element's sum.
 //
 // The including file defines Number, the Params members `batch_sizes`, `rows`, `columns` and
-// `depth`, and the functions declared below.
+// `depth`, and the functions declared below. Where a matrix of the batch may have fewer than `rows`, it also
+// defines `ROWS_IN(batch)`, which the tiled path calls once and ahead of those functions.
+
+#ifndef ROWS_IN
+#define ROWS_IN(batch) rows
+#endif
 
 #define RUN 8 // neighbours along the depth that one load decodes
 #define MAX_BLOCK 8
@@ -64,6 +69,8 @@ void multiply_tiled() {
     uint first_column = group_index() % across * tile, first_row = group_index() / across % down * tile;
     uvec3 batch = batch_position(group_index() / across / down);
     if (batch.x >= batch_sizes.x) return;
+    uint row_count = ROWS_IN(batch);
+    if (first_row >= row_count) return;
 
     uint x = id % SIDE, y = id / SIDE;
     Number sums[MAX_BLOCK][MAX_BLOCK];
@@ -76,7 +83,7 @@ void multiply_tiled() {
         Number left[RUN], right[RUN];
         [[unroll]] for (uint i = 0; i < RUN; i++) left[i] = right[i] = Number(0);
         if (start + offset < depth) {
-            load_left(batch, min(first_row + line, rows - 1), start + offset, left);
+            load_left(batch, min(first_row + line, row_count - 1), start + offset, left);
             load_right(batch, min(first_column + line, columns - 1), start + offset, right);
         }
         barrier();
@@ -104,7 +111,7 @@ void multiply_tiled() {
         }
         barrier();
         uint row = first_row + place_in_tile(y, i);
-        for (uint column = x; column < min(tile, columns - first_column) && row < rows; column += SIDE) {
+        for (uint column = x; column < min(tile, columns - first_column) && row < row_count; column += SIDE) {
             store_sum(batch, row, first_column + column, left_tile[y * tile + column]);
         }
     }

@@ -1,0 +1,39 @@
+"""What keeps a node from running, as far as that shows without shapes."""
+
+from collections.abc import Iterator, Mapping
+
+from arenascope.ir.graph import Node
+from arenascope.ir.weight import Weight
+from arenascope.ops.arguments import unsupported_choice
+from arenascope.ops.registry import FUSED, OPERATORS, is_supported, operator_of
+
+
+def refusal(node: Node, constants: Mapping[str, Weight]) -> str | None:
+    """Every reason at once, to follow the operator's name."""
+    if not is_supported(node.domain, node.op_type, node.opset):
+        versions = OPERATORS.get((node.domain, node.op_type)) if node.domain != FUSED else None
+        return f"supported only from opset {versions[-1].since}" if versions else "not supported"
+    if reasons := "; ".join(_departures(node)):
+        return reasons
+    limits = operator_of(node).limits
+    try:
+        return limits(node, constants) if limits else None
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        return "its inputs and attributes do not go together"  # no schema checks ONNX Runtime's operators
+
+
+def _departures(node: Node) -> Iterator[str]:
+    """From the signature of the operator's function."""
+    operator = operator_of(node)
+    if unknown := sorted(node.attributes.keys() - operator.keywords):
+        yield f"its attribute {', '.join(unknown)} is not supported"
+    if operator.required and (missing := sorted(operator.required - operator.arguments(node).keys())):
+        yield f"its attribute {', '.join(missing)} is missing"
+    for name, values in operator.choices.items():
+        if name in node.attributes and node.attributes[name] not in values:
+            yield unsupported_choice(name, node.attributes[name], values)
+    for role, name, given in zip(operator.roles, operator.input_names, node.inputs, strict=False):
+        if given and role == "unsupported":
+            yield f"its input {name} is not supported"
+    if not operator.variadic and any(node.inputs[len(operator.roles) :]):
+        yield f"only its first {len(operator.roles)} inputs are supported"
