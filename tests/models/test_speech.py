@@ -1,9 +1,10 @@
-"""Piper, whose shapes depend on its data."""
+"""Piper and Kokoro, whose shapes depend on their data."""
 
+import onnx
 import pytest
 
 import arenascope
-from support.agreement import check_model
+from support.agreement import TOLERANCE, check_model, relative_error, run_in_parts
 
 pytestmark = pytest.mark.slow
 
@@ -23,3 +24,17 @@ def test_piper_plans_only_in_part_until_it_has_run(find):
         (audio,) = session.run(model.make_inputs(shapes)).values()
         assert session.last_plan.data_dependent and not session.last_plan.partial
     assert 0 < abs(audio).max() <= 1
+
+
+def test_kokoro_on_both_sides_of_its_spectrogram(find, optimize):
+    """It takes the phase of bins that hold only rounding errors, so no two runtimes agree across that point.
+
+    Before it, a sine of a sum in the thousands magnifies float32's error too.
+    """
+    model = onnx.load(find("kokoro"))
+    (spectrogram,) = [node for node in model.graph.node if node.op_type == "STFT"]
+    (sine,) = [node for node in model.graph.node if node.op_type == "Sin" and "l_sin_gen" in node.name]
+    feeds = arenascope.load(find("kokoro")).make_inputs({"sequence_length": 3})
+    feeds["style"] /= 10  # the size of a real voice's
+    actual, wanted = run_in_parts(model, [sine.input[0], spectrogram.output[0]], feeds, optimize=optimize)
+    assert relative_error(actual, wanted) <= TOLERANCE

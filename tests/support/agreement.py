@@ -45,23 +45,28 @@ def check_quantized_model(path, feeds, *, optimize):
     neighbours, and the outputs must agree as closely as those of a float model.
     """
     model = onnx.load(path)
-    graph = model.graph
-    outputs = [output.name for output in graph.output]
-    quantizers = [node for node in graph.node if node.op_type in ("QuantizeLinear", "DynamicQuantizeLinear")]
+    outputs = [output.name for output in model.graph.output]
+    quantizers = [n for n in model.graph.node if n.op_type in ("QuantizeLinear", "DynamicQuantizeLinear")]
     codes = [name for node in quantizers for name in node.output[::2]]  # a dynamic zero point is one too
-    graph.output.extend([onnx.ValueInfoProto(name=name) for name in codes])
-    wanted = expected(model.SerializeToString(), feeds)
-
-    given = {f"given {name}": wanted[name] for name in codes}
-    for name, array in given.items():
-        dtype = helper.np_dtype_to_tensor_dtype(array.dtype)
-        graph.input.append(helper.make_tensor_value_info(name, dtype, array.shape))
-    for node in graph.node:
-        node.input[:] = [f"given {name}" if name in codes else name for name in node.input]
-    with arenascope.Session(arenascope.load(model.SerializeToString()), optimize=optimize) as session:
-        actual = session.run(feeds | given)
+    actual, wanted = run_in_parts(model, codes, feeds, optimize=optimize)
 
     differences = np.concatenate([abs(actual[name].astype(int) - wanted[name]).ravel() for name in codes])
     assert differences.max() <= 1
     assert differences.mean() < 1e-3
     assert relative_error(*[{name: run[name] for name in outputs} for run in (actual, wanted)]) <= TOLERANCE
+
+
+def run_in_parts(model, cuts, feeds, *, optimize):
+    """Our outputs and onnxruntime's, with the values `cuts` among them. Their readers get onnxruntime's."""
+    graph = model.graph
+    graph.output.extend([onnx.ValueInfoProto(name=name) for name in cuts])
+    wanted = expected(model.SerializeToString(), feeds)
+
+    given = {f"given {name}": wanted[name] for name in cuts}
+    for name, array in given.items():
+        dtype = helper.np_dtype_to_tensor_dtype(array.dtype)
+        graph.input.append(helper.make_tensor_value_info(name, dtype, array.shape))
+    for node in graph.node:
+        node.input[:] = [f"given {name}" if name in cuts else name for name in node.input]
+    with arenascope.Session(arenascope.load(model.SerializeToString()), optimize=optimize) as session:
+        return session.run(feeds | given), wanted

@@ -109,6 +109,7 @@ _RECIPES = {
     "piper": partial(
         _download, "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
     ),
+    "kokoro": partial(_download, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
     "PP-OCRv6_det_small": _from_rapidocr,
     "PP-OCRv6_rec_small": _from_rapidocr,
 }

@@ -32,6 +32,7 @@ from arenascope.loader.fields import (
 from arenascope.loader.functions import LocalFunctions, has_body, schema_body, too_many_nodes
 from arenascope.loader.inference import TypeOracle
 from arenascope.loader.order import running_order
+from arenascope.loader.precision import float64_misfits
 from arenascope.loader.refusals import Refusals
 from arenascope.loader.schemas import OLDEST_OPSET, Schema, find_schema, subgraph_violation, violation
 from arenascope.loader.scope import Attributes, Scope, UniqueNames, opset_versions
@@ -48,6 +49,7 @@ def convert(model: ModelProto, tensors: TensorReader, name: str) -> Graph:
     for value in graph.inputs:
         if value.dtype is None and value.name not in converter.unsupported_values:
             converter.refusals.add("No element type is declared", value.name, "input")
+    converter.refuse_float64(graph)
     converter.refusals.raise_if_any(name)
     return graph
 
@@ -85,6 +87,11 @@ class _Converter:
             for value in proto.output
         )
         return graph
+
+    def refuse_float64(self, graph: Graph) -> None:
+        for node in float64_misfits(graph, self._constants, self._types):
+            operator = operator_name(node.domain, node.op_type)
+            self.refusals.add(f"{operator}: not supported for float64 tensors", node.names[0])
 
     def _initializers(self, proto: GraphProto, scope: Scope, graph: Graph) -> None:
         # Some exporters write a shared weight twice. The last one counts, as in ONNX Runtime.

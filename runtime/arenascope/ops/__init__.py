@@ -4,9 +4,9 @@ import importlib
 import pkgutil
 
 from arenascope.ops.registry import is_supported
-from arenascope.ops.support import refusal
+from arenascope.ops.support import data_inputs, lacks_float64, refusal
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")
 
-__all__ = ["is_supported", "refusal"]
+__all__ = ["data_inputs", "is_supported", "lacks_float64", "refusal"]

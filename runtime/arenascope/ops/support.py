@@ -7,6 +7,18 @@ from arenascope.ir.weight import Weight
 from arenascope.ops.arguments import unsupported_choice
 from arenascope.ops.registry import FUSED, OPERATORS, is_supported, operator_of
 
+# They take float64 only where it follows from constants and shapes, and is computed while planning.
+_WITHOUT_FLOAT64 = frozenset(
+    {
+        *("Acos", "Asin", "Atan", "Tan", "Erf", "Mod", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu"),
+        *("PRelu", "Softplus", "Mish", "Swish", "LogCumSumExp", "ReduceLogSumExp", "Det", "DFT", "STFT"),
+        *("Conv", "ConvTranspose", "DeformConv", "Col2Im", "AffineGrid", "GridSample", "RoiAlign"),
+        *("AveragePool", "MaxPool", "LpPool", "GlobalLpPool", "Attention", "RNN", "GRU", "LSTM", "LRN"),
+        *("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LayerNormalization"),
+        *("LpNormalization", "RMSNormalization", "Binarizer", "Adagrad", "Adam", "Momentum"),
+    }
+)
+
 
 def refusal(node: Node, constants: Mapping[str, Weight]) -> str | None:
     """Every reason at once, to follow the operator's name."""
@@ -20,6 +32,20 @@ def refusal(node: Node, constants: Mapping[str, Weight]) -> str | None:
         return limits(node, constants) if limits else None
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
         return "its inputs and attributes do not go together"  # no schema checks ONNX Runtime's operators
+
+
+def lacks_float64(node: Node) -> bool:
+    if node.op_type in ("Resize", "Upsample"):
+        return bool(node.attributes.get("mode", "nearest") != "nearest")
+    if node.op_type in ("ScatterElements", "ScatterND"):
+        return bool(node.attributes.get("reduction", "none") != "none")
+    return node.op_type in _WITHOUT_FLOAT64
+
+
+def data_inputs(node: Node) -> list[str]:
+    """Those that a supported node computes with, as opposed to reading their shape or a setting."""
+    operator = operator_of(node)
+    return [name for position, name in enumerate(node.inputs) if name and operator.role(position) == "data"]
 
 
 def _departures(node: Node) -> Iterator[str]:

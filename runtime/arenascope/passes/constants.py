@@ -6,7 +6,7 @@ from arenascope.ir.graph import Graph
 from arenascope.ir.tensor import Kind, Storage, Tensor
 from arenascope.ir.weight import Weight
 from arenascope.kernels.builder import HOST_ELEMENTS
-from arenascope.ops.registry import operator_of
+from arenascope.ops import data_inputs
 
 
 def is_at_hand(weight: Weight) -> bool:
@@ -40,8 +40,7 @@ def device_weights(graph: Graph) -> list[Weight]:
             for subgraph in subgraphs:
                 varying.update(value.name for value in subgraph.inputs)
                 visit(subgraph)
-            operator = operator_of(node)
-            data = [name for at, name in enumerate(node.inputs) if name and operator.role(at) == "data"]
+            data = data_inputs(node)
             sources = list(dict.fromkeys(weight for name in data for weight in behind.get(name, ())))
             if subgraphs or not varying.isdisjoint(data):
                 varying.update(node.outputs)
