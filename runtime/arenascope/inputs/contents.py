@@ -16,7 +16,9 @@ _SAMPLE_RATE = 16_000  # the one rate that nearly all speech models take
 def choose(site: Site) -> Contents:
     table = index_range(site)
     if _is_positions(site):
-        return Exact(lambda: _positions(site, table))
+        unchecked = table is None or table.use is None  # planning finds the size of a computed table
+        bounds = (site.past_length(), _positions_end(site) - 1) if unchecked else None
+        return Exact(lambda: _positions(site, table), bounds)
     if table:
         return _indices(site, table)
     structural, named = by_operand(site), _by_name(site)
@@ -65,7 +67,15 @@ def _indices(site: Site, table: IndexRange) -> Contents:
         return Exact(lambda: _distinct_indices(site, table))
     if table.use is None:  # the table's size is unknown, so a name says more, as for a mask or a length
         return by_operand(site) or filled(table.low)
-    return Uniform(table.low, table.high, whole=True)
+    return Uniform(_first_ordinary_id(site, table), table.high, whole=True)
+
+
+def _first_ordinary_id(site: Site, table: IndexRange) -> int:
+    """An id that the graph looks out for at the start of the table is padding, which takes no position."""
+    tests = [use for use in site.uses if use.node.op_type == "Equal" and (use.scale, use.offset) == (1, 0)]
+    compared = [site.operand_value(use, 1 - use.position) for use in tests]
+    special = [value.item() for value in compared if value is not None and value.size == 1]
+    return max([table.low, *(int(each) + 1 for each in special if 0 <= each < table.low + table.count // 4)])
 
 
 def _distinct_indices(site: Site, table: IndexRange) -> ArrayLike:

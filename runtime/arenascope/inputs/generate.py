@@ -13,9 +13,10 @@ from arenascope.inputs.binding import Binding
 from arenascope.inputs.contents import choose, position_overflow
 from arenascope.inputs.feeds import GivenValues
 from arenascope.inputs.signature import sizes_text
-from arenascope.inputs.site import Contents, Exact, Normal, Site, Uniform
+from arenascope.inputs.site import Contents, Exact, Normal, Site, Uniform, filled
 from arenascope.inputs.uses import GraphIndex
 from arenascope.ir.dtype import Array, DType
+from arenascope.ir.tensor import Bounds
 from arenascope.units import MIB, format_bytes
 
 _CHUNK_ELEMENTS = 1 << 20
@@ -76,6 +77,19 @@ class InputMaker:
     def settled_values(self) -> Mapping[str, Array]:
         """The contents that a plan may rely on, each made only if it is asked for."""
         return _SettledValues(self, tuple(self._sites))
+
+    def bounds(self) -> dict[str, Bounds]:
+        """Those of the integers and bools that are not given as arrays, where their rule states them."""
+        found = {}
+        for name, site in self._sites.items():
+            if site.input.dtype.is_float or not site.size or name in self._given.arrays:
+                continue
+            contents = filled(self._given.fills[name].item()) if name in self._given.fills else choose(site)
+            if isinstance(contents, Exact) and contents.bounds:
+                found[name] = contents.bounds
+            elif isinstance(contents, Uniform) and contents.whole:
+                found[name] = int(contents.low), int(contents.high) - 1
+        return found
 
     def require_positions_in_tables(self) -> None:
         for name, site in self._sites.items():

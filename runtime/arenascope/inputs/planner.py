@@ -95,6 +95,7 @@ class Planner:
             self.prepared(optimize),
             binding.shapes,
             values=inputs.settled_values(),
+            bounds=inputs.bounds(),
             block_bytes=block_bytes,
             checkpoint=checkpoint,
         )

@@ -12,6 +12,7 @@ from arenascope.inputs.binding import Binding
 from arenascope.inputs.signature import Input, Shape, is_made_up, is_past
 from arenascope.inputs.uses import GraphIndex, Use
 from arenascope.ir.dtype import Array
+from arenascope.ir.tensor import Bounds
 
 _CROSS_ATTENTION = re.compile("encoder|cross")
 
@@ -21,6 +22,7 @@ class Exact:
     """Contents that follow from the sizes alone, so that a plan may rely on them. Broadcast to the input."""
 
     make: Callable[[], ArrayLike]
+    bounds: Bounds | None = None  # for planning, which must not make a large input
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ Contents = Exact | Uniform | Normal
 
 
 def filled(value: float) -> Exact:
-    return Exact(lambda: value)
+    return Exact(lambda: value, (int(value), int(value)))
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from arenascope.ir.dtype import Array, DType
 from arenascope.ir.weight import Weight
 
 Shape = tuple[int, ...]
+Bounds = tuple[int, int]  # the lowest and the highest element
 
 
 class Kind(StrEnum):
@@ -26,7 +27,8 @@ class Storage:
     """A run of bytes: in the arena, among the weights, or so far only on the host.
 
     `data` holds the elements, flat, where they follow from shapes and constants alone. If a dispatch reads
-    such a storage and it is no weight, the plan copies it into the arena first.
+    such a storage and it is no weight, the plan copies it into the arena first. `bounds` is known of some
+    integers that have no `data`, and serves only to refuse an index before a run.
     """
 
     __slots__ = ("bounds", "data", "dtype", "kind", "name", "nbytes", "shape", "weight")
@@ -39,9 +41,7 @@ class Storage:
         self.nbytes = dtype.nbytes(math.prod(shape))
         self.data: Array | None = None
         self.weight: Weight | None = None
-        self.bounds: tuple[int, int] | None = (
-            None  # lowest and highest element of a range too long for `data`
-        )
+        self.bounds: Bounds | None = None
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name} {self.dtype}{list(self.shape)}>"

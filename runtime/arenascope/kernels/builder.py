@@ -11,7 +11,8 @@ import numpy as np
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import BY_NUMPY, Array, DType
 from arenascope.ir.step import Step
-from arenascope.ir.tensor import Kind, Shape, Storage, Tensor, TensorList, broadcast_shapes
+from arenascope.ir.tensor import Bounds, Kind, Shape, Storage, Tensor, TensorList, broadcast_shapes
+from arenascope.kernels.bounds import FOLLOWED, is_uniform, result_bounds
 from arenascope.kernels.elementwise import POSITIONS, Apply, Elementwise, Expression, Number, Reinterpretation
 from arenascope.kernels.operations import OPERATIONS, Domain, domain_of
 
@@ -127,14 +128,25 @@ class Builder:
             )
         return self.value(tensor).item()
 
-    def bounds(self, tensor: Tensor) -> tuple[int, int] | None:
-        """The lowest and highest element of an integer tensor, where that is known without running."""
-        distinct = tensor.unbroadcast()
-        if not distinct.size:
+    def bounds(self, operand: Operand) -> Bounds | None:
+        """Those of integers or bools, where they are known without running."""
+        if not isinstance(operand, Tensor):
+            return (operand, operand) if isinstance(operand, int) else None
+        if operand.dtype.is_float or not operand.size:
             return None
-        if distinct.known:
-            return int(distinct.numpy().min()), int(distinct.numpy().max())
-        return distinct.storage.bounds if distinct.nbytes == distinct.storage.nbytes else None
+        if operand.known:
+            values = operand.unbroadcast().numpy()
+            return int(values.min()), int(values.max())
+        bounds = operand.storage.bounds
+        if bounds and (is_uniform(bounds) or operand.unbroadcast().nbytes == operand.storage.nbytes):
+            return bounds
+        return None
+
+    def note_bounds(self, out: Tensor, bounds: Bounds | None) -> None:
+        """For a whole tensor that no later step changes. Values that would wrap around are not followed."""
+        if bounds and not out.dtype.is_float and not out.known:
+            lowest, highest = out.dtype.limits
+            out.storage.bounds = bounds if lowest <= bounds[0] and bounds[1] <= highest else None
 
     def next_draw(self) -> int:
         """A number that differs for each random tensor of a plan."""
@@ -164,9 +176,8 @@ class Builder:
         if out.size and not out.known:
             if domain not in OPERATIONS[operation].domains:
                 raise ModelError(f"{operation} is not supported for {dtype} tensors")
-            first, *rest = expression.arguments
-            if operation == "add" and isinstance(first, Tensor) and isinstance(shift := rest[0], int):
-                out.storage.bounds = (known := self.bounds(first)) and (known[0] + shift, known[1] + shift)
+            if operation in FOLLOWED and not dtype.is_float:
+                self.note_bounds(out, result_bounds(operation, [self.bounds(each) for each in distinct]))
         return out.expand(shape)
 
     def cast(self, x: Tensor, dtype: DType) -> Tensor:
@@ -186,8 +197,7 @@ class Builder:
         if x.dtype is DType.bool or domain is None:
             domain = domains[1]
         self.emit(Elementwise(out=out, expression=expression, domain=domain))
-        if dtype in (DType.int32, DType.int64):
-            out.storage.bounds = None if source.known else self.bounds(source)
+        self.note_bounds(out, None if out.known else self.bounds(source))
         return out.expand(x.shape)
 
     def reinterpret(self, x: Tensor, dtype: DType) -> Tensor:
@@ -214,7 +224,7 @@ class Builder:
         if x.is_contiguous and x.offset * x.dtype.bits % 8 == 0:
             return x
         out = self.copy(x)
-        out.storage.bounds = None if x.known else self.bounds(x)
+        self.note_bounds(out, None if out.known else self.bounds(x))
         return out
 
     def reshape(self, x: Tensor, shape: Sequence[int]) -> Tensor:

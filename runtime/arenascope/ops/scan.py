@@ -3,6 +3,7 @@
 from arenascope.errors import ModelError
 from arenascope.ir.dtype import DType
 from arenascope.ir.tensor import Tensor
+from arenascope.kernels.bounds import running_sum_bounds
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.scan import scan
 from arenascope.ops.arguments import axis_index
@@ -11,9 +12,10 @@ from arenascope.ops.registry import Setting, op
 
 @op("CumSum", since=11)
 def running_sum(b: Builder, x: Tensor, axis: Setting, *, exclusive: int = 0, reverse: int = 0) -> Tensor:
-    return scan(
-        b, "sum", x, axis_index(b.item(axis), x.rank), exclusive=bool(exclusive), reverse=bool(reverse)
-    )
+    along = axis_index(b.item(axis), x.rank)
+    out = scan(b, "sum", x, along, exclusive=bool(exclusive), reverse=bool(reverse))
+    b.note_bounds(out, running_sum_bounds(b.bounds(x), x.shape[along], exclusive=bool(exclusive)))
+    return out
 
 
 @op("CumProd", since=26)

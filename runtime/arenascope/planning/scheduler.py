@@ -10,7 +10,7 @@ from arenascope.fusion import fuse, joined_in_place, without_dead_steps
 from arenascope.ir.dtype import Array
 from arenascope.ir.segment import Literal, Segment
 from arenascope.ir.step import Step
-from arenascope.ir.tensor import Kind, Shape, Storage, Tensor, TensorList
+from arenascope.ir.tensor import Bounds, Kind, Shape, Storage, Tensor, TensorList
 from arenascope.kernels.builder import Builder, NeedsDeviceError
 from arenascope.passes import Prepared
 from arenascope.planning.barriers import find_barriers
@@ -38,20 +38,22 @@ def schedule(
     input_shapes: Mapping[str, Shape],
     *,
     values: Mapping[str, Array] | None = None,
+    bounds: Mapping[str, Bounds] | None = None,
     block_bytes: int | None = None,
     execute: Execute | None = None,
     checkpoint: Callable[[], None] = lambda: None,
 ) -> Schedule:
     """Plan one run. The same shapes, values and read-backs always give the same segments.
 
-    `values` are the graph inputs whose contents are at hand. When an operator needs a device result, the
-    segment so far goes to `execute`, which gives its one result; without `execute` the schedule ends there
-    and is partial. The last segment is left for the caller to run. `checkpoint` is called between the trips
-    of a loop, and may raise.
+    `values` are the graph inputs whose contents are at hand. `bounds`, of inputs that are yet to be made, can
+    only lead to a refusal. When an operator needs a device result, the segment so far goes to `execute`,
+    which gives its one result; without `execute` the schedule ends there and is partial. The last segment is
+    left for the caller to run. `checkpoint` is called between the trips of a loop, and may raise.
     """
     try:
         with np.errstate(all="ignore"):
-            return _Scheduler(prepared, input_shapes, values or {}, block_bytes, execute).run(checkpoint)
+            scheduler = _Scheduler(prepared, input_shapes, values or {}, block_bytes, execute)
+            return scheduler.run(bounds or {}, checkpoint)
     except _ExecutionError as carrier:
         error = carrier.args[0]
     raise error
@@ -85,8 +87,10 @@ class _Scheduler:
         self._seen: dict[Storage, Array] = {}  # whole storages that have been read back
         self._values_read: dict[str, Array] = {}
 
-    def run(self, checkpoint: Callable[[], None]) -> Schedule:
+    def run(self, bounds: Mapping[str, Bounds], checkpoint: Callable[[], None]) -> Schedule:
         b, partial_from = self._b, None
+        for name, feed in self._feeds.items():
+            b.note_bounds(Tensor(feed, feed.shape), bounds.get(name))
         try:
             outputs = Lowering(self._prepared, b, checkpoint).run(
                 [Tensor(feed, feed.shape) for feed in self._feeds.values()]
