@@ -22,6 +22,7 @@ from support.window import (
     run_shapes,
     settle,
     visible_text,
+    wait_for,
 )
 
 MIB = 1 << 20
@@ -146,3 +147,19 @@ def test_another_model_keeps_the_earlier_history(linear):
     assert cells(linear.tabs.view("Timeline").table, "Shapes") == ["", "batch=4"]
     run_shapes(linear)
     assert picker.currentText() == "minus-one-dim.onnx", "a new run brings its own history back"
+
+
+@pytest.mark.parametrize("paused", [False, True])
+def test_waiting_runs_give_way_only_to_a_model_that_loads(linear, tmp_path, paused):
+    workspace = linear.workspace
+    workspace.pause(paused)
+    workspace.enqueue(Run({"batch": 2}, repeats=1_000_000))
+    broken = tmp_path / "broken.onnx"
+    broken.write_text("<html>")
+    drag_in(linear, broken)()
+    wait_for(lambda: "HTML" in visible_text(linear))
+    assert workspace.is_working()
+
+    drop(linear, SAMPLES / "minus-one-dim.onnx")
+    assert "minus-one-dim.onnx" in linear.windowTitle()
+    assert not workspace.is_working()

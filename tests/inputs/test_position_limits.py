@@ -27,7 +27,8 @@ NUMBERINGS = {
     "a running sum of the mask": (
         "int64[batch, length] attention_mask",
         """counts = CumSum(attention_mask, one) shifted = Sub(counts, one)
-        hidden = Equal(attention_mask, zero) positions = Where(hidden, one, shifted) y = Gather(table, positions)""",
+        hidden = Equal(attention_mask, zero) positions = Where(hidden, one, shifted)
+        y = Gather(table, positions)""",
         ROWS,
     ),
     "positions into a computed table, as in GPT-J": (

@@ -63,8 +63,9 @@ class Opener(QObject):
         files = sorted(((sniff(path), path) for path in paths), key=lambda file: order.index(file[0]))
         if any(kind == "model" for kind, _ in files):
             self._steps.clear()  # they were meant for the model that this one replaces
+            if self._opening is not None and self._opening[0] is not None:
+                self._workspace.cancel(self._opening[0])
             self._opening = None
-            self._workspace.cancel()
         self._steps.extend(partial(self._open_file, kind, path) for kind, path in files)
         self._steps.extend(partial(self._workspace.enqueue, request) for request in runs)
         self._advance()
@@ -86,8 +87,11 @@ class Opener(QObject):
     def _open_file(self, kind: FileKind, path: Path) -> None:
         model = self._workspace.model
         self._folder = path.parent
-        if kind == "model":
-            self._opening = self._workspace.open_model(path), path, model
+        if kind == "model" and self._workspace.is_working():
+            # Its runs give way only to a file that turns out to be a model.
+            self._read(lambda: arenascope.load(path), partial(self._open_model, path), self._give_up)
+        elif kind == "model":
+            self._open_model(path)
         elif kind in ("history", "profile"):
             self.said.emit(f"Reading {path.name}…")
             self._read(
@@ -99,6 +103,15 @@ class Opener(QObject):
             self._read(lambda: read_shapes(path, model), partial(self._replay, path))
         else:
             self._read(lambda: read_values(path, model), partial(self._set_values, path))
+
+    def _open_model(self, path: Path, loaded: arenascope.Model | None = None) -> None:
+        self._workspace.cancel()
+        before = self._workspace.model
+        self._opening = self._workspace.open_model(path, loaded), path, before
+
+    def _give_up(self, error: Exception) -> None:
+        self._steps.clear()
+        self._workspace.report(error)
 
     def _take_finished(self, finished: Finished) -> None:
         if self._opening is None or finished.job != self._opening[0]:
@@ -113,13 +126,20 @@ class Opener(QObject):
             self._steps.clear()
         self._advance()
 
-    def _read(self, read: Callable[[], Any], use: Callable[[Any], None]) -> None:
+    def _read(
+        self,
+        read: Callable[[], Any],
+        use: Callable[[Any], None],
+        fail: Callable[[Exception], None] | None = None,
+    ) -> None:
         def then(handle: Callable[[Any], None], outcome: Any) -> None:
             self.said.emit("")
             handle(outcome)
             self._advance()
 
-        self._reader.start(lambda _: read(), partial(then, use), partial(then, self._workspace.report))
+        self._reader.start(
+            lambda _: read(), partial(then, use), partial(then, fail or self._workspace.report)
+        )
 
     def _show_sources(self, sources: list[Source], path: Path | None = None) -> None:
         for source in sources:

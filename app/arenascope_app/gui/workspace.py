@@ -204,8 +204,12 @@ class Workspace(QObject):
         self._poll_queue()
         return job
 
-    def open_model(self, path: Path) -> int | None:
-        return self.submit(OpenModel(path, self.options))
+    def open_model(self, path: Path, loaded: arenascope.Model | None = None) -> int | None:
+        return self.submit(OpenModel(path, self.options, loaded))
+
+    def is_working(self) -> bool:
+        self._poll_queue()
+        return bool(self.queue.jobs)
 
     def trim(self) -> None:
         self.enqueue(Trim())
