@@ -76,6 +76,10 @@ def run_and_compare(case):
                     defined = np.trunc(feeds["input"]) == want
                     assert defined.sum() == 16
                     want = np.where(defined, want, outputs[name])
+                if want.dtype.name == "bfloat16":  # it has eight bits of precision
+                    assert outputs[name].dtype == want.dtype
+                    np.testing.assert_allclose(outputs[name].astype("f"), want.astype("f"), 2**-6, 2**-8)
+                    continue
                 rtol, atol = (4e-3, 2e-3) if want.dtype == np.float16 else (0, 1e-5)
                 tolerances = (
                     {"rtol": max(case.rtol, rtol), "atol": max(case.atol, atol)}

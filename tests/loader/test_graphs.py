@@ -94,8 +94,8 @@ def test_malformed_graphs(nodes, cause):
 
 
 def test_all_that_is_unsupported_is_reported_at_once():
-    model = parse("""g (string[1] words, seq(float[2]) several, float[2] x, bool c) => (bfloat16[2] y) {
-        [narrow] y = Cast <to = 16> (x)
+    model = parse("""g (string[1] words, seq(float[2]) several, float[2] x, bool c) => (float8e5m2[2] y) {
+        [narrow] y = Cast <to = 19> (x)
         [one] a = local.Warp(x)
         [two] b = local.Warp(tiny)
         d = If (c) <then_branch = t () => (p) { [deep] p = local.Unwarp(x) }, else_branch = e () => (x) {}>
@@ -107,9 +107,9 @@ def test_all_that_is_unsupported_is_reported_at_once():
     assert set(str(refusal.value).splitlines()[1:-1]) == {
         "- The type string is not supported (input words)",
         "- The type sequence is not supported (input several)",
-        "- The type bfloat16 is not supported (output y)",
+        "- The type float8e5m2 is not supported (output y)",
         "- The type float8e4m3fn is not supported (weight tiny)",
-        "- Cast: the type bfloat16 is not supported (node narrow)",
+        "- Cast: the type float8e5m2 is not supported (node narrow)",
         "- local.Warp: not supported (nodes one, two)",
         "- local.Unwarp: not supported (node deep)",
     }

@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import arenascope
-from support.node_cases import node_cases
+from support.node_cases import is_one_node, node_cases, retyped
 from support.oracle import check, make_model, node, normal
 
 MICROSOFT = "com.microsoft"
@@ -74,31 +74,11 @@ def test_float64_that_follows_from_shapes_is_no_obstacle():
     check(make_model(nodes, feeds, constants={"modulus": np.float64(3)}), feeds)
 
 
-def in_float64(case):
-    """A case of one node with float64 wherever its schema allows that, and its feeds."""
-    model = onnx.load_from_string(case.model)
-    (subject,), feeds = model.graph.node, dict(case.runs[0][0])
-    schema = onnx.defs.get_schema(subject.op_type, model.opset_import[0].version, subject.domain)
-    wide = {
-        each.type_param_str for each in schema.type_constraints if "tensor(double)" in each.allowed_type_strs
-    }
-    formals = {name: schema.inputs[min(at, len(schema.inputs) - 1)] for at, name in enumerate(subject.input)}
-    widened = {name for name, formal in formals.items() if formal.type_str in wide}
-    for declared in model.graph.input:
-        if declared.name in widened and feeds[declared.name].dtype == np.float32:
-            declared.type.tensor_type.elem_type = TensorProto.DOUBLE
-            feeds[declared.name] = feeds[declared.name].astype(np.float64)
-    for declared in model.graph.output:
-        declared.ClearField("type")
-    return model.SerializeToString(), feeds
-
-
 def test_no_node_case_in_float64_loads_only_to_be_refused_for_it(pytestconfig):
     planned, late = 0, {}
     for case in node_cases(pytestconfig):
-        graph = onnx.load_from_string(case.model).graph
-        if case.plain and len(graph.node) == 1 and graph.node[0].domain in ("", "ai.onnx.ml"):
-            source, feeds = in_float64(case)
+        if case.plain and is_one_node(case):
+            source, feeds = retyped(case, TensorProto.DOUBLE)
             try:
                 model = arenascope.load(source)
             except arenascope.ModelError:

@@ -9,7 +9,7 @@ import arenascope
 from arenascope.kernels.integer_product import IntegerMatmul
 from arenascope.kernels.packed_matmul import PackedMatmul
 from support.dispatching import dispatching_for
-from support.oracle import assert_same, check, make_model, node, normal, primitives, single_node
+from support.oracle import assert_same, check, expected, make_model, node, normal, primitives, single_node
 
 MICROSOFT = "com.microsoft"
 INT4, UINT4 = (helper.tensor_dtype_to_np_dtype(code) for code in (TensorProto.INT4, TensorProto.UINT4))
@@ -293,3 +293,13 @@ def test_qlinear_softmax(softmax_opset):
     constants = dict(zip("abcd", [*IMAGE[1:], *UNIT], strict=True))
     nodes = [node("QLinearSoftmax", ["x", *constants], ["y"], domain=MICROSOFT, axis=2, opset=softmax_opset)]
     check(make_model(nodes, {"x": IMAGE[0]}, constants=constants), {"x": IMAGE[0]}, atol=1)
+
+
+@pytest.mark.parametrize("levels", [255, 256])
+def test_qlinear_softmax_has_onnxruntimes_levels(levels):
+    x = np.random.default_rng(0).integers(0, 256, (300, 3), np.uint8)
+    constants = {"a": np.float32(0.02), "b": np.uint8(0), "c": np.float32(1 / levels), "d": np.uint8(0)}
+    nodes = [node("QLinearSoftmax", ["x", *constants], ["y"], domain=MICROSOFT, axis=1, opset=13)]
+    model = make_model(nodes, {"x": x}, constants=constants)
+    with arenascope.Session(arenascope.load(model)) as session:
+        assert (session.run({"x": x})["y"] != expected(model, {"x": x})["y"]).mean() < 0.01

@@ -69,3 +69,28 @@ def node_cases(config):
         unfinished.write_bytes(pickle.dumps(list(_build())))
         unfinished.replace(path)
     return pickle.loads(path.read_bytes())
+
+
+def is_one_node(case):
+    nodes = onnx.load_from_string(case.model).graph.node
+    return len(nodes) == 1 and nodes[0].domain in ("", "ai.onnx.ml")
+
+
+def retyped(case, code):
+    """A case of one node with another type for float32 wherever its schema allows that, and its feeds."""
+    model = onnx.load_from_string(case.model)
+    (subject,), feeds = model.graph.node, dict(case.runs[0][0])
+    schema = onnx.defs.get_schema(subject.op_type, model.opset_import[0].version, subject.domain)
+    spelled = f"tensor({TensorProto.DataType.Name(code).lower()})"
+    open_to_it = {
+        each.type_param_str for each in schema.type_constraints if spelled in each.allowed_type_strs
+    }
+    formals = {name: schema.inputs[min(at, len(schema.inputs) - 1)] for at, name in enumerate(subject.input)}
+    changed = {name for name, formal in formals.items() if formal.type_str in open_to_it}
+    for declared in model.graph.input:
+        if declared.name in changed and feeds[declared.name].dtype == np.float32:
+            declared.type.tensor_type.elem_type = code
+            feeds[declared.name] = feeds[declared.name].astype(onnx.helper.tensor_dtype_to_np_dtype(code))
+    for declared in model.graph.output:
+        declared.ClearField("type")
+    return model.SerializeToString(), feeds

@@ -6,7 +6,7 @@ from dataclasses import replace
 from arenascope.fusion.flow import Flow, factor_of, single_operation
 from arenascope.fusion.scores import Match
 from arenascope.fusion.views import as_read
-from arenascope.ir.dtype import DType
+from arenascope.ir.dtype import REALS
 from arenascope.ir.tensor import Shape, Tensor
 from arenascope.kernels.attention import Attention
 from arenascope.kernels.elementwise import POSITIONS
@@ -15,7 +15,6 @@ from arenascope.kernels.matmul import Matmul
 from arenascope.kernels.softmax import Softmax
 
 _MAX_STEPS_BETWEEN = 10
-_FLOATS = (DType.float32, DType.float16)
 
 
 def fuse_attention(flow: Flow) -> None:
@@ -40,7 +39,7 @@ def _transposed(product: Matmul) -> Matmul:
 
 def _next_reader(flow: Flow, match: Match, scores: Tensor) -> Tensor | None:
     """Adds the scores' only reader to the match, and gives its view of them."""
-    link = flow.link(scores.storage) if scores.is_whole and scores.dtype in _FLOATS else None
+    link = flow.link(scores.storage) if scores.is_whole and scores.dtype in REALS else None
     views = [t for t in flow.steps[link[1]].reads if t.storage is scores.storage] if link else []
     if not link or len(views) != 1 or len(match.positions) > _MAX_STEPS_BETWEEN:
         return None

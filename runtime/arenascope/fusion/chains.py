@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from arenascope.fusion.flow import Flow
 from arenascope.fusion.views import as_read, as_written
-from arenascope.ir.dtype import DType
+from arenascope.ir.dtype import HALVES, DType
 from arenascope.ir.tensor import Storage, Tensor
 from arenascope.kernels.elementwise import Apply, Elementwise, Expression, substitute
 from arenascope.kernels.operations import Domain
@@ -60,8 +60,8 @@ def _joint_domain(writer: Elementwise, reader: Elementwise) -> Domain | None:
             return None  # a cast there and back is meant to round, and drivers drop it from one shader
     if reader.copied is not None:
         return writer.domain
-    # float16 results skip their rounding, which only makes them more precise.
-    half = stored is DType.float16 and writer.domain is Domain.FLOAT
+    # 16-bit floats skip their rounding, which only makes them more precise.
+    half = stored in HALVES and writer.domain is Domain.FLOAT
     held = stored.name == writer.domain.value or stored is DType.bool or half
     return reader.domain if held and writer.domain is reader.domain else None
 

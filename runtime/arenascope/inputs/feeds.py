@@ -9,7 +9,7 @@ import numpy as np
 from arenascope.errors import InputError
 from arenascope.inputs.binding import Binding, bind, listed, unknown_name
 from arenascope.inputs.signature import Input, Shape, Signature
-from arenascope.ir.dtype import Array
+from arenascope.ir.dtype import Array, DType
 
 Values = Mapping[str, Array | float | Sequence[Any]]
 
@@ -79,7 +79,7 @@ def _checked_array(declared: Input, value: Any) -> Array:
         if hasattr(value, "__cuda_array_interface__") or "cpu" not in str(device).lower():
             advice = "It is not a host array: copy it to host memory first, as with .cpu().numpy()."
         else:
-            advice = f"Convert it with numpy.asarray(value, numpy.{expected})."
+            advice = f"Convert it with numpy.asarray(value, {_spelled(declared)})."
         raise InputError(
             f"Input {declared.name} must be a numpy array, {declared.describe()}, "
             f"but is a {type(value).__name__}. {advice}"
@@ -87,10 +87,12 @@ def _checked_array(declared: Input, value: Any) -> Array:
     array = np.asarray(value)
     if array.dtype.name == declared.dtype.name and declared.dtype.bits < 8:
         array = array.astype(expected)  # the 4-bit types that onnx gives its arrays
+    if declared.dtype is DType.bfloat16 and array.dtype == np.dtype("V2"):
+        array = array.view(expected)  # as it comes back from a .npy file
     if array.dtype != expected:
         raise InputError(
             f"Input {declared.name} must be {declared.dtype}, but is {array.dtype}. "
-            f"Nothing is cast silently: convert it with .astype(numpy.{expected})."
+            f"Nothing is cast silently: convert it with .astype({_spelled(declared)})."
         )
     low, high = declared.dtype.limits
     if declared.dtype.bits < 8 and array.size and (array.min() < low or array.max() > high):
@@ -121,3 +123,8 @@ def _converted(declared: Input, value: Any) -> Array:
             f"Input {declared.name} is {declared.dtype}, which cannot hold {array[lost].flat[0]}."
         )
     return converted
+
+
+def _spelled(declared: Input) -> str:
+    """The input's host type as a caller writes it."""
+    return f"{'ml_dtypes' if declared.dtype is DType.bfloat16 else 'numpy'}.{declared.dtype.numpy}"

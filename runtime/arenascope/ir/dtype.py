@@ -3,8 +3,9 @@
 from enum import Enum
 from typing import Any
 
+import ml_dtypes
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 
@@ -27,14 +28,15 @@ class DType(Enum):
     float64 = (11, 64, "float64")
     uint32 = (12, 32, "uint32")
     uint64 = (13, 64, "uint64")
+    bfloat16 = (16, 16, ml_dtypes.bfloat16)
     uint4 = (21, 4, "uint8")
     int4 = (22, 4, "int8")
 
-    def __init__(self, code: int, bits: int, host_type: str) -> None:
+    def __init__(self, code: int, bits: int, host_type: DTypeLike) -> None:
         self.code = code
         self.bits = bits
         self.numpy: np.dtype[Any] = np.dtype(host_type)
-        self.is_float = self.numpy.kind == "f"
+        self.is_float = "float" in self.numpy.name
         self.is_integer = self.numpy.kind in "iu"
 
     def __str__(self) -> str:
@@ -48,13 +50,18 @@ class DType(Enum):
     def limits(self) -> tuple[Any, Any]:
         """The lowest and highest finite value."""
         if self.is_float:
-            return float(np.finfo(self.numpy).min), float(np.finfo(self.numpy).max)
+            largest = float(ml_dtypes.finfo(self.numpy).max)  # type: ignore[no-untyped-call]
+            return -largest, largest
         if not self.is_integer:
             return 0, 1
         if self.numpy.kind == "u":
             return 0, (1 << self.bits) - 1
         return -(1 << self.bits - 1), (1 << self.bits - 1) - 1
 
+
+HALVES = (DType.float16, DType.bfloat16)
+REALS = (DType.float32, *HALVES)
+"""The types that the neural kernels take. They compute in float32."""
 
 BY_CODE = {dtype.code: dtype for dtype in DType}
 BY_NUMPY = {dtype.numpy: dtype for dtype in DType if dtype.bits >= 8}

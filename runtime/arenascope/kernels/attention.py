@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from arenascope.errors import ModelError, ShapeError
-from arenascope.ir.dtype import DType
+from arenascope.ir.dtype import REALS, DType
 from arenascope.ir.step import Capabilities, Dispatch, Step, spread
 from arenascope.ir.tensor import Kind, Storage, Tensor
 from arenascope.kernels.attention_tiling import CHUNK, Heads, choose_tiling
@@ -29,8 +29,8 @@ class Attention(Step):
     """`out = softmax(scores) @ v` for `q` [*batch, L, D], `k` [*batch, S, D] and `v` [*batch, S, E].
 
     All views take any strides, and grouped heads are a batch axis with stride 0. A score is `scale * q . k`,
-    changed by the fields below in their order. `keep` (bool) and `biases` (float32 or
-    float16) are views of [*batch, L, S].
+    changed by the fields below in their order. `keep` (bool) and `biases` (any of
+    `REALS`) are views of [*batch, L, S].
     """
 
     primitive = "attention"
@@ -56,7 +56,7 @@ class Attention(Step):
     def supports(q: Tensor, k: Tensor, v: Tensor) -> bool:
         """Whether the kernel takes these types, ranks and head sizes."""
         return (
-            q.dtype in (DType.float32, DType.float16)
+            q.dtype in REALS
             and q.dtype is k.dtype is v.dtype
             and sum(size != 1 for size in q.shape[:-2]) <= MAX_AXES
             and q.shape[-1] <= MAX_HEAD_SIZE
@@ -199,7 +199,7 @@ def attention(
     if not Attention.supports(q, k, v):
         raise ModelError(
             f"attention of {q.dtype} queries {list(q.shape)} to {k.dtype} keys and {v.dtype} values is not "
-            f"supported: it takes float32 or float16 throughout, and heads of up to {MAX_HEAD_SIZE} elements"
+            f"supported: it takes one 16 or 32-bit float type, and heads of up to {MAX_HEAD_SIZE} elements"
         )
     biases = tuple([bias if bias.dtype is q.dtype else b.cast(bias, DType.float32) for bias in biases])
     while len(biases) > MAX_BIASES:

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from arenascope.errors import ModelError, ShapeError
-from arenascope.ir.dtype import BY_NUMPY, Array, DType
+from arenascope.ir.dtype import BY_NUMPY, HALVES, Array, DType
 from arenascope.ir.step import Step
 from arenascope.ir.tensor import Bounds, Kind, Shape, Storage, Tensor, TensorList, broadcast_shapes
 from arenascope.kernels.bounds import FOLLOWED, is_uniform, result_bounds
 from arenascope.kernels.elementwise import POSITIONS, Apply, Elementwise, Expression, Number, Reinterpretation
-from arenascope.kernels.operations import OPERATIONS, Domain, domain_of
+from arenascope.kernels.operations import OPERATIONS, ROUNDINGS, Domain, domain_of
 
 HOST_ELEMENTS = 4096
 """A result of shapes and constants alone is evaluated with numpy up to this size, and dispatched above it."""
@@ -192,8 +192,8 @@ class Builder:
             Domain.DOUBLE if Domain.DOUBLE in domains else Domain.FLOAT if Domain.FLOAT in domains else None
         )
         expression: Expression = source
-        if dtype is DType.float16 and domain is Domain.FLOAT:
-            expression = Apply("round_to_half", (source,))  # stated, so that it survives fusion
+        if dtype in HALVES and domain is Domain.FLOAT:
+            expression = Apply(ROUNDINGS[dtype], (source,))  # stated, so that it survives fusion
         if x.dtype is DType.bool or domain is None:
             domain = domains[1]
         self.emit(Elementwise(out=out, expression=expression, domain=domain))

@@ -8,7 +8,7 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from arenascope.errors import ModelError, ShapeError
-from arenascope.ir.dtype import DType
+from arenascope.ir.dtype import REALS
 from arenascope.ir.step import Capabilities, Dispatch
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
@@ -168,8 +168,8 @@ def _check(x: Tensor, w: Tensor, bias: Tensor | None, window: Window, groups: in
     for other in (w, bias or w):
         if other.dtype is not x.dtype:
             raise ModelError(f"its operands mix {x.dtype} and {other.dtype}")
-    if x.dtype not in (DType.float32, DType.float16):
-        raise ModelError(f"{x.dtype} tensors cannot be convolved, only float32 and float16")
+    if x.dtype not in REALS:
+        raise ModelError(f"{x.dtype} tensors cannot be convolved, only float32, float16 and bfloat16")
     if window.rank >= MAX_AXES:
         raise ModelError(f"it has {window.rank} spatial axes, and at most {MAX_AXES - 1} are supported")
     if max(map(abs, window.before + window.after)) >= _MAX_POSITION // 2:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from arenascope.ir.dtype import DType
+from arenascope.ir.dtype import REALS, DType
 from arenascope.ir.step import Step
 from arenascope.ir.tensor import Kind, Storage, Tensor
 
@@ -61,7 +61,7 @@ class Contraction(Step):
     @property
     def in_float32(self) -> bool:
         """Whether the sums are float32. Only those kernels have an epilogue."""
-        return self.out.dtype in (DType.float32, DType.float16)
+        return self.out.dtype in REALS
 
     @cached_property
     def carry(self) -> Tensor | None:

@@ -103,6 +103,7 @@ OPERATIONS = {
     "sqrt": Operation(np.sqrt, _REAL),
     "is_nan": Operation(np.isnan, _REAL, predicate=True),
     "round_to_half": Operation(lambda x: x.astype(np.float16), _FLOAT),
+    "round_to_bfloat": Operation(lambda x: x.astype(DType.bfloat16.numpy), _FLOAT),
     "exp": Operation(np.exp, _REAL),
     "expm1": Operation(np.expm1, _REAL),
     "log": Operation(np.log, _REAL),
@@ -121,3 +122,5 @@ OPERATIONS = {
     "hard_sigmoid": Operation(lambda x, alpha, beta: _clip(alpha * x + beta, 0, 1), _FLOAT),
     "hard_swish": Operation(lambda x, alpha, beta: x * _clip(alpha * x + beta, 0, 1), _FLOAT),
 }
+
+ROUNDINGS = {DType.float16: "round_to_half", DType.bfloat16: "round_to_bfloat"}

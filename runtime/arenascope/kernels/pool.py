@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from math import prod
 
 from arenascope.errors import ModelError
-from arenascope.ir.dtype import DType
+from arenascope.ir.dtype import REALS, DType
 from arenascope.ir.step import Capabilities, Dispatch, Step
 from arenascope.ir.tensor import Tensor, dense_strides
 from arenascope.kernels.builder import Builder
@@ -15,7 +15,7 @@ from arenascope.kernels.window import Window
 
 _RANK = 3  # spatial axes in the shader
 _LARGE_WINDOW = 1024  # taps from which one pass for each axis is worth its intermediate tensor
-_EXACT_IN_FLOAT32 = (DType.float32, DType.float16, DType.int8, DType.uint8, DType.int16, DType.uint16)
+_EXACT_IN_FLOAT32 = (*REALS, DType.int8, DType.uint8, DType.int16, DType.uint16)
 
 
 @dataclass(eq=False, kw_only=True)

@@ -6,7 +6,7 @@ from math import prod
 
 import arenascope_shaders
 from arenascope.errors import ModelError, ShapeError
-from arenascope.ir.dtype import DType
+from arenascope.ir.dtype import REALS
 from arenascope.ir.step import Capabilities, Dispatch, Step
 from arenascope.ir.tensor import Shape, Tensor
 from arenascope.kernels.builder import Builder
@@ -81,7 +81,7 @@ class Regions(Step):
 
 
 def pool_regions(b: Builder, images: Tensor, boxes: Tensor, owners: Tensor, binning: Binning) -> Tensor:
-    if images.dtype not in (DType.float32, DType.float16) or boxes.dtype is not images.dtype:
+    if images.dtype not in REALS or boxes.dtype is not images.dtype:
         raise ModelError(f"it is not supported for {images.dtype} images with {boxes.dtype} boxes")
     if len(binning.bins) != 2 or min(binning.bins) < 1 or binning.samples < 0:
         raise ModelError(

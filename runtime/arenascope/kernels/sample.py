@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from arenascope.errors import ModelError, ShapeError
-from arenascope.ir.dtype import DType
+from arenascope.ir.dtype import REALS, DType
 from arenascope.ir.step import Capabilities, Dispatch, Step
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
@@ -72,7 +72,7 @@ def sample(
         raise ModelError(
             f"its input has {images.rank - 2} spatial axes, and 1 to {_MAX_SPATIAL} are supported"
         )
-    if images.dtype not in (DType.float32, DType.float16) or points.dtype is DType.float64:
+    if images.dtype not in REALS or points.dtype is DType.float64:
         raise ModelError(f"it is not supported for {images.dtype} images with {points.dtype} points")
     if points.rank < 2 or (points.shape[0], points.shape[-1]) != (images.shape[0], images.rank - 2):
         raise ShapeError(f"its grid {list(points.shape)} does not fit its input {list(images.shape)}")

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from arenascope.ir.dtype import DType
+from arenascope.ir.dtype import REALS, DType
 from arenascope.ir.step import Capabilities
 from arenascope.units import ceil_div, round_up
 
@@ -97,7 +97,7 @@ TILES = (
 
 
 def choose_tiling(problem: Problem, device: Capabilities) -> Tiling:
-    if problem.dtype not in (DType.float32, DType.float16):
+    if problem.dtype not in REALS:
         return Tiling("product_double" if problem.dtype.is_float else "product_int", 1, 1, {}, 64)
     slide = problem.slide
     if problem.rows == 1 and slide and slide.taps <= _MAX_TAPS and problem.depth <= _MAX_TAPS**2:

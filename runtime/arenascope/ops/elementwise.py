@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Literal
 
 from arenascope.errors import ModelError
-from arenascope.ir.dtype import DType
+from arenascope.ir.dtype import HALVES, DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.ops import float64
@@ -82,7 +82,7 @@ def formula(name: str) -> Callable[[Callable[[Builder, Tensor], Tensor]], None]:
     def register(function: Callable[[Builder, Tensor], Tensor]) -> None:
         @op(name)
         def widened(b: Builder, x: Tensor) -> Tensor:
-            return b.cast(function(b, b.cast(x, DType.float32) if x.dtype is DType.float16 else x), x.dtype)
+            return b.cast(function(b, b.cast(x, DType.float32) if x.dtype in HALVES else x), x.dtype)
 
     return register
 

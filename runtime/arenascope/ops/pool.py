@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from arenascope.errors import ModelError, ShapeError
-from arenascope.ir.dtype import DType
+from arenascope.ir.dtype import HALVES, DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.pool import max_pool_with_positions, pool
@@ -95,5 +95,5 @@ def _spatial_axes(x: Tensor) -> range:
 def _norm(b: Builder, x: Tensor, p: float, add_up: Callable[[Tensor], Tensor]) -> Tensor:
     if p <= 0:
         raise ModelError(f"p={p} is not supported, only positive powers")
-    wide = b.cast(x, DType.float32) if x.dtype is DType.float16 else x
+    wide = b.cast(x, DType.float32) if x.dtype in HALVES else x
     return b.cast(b.map("pow", add_up(b.map("pow", b.map("abs", wide), p)), 1 / p), x.dtype)

@@ -118,7 +118,9 @@ def qlinear_softmax(
         real = softmax_of_rest(b, real, 1 if axis is None else axis)
     else:
         real = softmax(b, real, axis_index(-1 if axis is None else axis, x.rank))
-    return _quantize(b, real, out_scale, out_zero, x.dtype)
+    # ONNX Runtime multiplies by a whole number of levels, which is 254 for a scale of 1/255 in float32.
+    levels = (Term(1) / b.reshape(out_scale, ())).apply("floor")
+    return compute(b, to_codes(levels * real, b.reshape(out_zero, ()), x.dtype), x.dtype)
 
 
 @op("QLinearGlobalAveragePool", domain=MICROSOFT)

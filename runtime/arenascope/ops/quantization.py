@@ -9,6 +9,7 @@ from arenascope.ir.dtype import DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.gather import gather
+from arenascope.kernels.operations import ROUNDINGS
 from arenascope.kernels.reduce import reduce
 from arenascope.kernels.terms import Part, Term, compute, compute_into
 from arenascope.ops.arguments import axis_index, dtype_of, one_of
@@ -83,7 +84,7 @@ def quantize_linear(
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
-    precision: Literal[0, 1, 10] = 0,
+    precision: Literal[0, 1, 10, 16] = 0,
     saturate: int = 1,
 ) -> Tensor:
     """`saturate` concerns only float8. As in ONNX Runtime, the division is float32 by default."""
@@ -92,7 +93,8 @@ def quantize_linear(
         raise ModelError(f"quantizing to {dtype} is not supported")
 
     def rounded(value: Part) -> Term:
-        return Term(value).apply("round_to_half") if precision == DType.float16.code else Term(value)
+        rounding = ROUNDINGS.get(dtype_of(precision or DType.float32.code))
+        return Term(value).apply(rounding) if rounding else Term(value)
 
     def conversion(x: Tensor, scale: Tensor, zero: Tensor | None) -> Term:
         return to_codes(rounded(rounded(x) / rounded(scale)), zero, dtype)

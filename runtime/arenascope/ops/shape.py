@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from arenascope.errors import InputError, ModelError, ShapeError
-from arenascope.ir.dtype import DType
+from arenascope.ir.dtype import HALVES, DType
 from arenascope.ir.tensor import Shape, Tensor, broadcast_shapes
 from arenascope.ir.weight import Weight
 from arenascope.kernels.builder import Builder
@@ -212,7 +212,7 @@ def number_range(
     if step == 0 or not math.isfinite((end - first) / step):
         raise InputError(f"there is no range from {first} to {end} in steps of {step}")
     count = math.ceil((end - first) / step) if start.dtype.is_float else ceil_div(end - first, step)
-    working = DType.float32 if start.dtype is DType.float16 else start.dtype
+    working = DType.float32 if start.dtype in HALVES else start.dtype
     values = b.cast(b.arange(max(count, 0)), working)
     values = values if step == 1 else b.map("mul", values, step)
     return b.cast(values if first == 0 else b.map("add", values, first), start.dtype)

@@ -3,13 +3,12 @@
 import math
 from dataclasses import dataclass, field
 
-from arenascope.ir.dtype import DType
+from arenascope.ir.dtype import REALS
 from arenascope.ir.graph import Node
 from arenascope.passes.editor import Editor
 
 PRODUCT_OPERATORS = ("Mul", "Div", "Reciprocal", "Sqrt", "Pow")
 _MAX_DEPTH = 5
-_FUSED_TYPES = (DType.float32, DType.float16)
 
 
 @dataclass
@@ -32,7 +31,7 @@ class Matcher:
         """The value of a one-element constant, in a type that the fused kernels take."""
         value = self.editor.scalar(name)
         weight = self.editor.constants.get(name)
-        if value is None or weight is None or weight.dtype not in _FUSED_TYPES or not math.isfinite(value):
+        if value is None or weight is None or weight.dtype not in REALS or not math.isfinite(value):
             return None
         self.rank = max(self.rank, len(weight.shape))
         if weight.dtype.bits == 16:

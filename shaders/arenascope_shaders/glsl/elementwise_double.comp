@@ -17,14 +17,14 @@ double round_to_even(double x) {
 
 double load_number(uint64_t base, uint index, uint type) {
     if (type == FLOAT64) return packDouble2x32(load_bits(base, index, 64));
-    if (type == FLOAT32 || type == FLOAT16) return double(load_float(base, index, type));
+    if (type == FLOAT32 || IS_HALF(type)) return double(load_float(base, index, type));
     int64_t whole = load_int(base, index, type);
     return type == UINT64 ? double(uint64_t(whole)) : double(whole);
 }
 
 void store_number(uint64_t base, uint index, uint type, double value) {
     if (type == FLOAT64) store_bits(base, index, 64, unpackDouble2x32(value));
-    else if (type == FLOAT32 || type == FLOAT16) store_float(base, index, type, float(value));
+    else if (type == FLOAT32 || IS_HALF(type)) store_float(base, index, type, float(value));
     else store_int(base, index, type, type == UINT64 ? int64_t(uint64_t(value)) : int64_t(value));
 }
 

@@ -58,6 +58,7 @@ float operate(uint operation, float a, float b, float c) {
         case OP_SQRT: return square_root(a);
         case OP_IS_NAN: return float(is_nan(a));
         case OP_ROUND_TO_HALF: return round_to_half(a);
+        case OP_ROUND_TO_BFLOAT: return round_to_bfloat(a);
         case OP_EXP: return exponential(a);
         case OP_EXPM1: return exp_minus_one(a);
         case OP_LOG: return logarithm(a);

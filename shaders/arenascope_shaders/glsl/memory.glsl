@@ -18,6 +18,7 @@
 #define FLOAT64 11u
 #define UINT32 12u
 #define UINT64 13u
+#define BFLOAT16 16u
 #define UINT4 21u
 #define INT4 22u
 
@@ -27,9 +28,11 @@ layout(buffer_reference, scalar, buffer_reference_align = 4) buffer Bits32 { uin
 layout(buffer_reference, scalar, buffer_reference_align = 8) buffer Bits64 { uvec2 value; };
 layout(buffer_reference, scalar, buffer_reference_align = 16) buffer Bits128 { uvec4 value; };
 
+#define IS_HALF(type) ((type) == FLOAT16 || (type) == BFLOAT16)
+
 uint type_bits(uint type) {
     if (type == FLOAT32 || type == INT32 || type == UINT32) return 32;
-    if (type == FLOAT16 || type == INT16 || type == UINT16) return 16;
+    if (IS_HALF(type) || type == INT16 || type == UINT16) return 16;
     if (type == FLOAT64 || type == INT64 || type == UINT64) return 64;
     return type == INT4 || type == UINT4 ? 4 : 8;
 }
@@ -71,6 +74,27 @@ float round_to_half(float x) {
     return uintBitsToFloat(rounded | (bits & 0x80000000u));
 }
 
+// The nearest bfloat16, ties to even.
+float round_to_bfloat(float x) {
+    uint bits = floatBitsToUint(x);
+    uint rounded = (bits & 0x7FFFFFFFu) > 0x7F800000u ? bits | 0x400000u : bits + 0x7FFFu + ((bits >> 16) & 1);
+    return uintBitsToFloat(rounded & 0xFFFF0000u);
+}
+
+// Two 16-bit floats of either kind, the first in the low half.
+vec2 unpack_halves(uint pair, uint type) {
+    return type == FLOAT16 ? unpackHalf2x16(pair) : uintBitsToFloat(uvec2(pair << 16, pair & 0xFFFF0000u));
+}
+
+uint pack_halves(vec2 pair, uint type) {
+    if (type == FLOAT16) return packHalf2x16(vec2(round_to_half(pair.x), round_to_half(pair.y)));
+    return floatBitsToUint(round_to_bfloat(pair.x)) >> 16 | floatBitsToUint(round_to_bfloat(pair.y));
+}
+
+uint pack_half(float value, uint type) {
+    return type == FLOAT16 ? packHalf2x16(vec2(round_to_half(value), 0)) : floatBitsToUint(round_to_bfloat(value)) >> 16;
+}
+
 // An integer or bool element of at most 32 bits.
 int load_int32(uint64_t base, uint index, uint type) {
     int value = int(load_bits(base, index, type_bits(type)).x);
@@ -93,7 +117,7 @@ void store_int(uint64_t base, uint index, uint type, int64_t value) {
 // An element of any type but float64.
 float load_float(uint64_t base, uint index, uint type) {
     if (type == FLOAT32) return uintBitsToFloat(load_bits(base, index, 32).x);
-    if (type == FLOAT16) return unpackHalf2x16(load_bits(base, index, 16).x).x;
+    if (IS_HALF(type)) return unpack_halves(load_bits(base, index, 16).x, type).x;
     if (type == UINT32) return float(load_bits(base, index, 32).x);
     if (type_bits(type) < 64) return float(load_int32(base, index, type));
     uint64_t wide = packUint2x32(load_bits(base, index, 64));
@@ -104,7 +128,7 @@ float load_float(uint64_t base, uint index, uint type) {
 void store_float(uint64_t base, uint index, uint type, float value) {
     uvec2 bits;
     if (type == FLOAT32) bits = uvec2(floatBitsToUint(value), 0);
-    else if (type == FLOAT16) bits = uvec2(packHalf2x16(vec2(round_to_half(value), 0)), 0);
+    else if (IS_HALF(type)) bits = uvec2(pack_half(value, type), 0);
     else if (type == BOOL) bits = uvec2(floatBitsToUint(value) << 1 != 0, 0);
     else if (type == UINT64) bits = unpackUint2x32(uint64_t(value));
     else if (type == INT64 || type == UINT32) bits = unpackUint2x32(uint64_t(int64_t(value)));
@@ -112,11 +136,11 @@ void store_float(uint64_t base, uint index, uint type, float value) {
     store_bits(base, index, type_bits(type), bits);
 }
 
-// Four neighbouring float32 or float16 elements, whose address is a multiple of their joint size.
+// Four neighbouring floats of 16 or 32 bits, whose address is a multiple of their joint size.
 vec4 load_float4(uint64_t base, uint index, uint type) {
     if (type == FLOAT32) return uintBitsToFloat(Bits128(base + index * 4).value);
     uvec2 pairs = Bits64(base + index * 2).value;
-    return vec4(unpackHalf2x16(pairs.x), unpackHalf2x16(pairs.y));
+    return vec4(unpack_halves(pairs.x, type), unpack_halves(pairs.y, type));
 }
 
 void store_float4(uint64_t base, uint index, uint type, vec4 value) {
@@ -124,9 +148,7 @@ void store_float4(uint64_t base, uint index, uint type, vec4 value) {
         Bits128(base + index * 4).value = floatBitsToUint(value);
         return;
     }
-    vec2 low = vec2(round_to_half(value.x), round_to_half(value.y));
-    vec2 high = vec2(round_to_half(value.z), round_to_half(value.w));
-    Bits64(base + index * 2).value = uvec2(packHalf2x16(low), packHalf2x16(high));
+    Bits64(base + index * 2).value = uvec2(pack_halves(value.xy, type), pack_halves(value.zw, type));
 }
 
 #endif

@@ -53,6 +53,7 @@ const uint OP_SWISH = 51;
 const uint OP_LEAKY_RELU = 52;
 const uint OP_HARD_SIGMOID = 53;
 const uint OP_HARD_SWISH = 54;
+const uint OP_ROUND_TO_BFLOAT = 55;
 
 // The cases that read the same for every kind of number.
 #define SHARED_OPERATIONS \

@@ -1,4 +1,4 @@
-// Loads and stores of float32 and float16 alone. Unrolled kernels repeat them hundreds of times, and the driver
+// Loads and stores of 16 and 32-bit floats alone. Unrolled kernels repeat them hundreds of times, and the driver
 // would have to read through all the types of `load_float` at each.
 #ifndef REAL_GLSL
 #define REAL_GLSL
@@ -9,11 +9,11 @@ layout(buffer_reference, scalar, buffer_reference_align = 4) buffer Floats { flo
 layout(buffer_reference, scalar, buffer_reference_align = 2) buffer Halves { uint16_t values[]; };
 
 float load_real(uint64_t base, uint index, uint type) {
-    return type == FLOAT16 ? unpackHalf2x16(uint(Halves(base).values[index])).x : Floats(base).values[index];
+    return IS_HALF(type) ? unpack_halves(uint(Halves(base).values[index]), type).x : Floats(base).values[index];
 }
 
 void store_real(uint64_t base, uint index, uint type, float value) {
-    if (type == FLOAT16) Halves(base).values[index] = uint16_t(packHalf2x16(vec2(round_to_half(value), 0)));
+    if (IS_HALF(type)) Halves(base).values[index] = uint16_t(pack_half(value, type));
     else Floats(base).values[index] = value;
 }
 
@@ -21,14 +21,14 @@ void store_real(uint64_t base, uint index, uint type, float value) {
 layout(buffer_reference, scalar, buffer_reference_align = 16) buffer Pairs { u64vec2 value; };
 
 vec4 load_real4(uint64_t base, uint index, uint type) {
-    if (type == FLOAT16) return load_float4(base, index, FLOAT16);
+    if (IS_HALF(type)) return load_float4(base, index, type);
     u64vec2 pairs = Pairs(base + uint64_t(index) * 4).value;
     return uintBitsToFloat(uvec4(unpackUint2x32(pairs.x), unpackUint2x32(pairs.y)));
 }
 
 void store_real4(uint64_t base, uint index, uint type, vec4 value) {
     uvec4 bits = floatBitsToUint(value);
-    if (type == FLOAT16) store_float4(base, index, FLOAT16, value);
+    if (IS_HALF(type)) store_float4(base, index, type, value);
     else Pairs(base + uint64_t(index) * 4).value = u64vec2(packUint2x32(bits.xy), packUint2x32(bits.zw));
 }
 

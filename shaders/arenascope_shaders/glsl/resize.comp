@@ -108,6 +108,6 @@ void main() {
         }
     }
     total /= weights;
-    if (RESULT_TYPE != FLOAT32 && RESULT_TYPE != FLOAT16) total = clamp(roundEven(total), limits.x, limits.y);
+    if (RESULT_TYPE != FLOAT32 && !IS_HALF(RESULT_TYPE)) total = clamp(roundEven(total), limits.x, limits.y);
     store_float(result, element, RESULT_TYPE, total);
 }

@@ -77,7 +77,7 @@ uint element_index(View view, uint unit) {
 
 vec4 load_unit(View view, uint kind, uint unit) {
     uint index = element_index(view, unit);
-    uint type = kind % REPEATED == FLOAT16 ? FLOAT16 : FLOAT32;
+    uint type = IS_HALF(kind % REPEATED) ? kind % REPEATED : FLOAT32;
     if (WIDTH == 4 && kind < REPEATED) return load_float4(view.address, index, type);
     return vec4(load_float(view.address, index, type));
 }

@@ -22,14 +22,14 @@ layout(buffer_reference, scalar, buffer_reference_align = 4) coherent buffer Sig
 
 Value decode(uint word, int shift) {
     uint bits = bitfieldExtract(word, shift, int(BITS));
-    if (TYPE == FLOAT16) return of_float(unpackHalf2x16(bits).x);
+    if (IS_HALF(TYPE)) return of_float(unpack_halves(bits, TYPE).x);
     if (!is_signed(TYPE)) return Value(bits, 0);
     int value = bitfieldExtract(int(word), shift, int(BITS));
     return Value(value, value >> 31);
 }
 
 uint encode(Value value) {
-    if (TYPE == FLOAT16) return packHalf2x16(vec2(round_to_half(as_float(value)), 0));
+    if (IS_HALF(TYPE)) return pack_half(as_float(value), TYPE);
     return TYPE == BOOL ? uint(value.x != 0) : value.x;
 }
 

@@ -29,8 +29,9 @@ DEFINE_WALK(walk, axes, RANK)
 uint64_t key(uint index) {
     uint bits = type_bits(TYPE);
     uint64_t value = packUint2x32(load_bits(keys, index, bits)), sign = 1ul << (bits - 1);
-    if (TYPE != FLOAT16 && TYPE != FLOAT32 && TYPE != FLOAT64) return is_signed(TYPE) ? value ^ sign : value;
-    uint64_t infinity = TYPE == FLOAT16 ? 0x7C00ul : TYPE == FLOAT32 ? 0x7F800000ul : 0x7FF0000000000000ul;
+    if (!IS_HALF(TYPE) && TYPE != FLOAT32 && TYPE != FLOAT64) return is_signed(TYPE) ? value ^ sign : value;
+    uint64_t half_infinity = TYPE == FLOAT16 ? 0x7C00ul : 0x7F80ul;
+    uint64_t infinity = IS_HALF(TYPE) ? half_infinity : TYPE == FLOAT32 ? 0x7F800000ul : 0x7FF0000000000000ul;
     uint64_t magnitude = value & (sign - 1);
     return magnitude > infinity ? ~0ul : value == magnitude ? sign + magnitude : sign - magnitude;
 }
