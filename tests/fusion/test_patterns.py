@@ -216,3 +216,12 @@ def test_convolutions_write_straight_into_their_concatenation():
     plan = fused(build, x=normal(2, 2, 6, 6))
     assert primitives(plan) == ["convolution", "convolution"]
     assert [tensor.kind for tensor in plan.tensors] == ["input", "output"]
+
+
+def test_a_small_part_of_a_split_does_not_keep_the_rest_alive():
+    g, feeds = Sketch(), {"x": normal(64, 16)}
+    large, small = g.Split(g.MatMul("x", normal(16, 272) / 4), [256, 16], axis=1, outputs=2)
+    wide = g.MatMul(g.MatMul(large, normal(256, 16) / 16), normal(16, 512) / 4)
+    model = g.model(feeds, g.MatMul(g.MatMul(wide, normal(512, 64) / 16), small))
+    as_written = arenascope.load(model).plan(optimize=False)
+    assert check(model, feeds, atol=1e-4).required_bytes <= max(as_written.live_bytes) < 4 * 64 * (512 + 272)

@@ -64,3 +64,11 @@ def test_pinned_intervals_stay_where_they_are(items):
 def test_a_chain_takes_two_buffers():
     _, top = place([Interval(1024, step, step + 1) for step in range(1000)])
     assert top == 2048
+
+
+def test_the_live_peak_is_reached_where_no_fixed_order_does():
+    sizes_and_lives = [(5, 3, 3), (1, 3, 5), (4, 2, 4), (3, 4, 4), (2, 2, 2), (3, 4, 6)]
+    items = [Interval(size << 16, first, last) for size, first, last in sizes_and_lives]
+    offsets, top = place(items, floor=11 << 16)
+    assert_apart(items, offsets)
+    assert top == 11 << 16

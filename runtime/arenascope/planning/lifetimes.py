@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 from arenascope.ir.step import Step
 from arenascope.ir.tensor import Storage
@@ -68,12 +69,31 @@ def _donor(step: Step, at: int, last: dict[Storage, int]) -> Storage | None:
 
 def live_peak(lifetimes: Iterable[Lifetime], steps: int) -> int:
     """The most bytes alive at once: no placement can need less."""
+    return max(_live_bytes(lifetimes, steps))
+
+
+def spent_at_peak(steps: Sequence[Step], lifetimes: Sequence[Lifetime], kept: Collection[Storage]) -> int:
+    """The bytes at the peak that nothing will read again, but that share a storage with some that it will."""
+    live = _live_bytes(lifetimes, len(steps))
+    peak = live.index(max(live)) - 1
+    wanted: dict[Storage, dict[object, int]] = {
+        storage: {}
+        for x in lifetimes
+        if x.first < peak <= x.last
+        for storage in x.storages
+        if storage not in kept
+    }
+    for step in steps[max(peak, 0) :]:
+        for view in step.reads:
+            if view.storage in wanted:
+                wanted[view.storage][view.offset, view.shape, view.strides] = view.unbroadcast().nbytes
+    return sum(max(storage.nbytes - sum(views.values()), 0) for storage, views in wanted.items() if views)
+
+
+def _live_bytes(lifetimes: Iterable[Lifetime], steps: int) -> list[int]:
+    """From before the first step to after the last."""
     changes = [0] * (steps + 3)
     for lifetime in lifetimes:
         changes[lifetime.first + 1] += lifetime.nbytes
         changes[lifetime.last + 2] -= lifetime.nbytes
-    live = peak = 0
-    for change in changes:
-        live += change
-        peak = max(peak, live)
-    return peak
+    return list(accumulate(changes))

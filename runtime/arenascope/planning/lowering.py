@@ -12,7 +12,12 @@ from arenascope.passes import Prepared
 
 
 class Lowering:
-    def __init__(self, prepared: Prepared, b: Builder, checkpoint: Callable[[], None]) -> None:
+    """With `copy_parts`, a view of a part of a tensor is laid out at once, so the rest can die sooner."""
+
+    def __init__(
+        self, prepared: Prepared, b: Builder, checkpoint: Callable[[], None], *, copy_parts: bool
+    ) -> None:
+        self._copy_parts = copy_parts
         self._checkpoint = checkpoint
         self._prepared = prepared
         self._b = b
@@ -72,6 +77,8 @@ class Lowering:
         if not self._prepared.optimize or output in self._outputs:
             view = self._b.contiguous(view)
         distinct = view.unbroadcast()
+        if self._copy_parts and distinct.nbytes < view.storage.nbytes:
+            return self._b.copy(distinct).expand(view.shape)
         if len(node.outputs) == 1 and distinct.nbytes < view.storage.nbytes:
             dying = self._prepared.calls[node].last_used
             if not any(t.storage is view.storage and name not in dying for name, t in self._values.items()):

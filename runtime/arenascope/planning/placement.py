@@ -1,7 +1,7 @@
 """Offsets for intervals, such that no two that are alive together overlap."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from arenascope.ir.step import ALIGNMENT
@@ -9,6 +9,9 @@ from arenascope.units import round_up
 
 _BUCKET_STEPS = 16  # placed intervals are indexed by time, so that finding neighbours stays cheap
 _CLOSE_ENOUGH = 1.005
+_MAX_RETRIES = 16
+_RETRIED_INTERVALS = 8000  # in all the retries together, which bounds their time
+_PROMOTION = 1.7
 
 
 class Interval(NamedTuple):
@@ -35,9 +38,18 @@ def place(
 
     No interval that fits a block crosses a multiple of `block_bytes`.
     """
+    # Blocks would steer the search even where its result fits in one, and a plan must hold on every adapter.
+    unsplit = _search(intervals, None, floor)
+    return (
+        unsplit
+        if block_bytes is None or unsplit[1] <= block_bytes
+        else _search(intervals, block_bytes, floor)
+    )
+
+
+def _search(intervals: Sequence[Interval], block_bytes: int | None, floor: int) -> tuple[list[int], int]:
     best: tuple[list[int], int] | None = None
-    for order in _ORDERS:
-        offsets = _place_in_order(intervals, order, block_bytes)
+    for offsets in _placements(intervals, block_bytes, floor):
         top = max((at + interval.nbytes for at, interval in zip(offsets, intervals, strict=True)), default=0)
         if best is None or top < best[1]:
             best = offsets, top
@@ -47,14 +59,26 @@ def place(
     return best
 
 
+def _placements(intervals: Sequence[Interval], block_bytes: int | None, floor: int) -> Iterator[list[int]]:
+    for order in _ORDERS:
+        yield _place_in_order(intervals, [order(interval) for interval in intervals], block_bytes)
+    # Largest first again and again, with those that have stuck out above the floor counting as larger.
+    weights = [float(interval.nbytes) for interval in intervals]
+    for _ in range(min(_MAX_RETRIES, _RETRIED_INTERVALS // max(len(intervals), 1))):
+        ranks = [(-weight, interval.first) for weight, interval in zip(weights, intervals, strict=True)]
+        offsets = _place_in_order(intervals, ranks, block_bytes)
+        yield offsets
+        for index, (at, interval) in enumerate(zip(offsets, intervals, strict=True)):
+            if at + interval.nbytes > floor * _CLOSE_ENOUGH:
+                weights[index] *= _PROMOTION
+
+
 def _place_in_order(
-    intervals: Sequence[Interval], order: Callable[[Interval], tuple[int, ...]], block_bytes: int | None
+    intervals: Sequence[Interval], ranks: Sequence[tuple[float, ...]], block_bytes: int | None
 ) -> list[int]:
     offsets = [0] * len(intervals)
     buckets: dict[int, list[tuple[int, int, int, int]]] = defaultdict(list)
-    for index in sorted(
-        range(len(intervals)), key=lambda i: (intervals[i].pinned is None, order(intervals[i]))
-    ):
+    for index in sorted(range(len(intervals)), key=lambda i: (intervals[i].pinned is None, ranks[i])):
         nbytes, first, last, offset = intervals[index]
         if not nbytes:
             continue

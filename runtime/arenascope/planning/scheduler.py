@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from arenascope.ir.tensor import Bounds, Kind, Shape, Storage, Tensor, TensorLis
 from arenascope.kernels.builder import Builder, NeedsDeviceError
 from arenascope.passes import Prepared
 from arenascope.planning.barriers import find_barriers
-from arenascope.planning.lifetimes import Lifetime, find_lifetimes, live_peak
+from arenascope.planning.lifetimes import Lifetime, find_lifetimes, live_peak, spent_at_peak
 from arenascope.planning.lowering import Lowering
 from arenascope.planning.ordering import thrifty_order
 from arenascope.planning.placement import Interval, place
@@ -50,10 +51,16 @@ def schedule(
     which gives its one result; without `execute` the schedule ends there and is partial. The last segment is
     left for the caller to run. `checkpoint` is called between the trips of a loop, and may raise.
     """
+    begin = partial(_Scheduler, prepared, input_shapes, values or {}, block_bytes, execute)
     try:
         with np.errstate(all="ignore"):
-            scheduler = _Scheduler(prepared, input_shapes, values or {}, block_bytes, execute)
-            return scheduler.run(bounds or {}, checkpoint)
+            scheduler = begin()
+            viewing = scheduler.run(bounds or {}, checkpoint, copy_parts=False)
+            # After a read-back it is too late for another try.
+            if not scheduler.views_hold_spent_bytes or len(viewing.segments) > 1 or viewing.partial_from:
+                return viewing
+            copying = begin().run({}, checkpoint, copy_parts=True)
+            return min(viewing, copying, key=lambda each: each.segments[0].required_bytes)
     except _ExecutionError as carrier:
         error = carrier.args[0]
     raise error
@@ -86,13 +93,16 @@ class _Scheduler:
         self._readbacks: list[Array] = []
         self._seen: dict[Storage, Array] = {}  # whole storages that have been read back
         self._values_read: dict[str, Array] = {}
+        self.views_hold_spent_bytes = False
 
-    def run(self, bounds: Mapping[str, Bounds], checkpoint: Callable[[], None]) -> Schedule:
+    def run(
+        self, bounds: Mapping[str, Bounds], checkpoint: Callable[[], None], *, copy_parts: bool
+    ) -> Schedule:
         b, partial_from = self._b, None
         for name, feed in self._feeds.items():
             b.note_bounds(Tensor(feed, feed.shape), bounds.get(name))
         try:
-            outputs = Lowering(self._prepared, b, checkpoint).run(
+            outputs = Lowering(self._prepared, b, checkpoint, copy_parts=copy_parts).run(
                 [Tensor(feed, feed.shape) for feed in self._feeds.values()]
             )
         except NeedsDeviceError:
@@ -150,6 +160,10 @@ class _Scheduler:
         }
         feeds = {} if self._segments else self._feeds
         steps, lifetimes, floor = self._arrange(steps, [*feeds.values(), *self._carried], kept)
+        if self._prepared.optimize and not self._segments:
+            self.views_hold_spent_bytes = spent_at_peak(steps, lifetimes, kept) > floor * (
+                _TOLERATED_WASTE - 1
+            )
         offsets, required_bytes = self._place(lifetimes, self._carried, floor)
         wasteful = required_bytes > max(floor * _TOLERATED_WASTE + _TOLERATED_BYTES, self._required_bytes)
         if wasteful and self._carried and self._prepared.optimize:
