@@ -5,6 +5,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import arenascope
+from arenascope.planning import placement
 from support.oracle import assert_same, check, expected, normal
 from support.sketch import Sketch
 from support.text_models import build
@@ -172,7 +173,8 @@ def test_branches_fold_a_shared_bias_each_in_their_own_way(condition):
     check(g.model(feeds, g.If("condition", then_branch=branch(1), else_branch=branch(2))), feeds)
 
 
-def test_what_a_read_back_left_in_the_way_is_moved():
+def test_what_a_read_back_left_in_the_way_is_moved(monkeypatch):
+    monkeypatch.setattr(placement, "_MAX_RETRIES", 0)  # they find room in a graph as small as this
     model, feeds = growing_loop(until=1e4)
     plan = check(model, feeds, atol=1e-4)
     assert "move" in [step.primitive for step in plan.steps]
@@ -199,3 +201,14 @@ def test_a_check_can_be_cancelled():
     session = arenascope.Session(endless_loop(lambda body: body.Greater("trip", -1)))
     with session, pytest.raises(arenascope.CancelledError):
         session.check(cancel=cancel)
+
+
+def test_a_loop_of_no_trips_has_the_type_that_its_body_would_give():
+    text = """g (int64 trips, int32 x) => (y) {
+        y = Loop(trips, "") <body = b (int64 trip, bool on) => (again, row) {
+            again = Identity(on) row = Neg(x)
+        }>
+    }"""
+    with arenascope.Session(arenascope.load(build(text))) as session:
+        rows = session.run({"trips": np.array(0), "x": np.array(3, np.int32)})["y"]
+    assert (rows.dtype, rows.shape) == (np.int32, (0,))

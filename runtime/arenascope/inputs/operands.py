@@ -55,7 +55,8 @@ _always(filled(1), Range=2, Slice=4, Tile=1, Clip=2, Loop=1, Compress=1, DFT=2, 
 _always(filled(2), Pow=1)
 _always(filled(0.5), Dropout=1, NonMaxSuppression=(3, 4))
 _always(filled(_MODEST), Range=1, Loop=0, OneHot=1, NonMaxSuppression=2)
-_always(filled(16), HannWindow=0, HammingWindow=0, BlackmanWindow=0)
+_always(filled(16), HannWindow=0, HammingWindow=0, BlackmanWindow=0, MelWeightMatrix=(0, 1, 3))
+_always(filled(4000), MelWeightMatrix=4)
 _always(
     Uniform(0.01, 0.05),
     QuantizeLinear=1,

@@ -258,7 +258,10 @@ class _Converter:
                 return tuple(self._tensors.weight(label, each) for each in attribute.sparse_tensors)
             case AttributeProto.GRAPH:
                 passed = node.inputs[2:] if node.op_type == "Loop" else node.inputs
-                return self.graph(attribute.g, scope.subgraph(), passed)
+                body = self.graph(attribute.g, scope.subgraph(), passed)
+                if node.op_type != "If":  # a loop that makes no trip still gives results of a type
+                    body.outputs = tuple(map(self._types.completed, body.outputs))
+                return body
             case AttributeProto.GRAPHS:
                 return tuple(self.graph(each, scope.subgraph()) for each in attribute.graphs)
         raise UnsupportedTypeError(f"of its attribute {name}")

@@ -2,11 +2,12 @@
 
 from collections import deque
 from collections.abc import Mapping
+from dataclasses import replace
 
 from onnx import AttributeProto, NodeProto, TypeProto, checker, defs, helper, numpy_helper, shape_inference
 
 from arenascope.ir.dtype import BY_CODE
-from arenascope.ir.graph import Node
+from arenascope.ir.graph import Node, Value
 from arenascope.ir.weight import ArrayWeight, Weight
 from arenascope.loader.schemas import Schema
 
@@ -47,6 +48,11 @@ class TypeOracle:
         while self._pending:
             self._infer(*self._pending.popleft())
         return self._known(name)
+
+    def completed(self, value: Value) -> Value:
+        """With its element type, where that is not declared but can be worked out."""
+        known = None if value.dtype else self.of(value.name)
+        return value if known is None else replace(value, dtype=BY_CODE.get(known.tensor_type.elem_type))
 
     def _known(self, name: str) -> TypeProto | None:
         if weight := self._constants.get(name):
