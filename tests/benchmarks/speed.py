@@ -13,7 +13,8 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ def open_arenascope(name, path):
     return lambda feeds: list(session.run(feeds).values())
 
 
-def open_webgpu(name, path):
+def open_webgpu(name, path, **settings):
     import onnxruntime
     import onnxruntime_ep_webgpu as provider
 
@@ -54,7 +55,7 @@ def open_webgpu(name, path):
         raise RuntimeError("the WebGPU provider finds no GPU")
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    options.add_provider_for_devices(devices[:1], {})
+    options.add_provider_for_devices(devices[:1], settings)
     session = onnxruntime.InferenceSession(path, options)
     return lambda feeds: session.run(None, feeds)
 
@@ -73,7 +74,12 @@ def open_pytorch(name, path):
     return run
 
 
-RUNTIMES = {"Arenascope": open_arenascope, "WebGPU": open_webgpu, "PyTorch": open_pytorch}
+RUNTIMES = {
+    "Arenascope": open_arenascope,
+    "WebGPU": open_webgpu,
+    "WebGPU-keeping": partial(open_webgpu, storageBufferCacheMode="simple"),  # never frees a buffer
+    "PyTorch": open_pytorch,
+}
 
 
 def warm_up(run, feeds):
@@ -83,13 +89,28 @@ def warm_up(run, feeds):
         run(feeds)
 
 
+def highest_during(work, read):
+    """The WebGPU provider frees its large buffers as a run ends, so a reading afterwards misses them."""
+    with ThreadPoolExecutor(1) as thread:
+        working, highest = thread.submit(work), read()
+        while not working.done():
+            time.sleep(0.001)
+            highest = max(highest, read())
+        working.result()
+    return highest
+
+
 def measure(runtime, name, path):
-    """Every case in turn. Memory is the rise in the GPU's used bytes, the driver's own share included."""
+    """Every case in turn. Memory is the peak rise in the GPU's used bytes, with the driver's own share."""
     import pynvml
 
     pynvml.nvmlInit()
     gpu = pynvml.nvmlDeviceGetHandleByIndex(0)
-    idle = pynvml.nvmlDeviceGetMemoryInfo(gpu).used
+
+    def used_bytes():
+        return pynvml.nvmlDeviceGetMemoryInfo(gpu).used
+
+    idle = used_bytes()
     run, results = RUNTIMES[runtime](name, path), {}
     for case in SUBJECTS[name].cases:
         feeds, times = SUBJECTS[name].feeds(*case), []
@@ -98,7 +119,7 @@ def measure(runtime, name, path):
             started = time.perf_counter()
             outputs = run(feeds)
             times.append(1000 * (time.perf_counter() - started))
-        used = pynvml.nvmlDeviceGetMemoryInfo(gpu).used - idle
+        used = highest_during(partial(warm_up, run, feeds), used_bytes) - idle
         results[case] = Result(statistics.median(times), used / MIB, outputs)
         print(f"{runtime}, {label(name, case)}: {results[case].ms:.2f} ms", file=sys.stderr)
     return results

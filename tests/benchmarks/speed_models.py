@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import onnx
 
 VOCABULARY = 30_522
 
@@ -20,11 +19,11 @@ class Subject:
     dimensions: tuple[str, ...]  # of every input's first axes
     cases: tuple[tuple[int, ...], ...]
 
-    def module(self):
+    def module(self, *, for_export=False):
         import torch
 
         torch.manual_seed(0)
-        return self.build().eval()
+        return self.build(for_export).eval()
 
     def export(self, path):
         import torch
@@ -32,7 +31,7 @@ class Subject:
         example = self.feeds(*(2, 16)[: len(self.dimensions)])
         axes = dict(enumerate(self.dimensions))
         torch.onnx.export(
-            self.module(),
+            self.module(for_export=True),
             tuple(map(torch.from_numpy, example.values())),
             path,
             input_names=list(example),
@@ -40,26 +39,9 @@ class Subject:
             verbose=False,
             dynamic_shapes=[axes] * len(example),
         )
-        drop_nan_guards(path)
 
 
-def drop_nan_guards(path):
-    """Take out the `Where(IsNaN(p), 0, p)` that PyTorch writes after each softmax of an attention.
-
-    The WebGPU provider took seconds over a BERT that had it, probably by testing the scores on the CPU, and
-    that would flatter us. No row here is wholly masked, so the results stay the same.
-    """
-    model = onnx.load(path, load_external_data=False)
-    tests = {node.output[0]: node for node in model.graph.node if node.op_type == "IsNaN"}
-    for node in model.graph.node:
-        if node.op_type == "Where" and node.input[0] in tests:
-            node.CopyFrom(onnx.helper.make_node("Identity", [node.input[2]], list(node.output), node.name))
-    for node in tests.values():
-        model.graph.node.remove(node)
-    onnx.save(model, path)
-
-
-def resnet():
+def resnet(for_export):
     import torchvision
 
     return torchvision.models.resnet50()
@@ -69,7 +51,8 @@ def images(batch):
     return {"images": np.random.default_rng(0).standard_normal((batch, 3, 224, 224), np.float32)}
 
 
-def bert():
+def bert(for_export):
+    """Each peer gets the attention that suits it: the WebGPU provider is slower on an export of `sdpa`."""
     import torch
     import transformers
 
@@ -77,7 +60,12 @@ def bert():
         def __init__(self):
             super().__init__()
             sizes = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 12}
-            config = transformers.BertConfig(vocab_size=VOCABULARY, intermediate_size=1536, **sizes)
+            config = transformers.BertConfig(
+                vocab_size=VOCABULARY,
+                intermediate_size=1536,
+                attn_implementation="eager" if for_export else "sdpa",
+                **sizes,
+            )
             self.bert = transformers.BertModel(config)
 
         def forward(self, input_ids, attention_mask):
