@@ -162,3 +162,15 @@ def test_bad_data_is_not_blamed_on_a_size():
     model = arenascope.load(one_node("int64[n] s", "ConstantOfShape(s)"))
     with pytest.raises(InputError, match=r"^With n=2, ConstantOfShape"):
         model.plan(values={"s": [3, -1]})
+
+
+def test_a_size_that_is_fixed_only_after_the_sum_of_a_mask_is_read():
+    text = """g (int64[batch, length] attention_mask, float[batch, length, width] x) => (y) {
+        counts = ReduceSum <keepdims = 0> (attention_mask, one)
+        longest = ReduceMax(counts)
+        kept = Slice(x, zero, longest, one)
+        y = MatMul(kept, w)
+    }"""
+    model = arenascope.load(build(text, zero=ints(0), one=ints(1), w=normal(11, 2)))
+    assert model.resolve({})["width"] == 11
+    assert model.plan().partial

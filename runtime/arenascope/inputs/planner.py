@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +16,7 @@ from arenascope.inputs.defaults import Refusal, find_defaults, first_guesses
 from arenascope.inputs.diagnosis import broken_rules
 from arenascope.inputs.feeds import GivenValues, Values, check_feeds
 from arenascope.inputs.generate import InputMaker
+from arenascope.inputs.rehearsal import UnforeseeableError, foreseen_result
 from arenascope.inputs.signature import Signature, sizes_text
 from arenascope.inputs.uses import GraphIndex
 from arenascope.inputs.validity import disagreeing_sizes
@@ -87,6 +89,7 @@ class Planner:
         optimize: bool,
         block_bytes: int | None = None,
         checkpoint: Callable[[], None] = lambda: None,
+        execute: planning.Execute | None = None,
     ) -> planning.Schedule:
         """Like `schedule`, but a refusal comes at once, in the operator's words."""
         inputs = self.inputs(binding, given)
@@ -97,6 +100,7 @@ class Planner:
             values=inputs.settled_values(),
             bounds=inputs.bounds(),
             block_bytes=block_bytes,
+            execute=execute,
             checkpoint=checkpoint,
         )
 
@@ -153,9 +157,9 @@ class Planner:
         def probe(candidate: Defaults) -> Refusal | None:
             patience.check()
             try:
-                self.try_schedule(
-                    bind(self.signature, candidate.sizes, lambda: candidate), self._no_values, True
-                )
+                binding = bind(self.signature, candidate.sizes, lambda: candidate)
+                with suppress(UnforeseeableError):
+                    self.try_schedule(binding, self._no_values, True, None, patience.check, foreseen_result)
             except (InputError, ModelError) as error:
                 failed = getattr(error, "node", None)
                 progress = next((place for place, node in enumerate(nodes) if failed in node.names), 0)

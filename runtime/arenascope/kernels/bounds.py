@@ -48,5 +48,12 @@ def running_sum_bounds(addends: Bounds | None, count: int, *, exclusive: bool) -
     return min(first, last), max(first, last)
 
 
+def reduced_bounds(operation: str, elements: Bounds | None, count: int) -> Bounds | None:
+    if not (elements and is_uniform(elements)) or operation not in ("sum", "max", "min"):
+        return None
+    result = elements[0] * (count if operation == "sum" else 1)
+    return result, result
+
+
 def is_uniform(bounds: Bounds) -> bool:
     return bounds[0] == bounds[1]

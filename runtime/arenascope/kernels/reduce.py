@@ -10,6 +10,7 @@ from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
 from arenascope.ir.step import Capabilities, Dispatch, HostView, Step, spread
 from arenascope.ir.tensor import Shape, Tensor
+from arenascope.kernels.bounds import reduced_bounds
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.combine import UFUNCS, accumulator, combine_constants, identity, shader_for
 from arenascope.kernels.launch import GROUP_SIZE, bits_of, choice, walk
@@ -170,6 +171,8 @@ def reduce(
         partials=_partials(b, x, len(kept)),
     )
     b.emit(step)
+    if of is None and not out.known:
+        b.note_bounds(out, reduced_bounds(operation, b.bounds(x), count))
     return out
 
 
