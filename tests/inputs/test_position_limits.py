@@ -61,6 +61,17 @@ def test_the_plan_ends_where_onnxruntime_does(name, optimize):
     assert (fit.largest, fit.limited_by) == (longest, "model")
 
 
+def test_windows_that_an_exporter_spelled_as_a_grid_of_indices():
+    text = """g (float[length] x) => (y) {
+        starts = Unsqueeze(steps, one) places = Add(starts, steps) y = Gather(x, places)
+    }"""
+    source = build(text, steps=np.arange(100), one=np.int64([1]))
+    model = arenascope.load(source)
+    oracle.check(source, model.make_inputs())
+    with pytest.raises(arenascope.InputError, match="length must be at least 199:"):
+        model.plan({"length": 198})
+
+
 def test_a_longer_sequence_runs_if_the_users_own_is_padded():
     source, longest = numbered(next(iter(NUMBERINGS)))
     values = {"input_ids": np.int64([[5] * longest + [1] * 9])}
@@ -69,8 +80,8 @@ def test_a_longer_sequence_runs_if_the_users_own_is_padded():
 
 
 @settings(derandomize=True, database=None, max_examples=400, deadline=None)
-@given(st.sampled_from(sorted(FOLLOWED)), st.data())
-def test_bounds_are_those_of_the_result(operation, data):
+@given(st.sampled_from(sorted(FOLLOWED)), st.booleans(), st.data())
+def test_bounds_are_those_of_the_result(operation, crossed, data):
     count = {"not": 1, "where": 3}.get(operation, 2)
     operands = []
     for position in range(count):
@@ -79,6 +90,6 @@ def test_bounds_are_those_of_the_result(operation, data):
         operands.append(
             np.array(data.draw(st.lists(element, min_size=1, max_size=1) | st.tuples(*[element] * 3)))
         )
-    result = OPERATIONS[operation].evaluate(*operands)
-    bounds = result_bounds(operation, [(int(x.min()), int(x.max())) for x in operands])
+    result = OPERATIONS[operation].evaluate(*(np.ix_(*operands) if crossed else operands))
+    bounds = result_bounds(operation, [(int(x.min()), int(x.max())) for x in operands], crossed=crossed)
     assert bounds in (None, (result.min(), result.max()))

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from itertools import product
 
 from arenascope.ir.tensor import Bounds
 
@@ -23,13 +24,19 @@ _MONOTONIC: dict[str, Callable[..., int]] = {
 FOLLOWED = frozenset({*_MONOTONIC, "eq", "ne", "where"})
 
 
-def result_bounds(operation: str, operands: Sequence[Bounds | None]) -> Bounds | None:
-    """None unless the result reaches them: a wider range would refuse indices that never occur."""
+def result_bounds(
+    operation: str, operands: Sequence[Bounds | None], *, crossed: bool = False
+) -> Bounds | None:
+    """None unless the result reaches them: a wider range would refuse indices that never occur.
+
+    `crossed` says that every element of one operand meets every element of the others.
+    """
     if operation == "where":
         condition, chosen, otherwise = operands
         return (chosen if condition[0] else otherwise) if condition and is_uniform(condition) else None
     known = [bounds for bounds in operands if bounds]
-    if len(known) < len(operands) or sum(not is_uniform(bounds) for bounds in known) > 1:
+    varying = sum(not is_uniform(bounds) for bounds in known)
+    if len(known) < len(operands) or (varying > 1 and not (crossed and operation in _MONOTONIC)):
         return None
     if operation in ("eq", "ne"):
         (low, high), (other_low, other_high) = known
@@ -37,7 +44,7 @@ def result_bounds(operation: str, operands: Sequence[Bounds | None]) -> Bounds |
             return None
         answer = int((known[0] == known[1]) == (operation == "eq"))
         return answer, answer
-    ends = [int(_MONOTONIC[operation](*end)) for end in zip(*known, strict=True)]
+    ends = [int(_MONOTONIC[operation](*end)) for end in product(*known)]
     return min(ends), max(ends)
 
 

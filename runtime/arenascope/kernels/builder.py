@@ -177,7 +177,9 @@ class Builder:
             if domain not in OPERATIONS[operation].domains:
                 raise ModelError(f"{operation} is not supported for {dtype} tensors")
             if operation in FOLLOWED and not dtype.is_float:
-                self.note_bounds(out, result_bounds(operation, [self.bounds(each) for each in distinct]))
+                crossed = out.size == prod([o.size for o in distinct if isinstance(o, Tensor)])
+                operand_bounds = [self.bounds(each) for each in distinct]
+                self.note_bounds(out, result_bounds(operation, operand_bounds, crossed=crossed))
         return out.expand(shape)
 
     def cast(self, x: Tensor, dtype: DType) -> Tensor:
