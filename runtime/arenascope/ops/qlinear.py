@@ -119,8 +119,9 @@ def qlinear_softmax(
     else:
         real = softmax(b, real, axis_index(-1 if axis is None else axis, x.rank))
     # ONNX Runtime multiplies by a whole number of levels, which is 254 for a scale of 1/255 in float32.
-    levels = (Term(1) / b.reshape(out_scale, ())).apply("floor")
-    return compute(b, to_codes(levels * real, b.reshape(out_zero, ()), x.dtype), x.dtype)
+    # It is a step of its own so that a constant scale is divided on the host, where that is exact.
+    levels = compute(b, (Term(1) / b.reshape(out_scale, ())).apply("floor"), DType.float32)
+    return compute(b, to_codes(Term(real) * levels, b.reshape(out_zero, ()), x.dtype), x.dtype)
 
 
 @op("QLinearGlobalAveragePool", domain=MICROSOFT)
