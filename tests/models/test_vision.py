@@ -59,7 +59,7 @@ def test_classic_networks_plan(name):
     assert 0 < plan.required_bytes <= max(as_written.live_bytes)
 
 
-@pytest.mark.parametrize("name", ["squeezenet", "shufflenet"])
+@pytest.mark.parametrize("name", CLASSICS)
 def test_classic_networks_run(name, optimize):
     """Their weights are all alike, so this shows that they run rather than that they add up."""
     check_model(LIGHT / f"light_{name}.onnx", [None], optimize=optimize)
