@@ -303,3 +303,10 @@ def test_qlinear_softmax_has_onnxruntimes_levels(levels):
     model = make_model(nodes, {"x": x}, constants=constants)
     with arenascope.Session(arenascope.load(model)) as session:
         assert (session.run({"x": x})["y"] != expected(model, {"x": x})["y"]).mean() < 0.01
+
+
+def test_blocks_of_no_size_are_refused():
+    inputs = [normal(1, 16), np.zeros((2, 1, 8), np.uint8), normal(2)]
+    model, _ = single_node("MatMulNBits", inputs, domain=MICROSOFT, K=16, N=2, block_size=0)
+    with pytest.raises(arenascope.ModelError, match="block_size 0 is not a power of two"):
+        arenascope.load(model).plan()

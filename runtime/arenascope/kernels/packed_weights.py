@@ -16,14 +16,14 @@ _NO_BLOCKS_SHIFT = 31
 class Packing(NamedTuple):
     """Each column of the weights is a row of codes, padded to whole blocks, with a scale for each block.
 
-    With a `block_size` of 0, a row is one block. A byte's first code is in its low bits. With `levels`, the
+    Without a `block_size`, a row is one block. A byte's first code is in its low bits. With `levels`, the
     numbers that 4-bit codes stand for, it is in the high ones.
     """
 
     depth: int
     columns: int
     bits: int
-    block_size: int = 0
+    block_size: int | None = None
     levels: tuple[float, ...] = ()
 
     @property
@@ -32,7 +32,7 @@ class Packing(NamedTuple):
 
     @property
     def row_codes(self) -> int:
-        return self.blocks * self.block_size or self.depth
+        return self.blocks * self.block_size if self.block_size else self.depth
 
 
 class PackedWeights(NamedTuple):
@@ -68,8 +68,9 @@ class PackedWeights(NamedTuple):
         bias = self.bias and part("biases", self.bias, x.dtype, 1)
         if self.scales is None:
             return PackedWeights(packing, part("weights", self.codes, x.dtype, packing.depth), bias=bias)
-        if packing.block_size and (packing.block_size < RUN or packing.block_size.bit_count() != 1):
-            raise ModelError(f"its block_size {packing.block_size} is not a power of two of at least {RUN}")
+        block_size = packing.block_size
+        if block_size is not None and (block_size < RUN or block_size.bit_count() != 1):
+            raise ModelError(f"its block_size {block_size} is not a power of two of at least {RUN}")
         if packing.row_codes % RUN:
             raise ModelError(f"rows of {packing.depth} weights are not supported, only multiples of {RUN}")
         zero_points = self.zero_points

@@ -85,7 +85,7 @@ def _choose(b: Builder, scores: Tensor, experts: int, k: int, normalize: int) ->
     )
 
 
-def _layer(codes: Tensor, bits: int, block_size: int, *rest: Tensor | None) -> PackedWeights:
+def _layer(codes: Tensor, bits: int, block_size: int | None, *rest: Tensor | None) -> PackedWeights:
     if codes.rank != 3:
         raise ModelError(f"its weights {list(codes.shape)} are not a matrix for each expert")
     _, columns, stored = codes.shape
@@ -115,7 +115,7 @@ def mixture_of_experts(
     use_sparse_mixer: Literal[0] = 0,
 ) -> Tensor:
     parts = ((up, up_bias), (down, down_bias), (second_up, second_up_bias))
-    layers = [_layer(w, w.dtype.bits, 0, None, None, bias) for w, bias in parts if w is not None]
+    layers = [_layer(w, w.dtype.bits, None, None, None, bias) for w, bias in parts if w is not None]
     activation = _Activation(activation_type, swiglu_fusion, activation_alpha, activation_beta, swiglu_limit)
     return _mix(b, x, *_choose(b, scores, up.shape[0], k, normalize_routing_weights), layers, activation)
 
@@ -178,7 +178,7 @@ def quantized_mixture_of_experts(
         (second_up, fc3_expert_weight_bits, second_up_scales, second_up_zeros, second_up_bias),
     )
     layers = [
-        _layer(codes, bits or expert_weight_bits, max(block_size, 0), scales, zeros, bias)
+        _layer(codes, bits or expert_weight_bits, block_size if block_size > 0 else None, scales, zeros, bias)
         for codes, bits, scales, zeros, bias in parts
         if codes is not None
     ]
