@@ -159,6 +159,8 @@ def test_waiting_runs_give_way_only_to_a_model_that_loads(linear, tmp_path, paus
     drag_in(linear, broken)()
     wait_for(lambda: "HTML" in visible_text(linear))
     assert workspace.is_working()
+    assert "Cannot open the model" in visible_text(linear.notices)
+    assert button_named(linear.notices, "Open another…").isVisible()
 
     drop(linear, SAMPLES / "minus-one-dim.onnx")
     assert "minus-one-dim.onnx" in linear.windowTitle()

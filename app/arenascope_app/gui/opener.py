@@ -20,7 +20,7 @@ from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.events import Finished
 from arenascope_app.monitor.failures import FileError
 from arenascope_app.monitor.files import FileKind, Recording, open_history, sniff
-from arenascope_app.monitor.requests import REFERENCE_CASE, Replay, RunRequest, Sweep
+from arenascope_app.monitor.requests import REFERENCE_CASE, OpenModel, Replay, RunRequest, Sweep
 from arenascope_app.monitor.shapes_file import read_shapes
 from arenascope_app.monitor.values import read_values
 
@@ -89,7 +89,9 @@ class Opener(QObject):
         self._folder = path.parent
         if kind == "model" and self._workspace.is_working():
             # Its runs give way only to a file that turns out to be a model.
-            self._read(lambda: arenascope.load(path), partial(self._open_model, path), self._give_up)
+            self._read(
+                lambda: arenascope.load(path), partial(self._open_model, path), partial(self._give_up, path)
+            )
         elif kind == "model":
             self._open_model(path)
         elif kind in ("history", "profile"):
@@ -109,9 +111,9 @@ class Opener(QObject):
         before = self._workspace.model
         self._opening = self._workspace.open_model(path, loaded), path, before
 
-    def _give_up(self, error: Exception) -> None:
+    def _give_up(self, path: Path, error: Exception) -> None:
         self._steps.clear()
-        self._workspace.report(error)
+        self._workspace.report(error, OpenModel(path))
 
     def _take_finished(self, finished: Finished) -> None:
         if self._opening is None or finished.job != self._opening[0]:

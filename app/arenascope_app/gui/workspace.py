@@ -148,9 +148,9 @@ class Workspace(QObject):
         """Switches to the tab with this title."""
         self.view_requested.emit(title)
 
-    def report(self, error: BaseException) -> None:
-        """Shows any error as a card."""
-        self.failed.emit(describe(error), None)
+    def report(self, error: BaseException, request: Request | None = None) -> None:
+        """Shows any error as a card, which takes its title and remedies from `request`."""
+        self.failed.emit(describe(error), request)
 
     # The next run
 
