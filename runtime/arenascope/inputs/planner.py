@@ -159,7 +159,13 @@ class Planner:
             try:
                 binding = bind(self.signature, candidate.sizes, lambda: candidate)
                 with suppress(UnforeseeableError):
-                    self.try_schedule(binding, self._no_values, True, None, patience.check, foreseen_result)
+                    self.try_schedule(
+                        binding,
+                        self._no_values,
+                        optimize=True,
+                        checkpoint=patience.check,
+                        execute=foreseen_result,
+                    )
             except (InputError, ModelError) as error:
                 failed = getattr(error, "node", None)
                 progress = next((place for place, node in enumerate(nodes) if failed in node.names), 0)

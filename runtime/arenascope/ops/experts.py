@@ -21,7 +21,7 @@ from arenascope.ops.registry import MICROSOFT, op
 
 _ActivationName = Literal["relu", "relu2", "gelu", "silu", "identity", "swiglu", "geglu"]
 _GATED = ("swiglu", "geglu")
-_INTERLEAVED, _CONCATENATED = 1, 2
+_CONCATENATED = 2  # under any other swiglu_fusion, gates and values alternate
 _Bits = Literal[2, 4, 8]
 
 

@@ -81,8 +81,8 @@ def group_query_attention(
     total = int(b.item(total_length))
     pasts = [past or fresh.narrow(2, 0, 0) for past, fresh in ((past_key, k), (past_value, v))]
     held = pasts[0].shape[2]
-    has_room = count <= total <= (total if sliding_window_cache else held)
-    if total != held + count and not has_room:
+    has_room = count <= total and (sliding_window_cache or total <= held)
+    if total != held + count and not has_room:  # the cache either grows or has room
         message = f"its total length {total} does not go with {count} new tokens and a cache of {held}"
         raise ShapeError(message, found=total, expected=held + count)
 

@@ -27,6 +27,8 @@ Unsupported = Annotated[None, "unsupported"]
 Limits = Callable[[Node, Mapping[str, Weight]], str | None]
 """Why a node with these constants cannot run, for what its operator's signature cannot say."""
 
+MALFORMED_NODE_ERRORS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
@@ -74,7 +76,7 @@ class Operator:
                 error.args = (f"{node.op_type} node '{node.names[0]}': {error}",)
                 vars(error)["node"] = node.names[0]
             raise
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        except MALFORMED_NODE_ERRORS as error:
             # Operators check what valid models can get wrong. What is left is a malformed node.
             given = ", ".join(f"{x.dtype}{list(x.shape)}" if x else "none" for x in inputs)
             raise ModelError(

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from arenascope.ir.graph import Node
 from arenascope.ir.weight import Weight
 from arenascope.ops.arguments import unsupported_choice
-from arenascope.ops.registry import FUSED, OPERATORS, is_supported, operator_of
+from arenascope.ops.registry import FUSED, MALFORMED_NODE_ERRORS, OPERATORS, is_supported, operator_of
 
 # They take float64 only where it follows from constants and shapes, and is computed while planning.
 _WITHOUT_FLOAT64 = frozenset(
@@ -30,7 +30,7 @@ def refusal(node: Node, constants: Mapping[str, Weight]) -> str | None:
     limits = operator_of(node).limits
     try:
         return limits(node, constants) if limits else None
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+    except MALFORMED_NODE_ERRORS:
         return "its inputs and attributes do not go together"  # no schema checks ONNX Runtime's operators
 
 

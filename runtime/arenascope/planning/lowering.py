@@ -77,13 +77,16 @@ class Lowering:
         if not self._prepared.optimize or output in self._outputs:
             view = self._b.contiguous(view)
         distinct = view.unbroadcast()
-        if self._copy_parts and distinct.nbytes < view.storage.nbytes:
+        if distinct.nbytes < view.storage.nbytes and (self._copy_parts or self._is_last_view(node, view)):
             return self._b.copy(distinct).expand(view.shape)
-        if len(node.outputs) == 1 and distinct.nbytes < view.storage.nbytes:
-            dying = self._prepared.calls[node].last_used
-            if not any(t.storage is view.storage and name not in dying for name, t in self._values.items()):
-                return self._b.copy(distinct).expand(view.shape)
         return view
+
+    def _is_last_view(self, node: Node, view: Tensor) -> bool:
+        """Whether nothing but this result of `node` will keep its storage alive."""
+        dying = self._prepared.calls[node].last_used
+        return len(node.outputs) == 1 and not any(
+            tensor.storage is view.storage and name not in dying for name, tensor in self._values.items()
+        )
 
 
 def _label(node: Node) -> str:

@@ -38,13 +38,11 @@ def place(
 
     No interval that fits a block crosses a multiple of `block_bytes`.
     """
+    if block_bytes is None or floor > block_bytes:
+        return _search(intervals, block_bytes, floor)
     # Blocks would steer the search even where its result fits in one, and a plan must hold on every adapter.
     unsplit = _search(intervals, None, floor)
-    return (
-        unsplit
-        if block_bytes is None or unsplit[1] <= block_bytes
-        else _search(intervals, block_bytes, floor)
-    )
+    return unsplit if unsplit[1] <= block_bytes else _search(intervals, block_bytes, floor)
 
 
 def _search(intervals: Sequence[Interval], block_bytes: int | None, floor: int) -> tuple[list[int], int]:
@@ -60,17 +58,21 @@ def _search(intervals: Sequence[Interval], block_bytes: int | None, floor: int) 
 
 
 def _placements(intervals: Sequence[Interval], block_bytes: int | None, floor: int) -> Iterator[list[int]]:
-    for order in _ORDERS:
-        yield _place_in_order(intervals, [order(interval) for interval in intervals], block_bytes)
+    def in_order(order: Callable[[Interval], tuple[int, ...]]) -> list[int]:
+        return _place_in_order(intervals, [order(interval) for interval in intervals], block_bytes)
+
+    offsets = in_order(_ORDERS[0])
+    yield offsets
+    yield from map(in_order, _ORDERS[1:])
     # Largest first again and again, with those that have stuck out above the floor counting as larger.
     weights = [float(interval.nbytes) for interval in intervals]
-    for _ in range(min(_MAX_RETRIES, _RETRIED_INTERVALS // max(len(intervals), 1))):
-        ranks = [(-weight, interval.first) for weight, interval in zip(weights, intervals, strict=True)]
-        offsets = _place_in_order(intervals, ranks, block_bytes)
-        yield offsets
+    for _ in range(1, min(_MAX_RETRIES, _RETRIED_INTERVALS // max(len(intervals), 1))):
         for index, (at, interval) in enumerate(zip(offsets, intervals, strict=True)):
             if at + interval.nbytes > floor * _CLOSE_ENOUGH:
                 weights[index] *= _PROMOTION
+        ranks = [(-weight, interval.first) for weight, interval in zip(weights, intervals, strict=True)]
+        offsets = _place_in_order(intervals, ranks, block_bytes)
+        yield offsets
 
 
 def _place_in_order(
