@@ -6,10 +6,10 @@ python tests/benchmarks/neural_kernels.py [--adapter NAME] [--small]
 import argparse
 import statistics
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
+from speed import warm_up
 
 import arenascope
 
@@ -23,9 +23,7 @@ REPEATS = 5
 def step_ms(adapter, operator, inputs, **attributes):
     model, feeds = single_node(operator, inputs, constant=range(1, len(inputs)), **attributes)
     with arenascope.Session(arenascope.load(model), adapter) as session:
-        warm = time.monotonic() + 1  # an idle GPU runs at a fraction of its clock
-        while time.monotonic() < warm:
-            session.run(feeds)
+        warm_up(session.run, feeds)
         times = []
         for _ in range(REPEATS):
             session.run(feeds, profile=True)

@@ -8,8 +8,7 @@ from onnx import TensorProto, numpy_helper
 
 import arenascope
 from support.node_cases import is_one_node, node_cases, retyped
-from support.oracle import expected, make_model, node, normal, single_node
-from support.tensors import run
+from support.oracle import expected, make_model, node, normal, run, single_node
 
 # Their results are random, are the bits themselves, or take the type of an operand that is not computed with.
 LEFT_OUT = ("bernoulli", "training_dropout", "bitcast", "castlike", "image_decoder", "ai_onnx_ml_tree")
@@ -27,11 +26,6 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("case", cases.values(), ids=list(cases))
 
 
-def outputs_of(source, feeds):
-    with arenascope.Session(arenascope.load(source)) as session:
-        return session.run(feeds)
-
-
 def as_constants(source, feeds):
     model = onnx.load_from_string(source)
     model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in feeds.items())
@@ -42,8 +36,8 @@ def test_an_operator_gives_its_float32_result_rounded(case):
     """The float32 result is ours, which the case itself holds to ONNX's reference."""
     source, feeds = retyped(case, TensorProto.BFLOAT16)
     wide = {name: x.astype(np.float32) if x.dtype == bfloat16 else x for name, x in feeds.items()}
-    wanted = outputs_of(case.model, wide)
-    for actual in (outputs_of(source, feeds), outputs_of(as_constants(source, feeds), {})):
+    wanted = run(case.model, wide)
+    for actual in (run(source, feeds), run(as_constants(source, feeds), {})):
         for name, want in wanted.items():
             largest = np.abs(want[np.isfinite(want)]).max(initial=0) if want.dtype.kind == "f" else 0
             np.testing.assert_allclose(actual[name].astype(want.dtype), want, rtol=0, atol=largest / 50)
@@ -54,7 +48,7 @@ def test_rounding_is_to_the_nearest_even():
     bits[:2000] = bits[:2000] & 0xFFFF0000 | 0x8000
     x = np.concatenate([bits.view(np.float32), np.float32([np.inf, -np.inf, np.nan, 3.4e38, -0.0])])
     x = x[~(np.abs(x) < np.finfo(np.float32).tiny) | (x == 0)]  # a device may flush subnormal numbers
-    (got,) = run(*single_node("Cast", [x], to=TensorProto.BFLOAT16))
+    (got,) = run(*single_node("Cast", [x], to=TensorProto.BFLOAT16)).values()
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(got.astype(np.float32), x.astype(bfloat16).astype(np.float32))
 

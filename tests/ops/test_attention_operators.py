@@ -19,9 +19,8 @@ from support.heads import (
     group_query,
     ints,
     padding,
-    run,
 )
-from support.oracle import assert_same, check, expected, normal, primitives, single_node
+from support.oracle import assert_same, check, expected, normal, primitives, run, single_node
 
 
 @pytest.mark.parametrize("outputs", [1, 3])

@@ -4,16 +4,11 @@ import numpy as np
 import pytest
 
 import arenascope
-from support.oracle import assert_same, check, expected, normal, single_node
+from support.oracle import assert_same, check, expected, normal, run, single_node
 from support.sketch import Sketch
 
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 1e-6, -1e-4, 30.0, -30.0, 200.0, -200.0, np.inf, -np.inf, np.nan]
 WIDE = np.concatenate([SPECIAL, np.linspace(-6, 6, 97)]).astype(np.float32)
-
-
-def run(model, feeds):
-    with arenascope.Session(arenascope.load(model)) as session:
-        return session.run(feeds)
 
 
 @pytest.mark.parametrize("constant", [(), (0,)], ids=["device", "host"])

@@ -6,7 +6,7 @@ import pytest
 import arenascope
 from arenascope.kernels.expert_matmul import ExpertMatmul
 from support.dispatching import dispatching_for
-from support.oracle import check, normal, single_node
+from support.oracle import check, normal, run, single_node
 
 EXPERTS, HIDDEN, INNER = 5, 64, 32
 SWIGLU = {"activation_type": "swiglu", "swiglu_fusion": 1, "normalize_routing_weights": 1}
@@ -35,11 +35,6 @@ def quantized(tokens, bits, block_size, *, zero_points=False):
         if zero_points:
             zeros.append(random.integers(0, 256, (EXPERTS, columns, -(-blocks[0] * bits // 8)), np.uint8))
     return [*inputs, None, None, None, *(zeros or [None, None]), None]
-
-
-def run(model, feeds):
-    with arenascope.Session(arenascope.load(model)) as session:
-        return session.run(feeds)["out0"]
 
 
 @pytest.mark.parametrize("software", [True, False], ids=["CPU tiles", "GPU tiles"])
@@ -132,7 +127,7 @@ def test_gates_that_are_apart_or_side_by_side(activation, fusion, opened):
             up[:, INNER:],
             up_bias[:, INNER:],
         ]
-    got = run(*model_of("MoE", inputs, activation_type=activation, swiglu_fusion=fusion))
+    got = run(*model_of("MoE", inputs, activation_type=activation, swiglu_fusion=fusion))["out0"]
     np.testing.assert_allclose(got, np.einsum("te,teh->th", shares, answers), atol=1e-4)
 
 
@@ -146,9 +141,9 @@ def test_the_plan_is_whole_and_holds_no_copy_of_an_expert():
 def test_scores_that_are_not_numbers_stay_among_the_experts():
     inputs = floats(40)
     inputs[1][::2] = np.nan
-    got = run(*model_of("MoE", inputs))
+    got = run(*model_of("MoE", inputs))["out0"]
     assert np.isnan(got[::2]).all()
-    np.testing.assert_allclose(got[1::2], run(*model_of("MoE", floats(40)))[1::2], atol=1e-5)
+    np.testing.assert_allclose(got[1::2], run(*model_of("MoE", floats(40)))["out0"][1::2], atol=1e-5)
 
 
 def test_weights_that_are_prepacked_for_cuda_are_refused_at_load():

@@ -5,8 +5,8 @@ import pytest
 from onnx import TensorProto, helper, load_model_from_string
 
 import arenascope
-from support.heads import COS, HEADS, MICROSOFT, SIN, SIZE, group_query, run
-from support.oracle import assert_same, check, expected, make_model, node, normal
+from support.heads import COS, HEADS, MICROSOFT, SIN, SIZE, group_query
+from support.oracle import assert_same, check, expected, make_model, node, normal, run
 
 GROUP_QUERY = {
     "prompt": (5, 0, [5, 5], {}),

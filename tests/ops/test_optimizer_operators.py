@@ -5,15 +5,14 @@ import math
 import numpy as np
 import pytest
 
-import arenascope
+from support import oracle
 from support.oracle import assert_same, expected, normal, single_node
 from support.sketch import Sketch
 
 
 def run(op_type, inputs, **options):
     model, feeds = single_node(op_type, inputs, domain="com.microsoft", **options)
-    with arenascope.Session(arenascope.load(model)) as session:
-        return dict(enumerate(session.run(feeds).values()))
+    return dict(enumerate(oracle.run(model, feeds).values()))
 
 
 def standard(g, x, *outputs):

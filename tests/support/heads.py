@@ -2,7 +2,6 @@
 
 import numpy as np
 
-import arenascope
 from support.oracle import normal, single_node
 
 MICROSOFT = "com.microsoft"
@@ -22,11 +21,6 @@ def padding(keys):
 
 def cache(heads=HEADS, length=PAST, batch=BATCH):
     return [normal(batch, heads, length, SIZE, seed=seed) for seed in (3, 4)]
-
-
-def run(model, feeds):
-    with arenascope.Session(arenascope.load(model)) as session:
-        return session.run(feeds)
 
 
 def group_query(count, held, lengths, *, packed=False, extra=(), dtype=np.float32, **attributes):

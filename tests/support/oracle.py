@@ -51,6 +51,12 @@ def expected(model, feeds):
     return dict(zip([output.name for output in session.get_outputs()], session.run(None, feeds), strict=True))
 
 
+def run(model, feeds):
+    """What Arenascope gives, by name."""
+    with arenascope.Session(arenascope.load(model)) as session:
+        return session.run(feeds)
+
+
 def assert_same(actual, wanted, *, rtol=None, atol=None):
     assert list(actual) == list(wanted)
     for name, want in wanted.items():

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx
 
-import arenascope
+from support import oracle
 from support.oracle import check, node, single_node
 
 
@@ -12,8 +12,7 @@ def integers(*shape, low=-9, high=10, dtype=np.int64, seed=0):
 
 
 def run(model, feeds):
-    with arenascope.Session(arenascope.load(model)) as session:
-        return list(session.run(feeds).values())
+    return list(oracle.run(model, feeds).values())
 
 
 def transposed(op_type, inputs, **options):
