@@ -10,10 +10,10 @@ from arenascope.errors import (
     OutOfMemoryError,
     SessionError,
 )
-from arenascope.fit import Fit
 from arenascope.model import Dimension, Model, TensorInfo, load
 from arenascope.plan import Plan, PlanStep, PlanTensor, PlanWeight
 from arenascope.session import Session
+from arenascope.sizing.fit import Fit
 from arenascope.stats import Adapter, Heap, SessionInfo
 from arenascope.units import format_bytes
 from arenascope.vk.instance import adapters

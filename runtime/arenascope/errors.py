@@ -63,3 +63,10 @@ class ShapeError(InputError):
         super().__init__(message)
         self.found = found
         self.expected = expected
+
+
+def disagreeing_sizes(error: Error | None) -> tuple[int, ...]:
+    """The two sizes that an operator could not reconcile, or nothing."""
+    if isinstance(error, ShapeError) and error.found is not None and error.expected is not None:
+        return int(error.found), int(error.expected)
+    return ()

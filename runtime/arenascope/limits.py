@@ -15,5 +15,8 @@ MAX_LOOP_TRIPS = 100_000
 MAX_STEPS = 2_000_000
 """Steps in one run, with loops unrolled."""
 
+SEARCH_SECONDS = 10
+"""Processor time for a search that nobody asked for: for defaults, for why sizes are refused, for a hint."""
+
 MAX_FOLDED_BYTES = 2 << 30
 """One constant that is computed on the host from other constants."""

@@ -7,14 +7,17 @@ from pathlib import Path
 from types import MappingProxyType
 
 from arenascope import loader
-from arenascope.fit import Fit, find_fit
+from arenascope.cancellation import cancellable
 from arenascope.inputs.binding import Shapes
 from arenascope.inputs.feeds import Values
-from arenascope.inputs.line import Line
-from arenascope.inputs.planner import Planner
+from arenascope.inputs.resolver import Resolver
 from arenascope.ir.dtype import Array
 from arenascope.ir.graph import Value
 from arenascope.plan import Plan, PlanWeight
+from arenascope.planning import Planner, Target
+from arenascope.sizing.fit import Fit, find_fit
+from arenascope.sizing.growth import Growth
+from arenascope.sizing.sizer import Sizer
 from arenascope.stats import Adapter
 
 
@@ -43,11 +46,13 @@ class Model:
 
     `shapes` maps dimension names to sizes or input names to shapes; what is left out takes its default.
     `values` maps input names to contents: an array is taken as it is, a list becomes the input in its type,
-    and a number fills it.
+    and a number fills it. Setting `cancel` stops a call with `CancelledError`.
     """
 
     def __init__(self, file: loader.ModelFile) -> None:
         self._planner = Planner(file.graph)
+        self._resolver = Resolver(file.graph, self._planner)
+        self._sizers: dict[Target, Sizer] = {}
         self.name: str = file.name
         self.path: Path | None = file.path
         self.producer: str = file.producer
@@ -56,7 +61,7 @@ class Model:
         self.warnings: tuple[str, ...] = file.warnings
         self.inputs = tuple(
             TensorInfo(each.name, str(each.dtype), each.axes)
-            for each in self._planner.signature.inputs.values()
+            for each in self._resolver.signature.inputs.values()
         )
         self.outputs = tuple(_output_info(value) for value in file.graph.outputs)
 
@@ -66,24 +71,45 @@ class Model:
     @property
     def dimensions(self) -> tuple[Dimension, ...]:
         """The free dimensions; derived ones are left out. The first use plans, to find valid defaults."""
-        return tuple(Dimension(name, size) for name, size in self._planner.defaults().sizes.items())
+        return tuple(Dimension(name, size) for name, size in self._resolver.defaults().sizes.items())
 
-    def weights(self, *, optimize: bool = True) -> tuple[PlanWeight, ...]:
+    def weights(
+        self, *, optimize: bool = True, cancel: threading.Event | None = None
+    ) -> tuple[PlanWeight, ...]:
         """The weights as the device holds them. Their bytes add up to `constant_bytes`."""
-        weights = self._planner.prepared(bool(optimize)).weights
+        with cancellable(cancel):
+            weights = self._planner.prepared(Target.of(optimize)).weights
         return tuple(PlanWeight(each.name, str(each.dtype), each.shape, each.nbytes) for each in weights)
 
-    def resolve(self, shapes: Shapes | None = None, *, values: Values | None = None) -> dict[str, int]:
+    def resolve(
+        self,
+        shapes: Shapes | None = None,
+        *,
+        values: Values | None = None,
+        cancel: threading.Event | None = None,
+    ) -> dict[str, int]:
         """The size of every free dimension, and of each derived one that `shapes` departs from."""
-        binding, _ = self._planner.bind(shapes, values)
-        return binding.dimensions
+        with cancellable(cancel):
+            return self._resolver.case(shapes, values).binding.dimensions
 
     def plan(
-        self, shapes: Shapes | None = None, *, optimize: bool = True, values: Values | None = None
+        self,
+        shapes: Shapes | None = None,
+        *,
+        optimize: bool = True,
+        values: Values | None = None,
+        adapter: Adapter | None = None,
+        cancel: threading.Event | None = None,
     ) -> Plan:
-        """The memory of one run, as a fresh session will report it. Needs no device and no large weight."""
-        binding, given = self._planner.bind(shapes, values)
-        return self._planner.schedule(binding, given, bool(optimize)).to_plan(binding.dimensions)
+        """The memory of one run, as a fresh session will report it. Needs no device and no large weight.
+
+        An arena above the largest allocation of the `adapter` is split into blocks, which may leave gaps.
+        """
+        with cancellable(cancel):
+            case = self._resolver.case(shapes, values)
+            return (
+                sizer_of(self, Target.of(optimize, adapter)).schedule(case).to_plan(case.binding.dimensions)
+            )
 
     def stride(
         self,
@@ -95,13 +121,15 @@ class Model:
         cancel: threading.Event | None = None,
     ) -> int | None:
         """The smallest step in which a dimension can move from its size in `shapes`, or None if it cannot."""
-        return Line(self._planner, dimension, shapes, bool(optimize), values, cancel).stride()
+        with cancellable(cancel):
+            case = self._resolver.case(shapes, values)
+            return Growth(sizer_of(self, Target.of(optimize)), case, [dimension]).stride()
 
     def make_inputs(
         self, shapes: Shapes | None = None, seed: int = 0, *, values: Values | None = None
     ) -> dict[str, Array]:
         """Valid contents for every input, the same for the same seed."""
-        return self._planner.inputs(*self._planner.bind(shapes, values)).make_all(seed)
+        return self._resolver.inputs(self._resolver.case(shapes, values)).make_all(seed)
 
     def fit(
         self,
@@ -118,21 +146,20 @@ class Model:
 
         With an `adapter`, its memory and its largest allocation bind too.
         """
-        return find_fit(
-            self._planner,
-            budget_bytes,
-            vary,
-            shapes,
-            optimize=bool(optimize),
-            values=values,
-            adapter=adapter,
-            cancel=cancel,
-        )
+        with cancellable(cancel):
+            sizer = sizer_of(self, Target.of(optimize, adapter))
+            return find_fit(sizer, self._resolver.case(shapes, values), budget_bytes, vary, adapter)
 
 
-def load(path_or_bytes: loader.Source) -> Model:
+def load(path_or_bytes: loader.PathOrBytes, *, cancel: threading.Event | None = None) -> Model:
     """Read an ONNX model. Needs no device and reads no large weight. Raises `ModelError`."""
-    return Model(loader.read(path_or_bytes))
+    with cancellable(cancel):
+        return Model(loader.read(path_or_bytes))
+
+
+def sizer_of(model: Model, target: Target) -> Sizer:
+    """How the rest of the runtime plans a model. It shares the model's cache of plans."""
+    return model._sizers.setdefault(target, Sizer(model._resolver, model._planner, target))
 
 
 def _output_info(value: Value) -> TensorInfo:

@@ -69,6 +69,7 @@ class Plan:
     dimensions: Mapping[str, int]
     input_shapes: Mapping[str, tuple[int, ...]]
     output_shapes: Mapping[str, tuple[int, ...]]  # empty for a partial plan
+    value_shapes: Mapping[str, tuple[int, ...]] = field(repr=False)  # of the inputs and each node's results
     constant_bytes: int
     required_bytes: int
     optimized: bool

@@ -8,22 +8,25 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import NamedTuple, Self, TypeVar
 
+from arenascope.cancellation import cancellable
 from arenascope.errors import DeviceLostError, InputError, ModelError, OutOfMemoryError, SessionError
-from arenascope.execution.admission import Admission, Request
-from arenascope.execution.cancel import checkpoint
+from arenascope.execution.admission import Admission, MemoryClaim
 from arenascope.execution.engine import Engine, RunState
-from arenascope.execution.runner import Runner
+from arenascope.execution.executor import Executor
 from arenascope.execution.weights import Progress
 from arenascope.inputs.binding import Shapes
 from arenascope.inputs.feeds import Values
 from arenascope.ir.dtype import Array
-from arenascope.model import Model, load
+from arenascope.model import Model, load, sizer_of
 from arenascope.plan import Plan
+from arenascope.planning import Target
 from arenascope.stats import Adapter, SessionInfo
 from arenascope.vk.device import Device, open_device
 from arenascope.vk.memory import Ledger, Purpose
 
 Result = TypeVar("Result")
+
+_CLOSING = "Cancelled: the session is being closed."
 
 
 class _Open(NamedTuple):
@@ -31,7 +34,7 @@ class _Open(NamedTuple):
 
     device: Device
     engine: Engine
-    runner: Runner
+    executor: Executor
 
 
 class Session:
@@ -53,16 +56,17 @@ class Session:
         cancel: threading.Event | None = None,
     ) -> None:
         self.memory_limit = memory_limit
-        self.model = model_or_path if isinstance(model_or_path, Model) else load(model_or_path)
-        optimize = bool(optimize)
-        weights = self.model._planner.prepared(optimize).weights
+        self.model = model_or_path if isinstance(model_or_path, Model) else load(model_or_path, cancel=cancel)
+        with cancellable(cancel):
+            weights = sizer_of(self.model, Target.of(optimize)).weights()
         if problem := next(filter(None, (weight.problem() for weight in weights)), None):
             raise ModelError(problem)
         device = open_device(adapter)
         self._physical = device.physical
         self.adapter: Adapter = device.physical.current_adapter()
         self._ledger = Ledger(device)
-        self._admission = Admission(self.model, optimize, device.physical, self._ledger)
+        self._sizer = sizer_of(self.model, Target.of(optimize, self.adapter))
+        self._admission = Admission(self._sizer, device.physical, self._ledger)
         self._admission.admit_weights(weights, self.memory_limit)
         self._last: tuple[Plan, RunState] | None = None
 
@@ -74,9 +78,8 @@ class Session:
         try:
             with self._lock:
                 engine = Engine(device, self._ledger, cleanup)
-            runner = Runner(self.model, optimize, engine, self._admission, self.adapter.max_allocation_bytes)
-            self._open = _Open(device, engine, runner)
-            self._use_device(lambda _: engine.load(weights, progress, checkpoint(cancel, self._closing)))
+            self._open = _Open(device, engine, Executor(self._sizer, engine, self._admission))
+            self._use_device(lambda _: engine.load(weights, progress), cancel)
         except BaseException as error:
             if isinstance(error, DeviceLostError):
                 device.lost = True
@@ -114,14 +117,16 @@ class Session:
         cancel: threading.Event | None = None,
     ) -> Plan:
         """Raise what a run at `shapes` would, allocating nothing. Call it before making large inputs."""
-        check_cancel = checkpoint(cancel, self._closing)
-        binding, schedule = self._require_open().runner.foresee(shapes, values, check_cancel)
-        request = Request(binding.dimensions, values or {}, self.memory_limit, check_cancel)
-        self._admission.admit(schedule.segments, request)
+        self._require_open()
+        with cancellable(self._closing, _CLOSING), cancellable(cancel):
+            case = self._sizer.resolver.case(shapes, values)
+            schedule = self._sizer.schedule(case)
+            claim = MemoryClaim(case.binding.dimensions, values or {}, self.memory_limit)
+            self._admission.admit(schedule.segments, claim)
         host_bytes = sum(feed.nbytes for feed in schedule.segments[0].feeds.values())
         host_bytes += sum(result.nbytes for result in schedule.segments[-1].results)
-        self._admission.admit_host(host_bytes, schedule.required_bytes, "its inputs and outputs", request)
-        return schedule.to_plan(binding.dimensions)
+        self._admission.admit_host(host_bytes, schedule.required_bytes, "its inputs and outputs", claim)
+        return schedule.to_plan(claim.dimensions)
 
     def run(
         self, feeds: Mapping[str, Array], *, cancel: threading.Event | None = None, profile: bool = False
@@ -129,12 +134,12 @@ class Session:
         """The outputs in the graph's order, as new arrays. `profile` times the steps one by one."""
 
         def work(parts: _Open) -> dict[str, Array]:
-            state = RunState(checkpoint(cancel, self._closing), bool(profile))
-            outputs, plan = parts.runner.run(feeds, self.memory_limit, state)
+            state = RunState(bool(profile))
+            results, plan = parts.executor.run(feeds, self.memory_limit, state)
             self._last = plan, state
-            return outputs
+            return dict(zip([output.name for output in self.model.outputs], results, strict=True))
 
-        return self._use_device(work)
+        return self._use_device(work, cancel)
 
     def trim(self) -> None:
         """Give the arena back. The next run allocates what it needs."""
@@ -187,12 +192,13 @@ class Session:
             raise DeviceLostError("The device was lost earlier. Start a new session.")
         return parts
 
-    def _use_device(self, work: Callable[[_Open], Result]) -> Result:
+    def _use_device(self, work: Callable[[_Open], Result], cancel: threading.Event | None = None) -> Result:
         """However `work` ends, the device is idle afterwards, so that anything may be freed."""
         with self._lock:
             parts = self._require_open()
             try:
-                return work(parts)
+                with cancellable(self._closing, _CLOSING), cancellable(cancel):
+                    return work(parts)
             except BaseException as error:
                 if isinstance(error, DeviceLostError):
                     parts.device.lost = True

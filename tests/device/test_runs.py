@@ -10,8 +10,9 @@ import pytest
 
 import arenascope_shaders
 from arenascope import CancelledError, InputError, Session
-from arenascope.execution import batches, engine, plan_cache, recording
+from arenascope.execution import batches, engine, recording
 from arenascope.execution.transfers import SLOT_BYTES
+from arenascope.planning import cache
 from arenascope.units import MIB
 from support.oracle import check
 from support.session_models import affine, affine_bytes, fan, filled, layers, noise, parsed, run_affine
@@ -37,7 +38,7 @@ def test_a_repeated_shape_costs_one_submit_and_no_recording(spy):
         assert not [name for name in spy.calls if re.match("vk(Cmd|Create|Allocate|Begin)", name)]
 
 
-@pytest.mark.parametrize(("module", "bound"), [(plan_cache, "_MAX_PLANS"), (engine, "_MAX_RECORDINGS")])
+@pytest.mark.parametrize(("module", "bound"), [(cache, "_MAX_SCHEDULES"), (engine, "_MAX_RECORDINGS")])
 def test_plans_and_recordings_are_bounded(spy, monkeypatch, module, bound):
     monkeypatch.setattr(module, bound, 3)
     with Session(affine()) as session:

@@ -5,7 +5,8 @@ import pytest
 
 import arenascope
 from arenascope import InputError
-from arenascope.inputs import planner
+from arenascope.inputs import resolver
+from arenascope.sizing import sizer
 from support import oracle
 from support.oracle import normal
 from support.text_models import SAMPLES, build
@@ -116,7 +117,8 @@ def test_a_model_that_takes_no_size_still_has_dimensions_and_says_why():
 def test_searches_that_run_out_of_time_fall_back_on_the_guess_and_the_nodes_words(monkeypatch):
     patient = arenascope.load(encoder(10))
     assert patient.resolve()["length"] == 10
-    monkeypatch.setattr(planner, "_SEARCH_CPU_SECONDS", -1)
+    for module in (resolver, sizer):
+        monkeypatch.setattr(module, "SEARCH_SECONDS", -1)
     assert arenascope.load(encoder(10)).resolve()["length"] == 32
     with pytest.raises(InputError, match=r"^With batch=1, length=11, .*place"):
         patient.plan({"length": 11})

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import arenascope
-from arenascope import Adapter, CancelledError, InputError, planning
+from arenascope import Adapter, CancelledError, InputError
+from arenascope.planning import planner
 from support import growing_models
 from support.oracle import normal
 from support.text_models import build
@@ -30,9 +31,9 @@ def total(model, **shapes):
 @pytest.mark.parametrize("budget", [2 * MIB, 5 * MIB + 17, 2 << 30, 1 << 40])
 @pytest.mark.parametrize(("source", "name"), [(ROWS, "batch"), (SQUARE, "n")], ids=["linear", "square"])
 def test_the_largest_fits_and_the_next_does_not_in_few_plans(source, name, budget, monkeypatch):
-    model, plans, schedule = arenascope.load(source), [], planning.schedule
+    model, plans, schedule = arenascope.load(source), [], planner.schedule
     with monkeypatch.context() as patch:
-        patch.setattr(planning, "schedule", lambda *a, **k: plans.append(1) or schedule(*a, **k))
+        patch.setattr(planner, "schedule", lambda *a, **k: plans.append(1) or schedule(*a, **k))
         fit = model.fit(budget, name)
 
     assert (fit.limited_by, fit.next_value) == ("budget", fit.largest + 1)

@@ -5,29 +5,28 @@ grants whatever it is asked for.
 """
 
 import heapq
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from threading import Event
 from typing import NamedTuple
 
 import psutil
 
-from arenascope.errors import CancelledError, InputError, OutOfMemoryError, Shortage
-from arenascope.execution.cancel import Checkpoint
+from arenascope.cancellation import time_limit
+from arenascope.errors import InputError, OutOfMemoryError, Shortage
 from arenascope.inputs.feeds import Values
 from arenascope.inputs.signature import sizes_text
 from arenascope.ir.segment import Segment
 from arenascope.ir.tensor import Storage
 from arenascope.ir.weight import Weight
-from arenascope.model import Model
-from arenascope.plan import arena_capacity
+from arenascope.limits import SEARCH_SECONDS
+from arenascope.plan import Plan, arena_capacity
+from arenascope.sizing.fit import find_fit
+from arenascope.sizing.sizer import Sizer
 from arenascope.units import MIB, format_bytes
 from arenascope.vk.memory import Ledger, Purpose
 from arenascope.vk.physical import PhysicalDevice
 
 _TENSORS_NAMED = 3
-_SEARCH_SECONDS = 10.0
 _UNCHECKED_HOST_BYTES = 64 * MIB  # asking the system takes longer than a small run
 
 
@@ -38,13 +37,12 @@ class Limit(NamedTuple):
     clause: str
 
 
-class Request(NamedTuple):
+class MemoryClaim(NamedTuple):
     """The run that is asked for. `values` are those that planning read."""
 
     dimensions: Mapping[str, int]
     values: Values
     memory_limit: int | None
-    check: Checkpoint
 
     @property
     def subject(self) -> str:
@@ -52,9 +50,8 @@ class Request(NamedTuple):
 
 
 class Admission:
-    def __init__(self, model: Model, optimize: bool, physical: PhysicalDevice, ledger: Ledger) -> None:
-        self._model = model
-        self._optimize = optimize
+    def __init__(self, sizer: Sizer, physical: PhysicalDevice, ledger: Ledger) -> None:
+        self._sizer = sizer
         self._physical = physical
         self._ledger = ledger
         self._block_bytes = physical.adapter.max_allocation_bytes
@@ -72,17 +69,17 @@ class Admission:
                 limit_bytes=self._block_bytes,
             )
 
-    def admit(self, segments: Sequence[Segment], request: Request) -> None:
+    def admit(self, segments: Sequence[Segment], claim: MemoryClaim) -> None:
         """The arena that `segments` need."""
         constant = self._ledger.accounts[Purpose.WEIGHTS].nbytes
         required = max(segment.required_bytes for segment in segments)
         arena = arena_capacity(required)
         needed = constant + arena
-        limit = self._exceeded(needed, request.memory_limit)
+        limit = self._exceeded(needed, claim.memory_limit)
         if limit is None and required <= self._block_bytes:
             return
         if limit and constant > limit.nbytes:
-            raise _weights_refusal(self._model._planner.prepared(self._optimize).weights, constant, limit)
+            raise _weights_refusal(self._sizer.weights(), constant, limit)
         storages = list(dict.fromkeys(storage for segment in segments for storage in segment.offsets))
         largest = max((storage.nbytes for storage in storages), default=0)
         shortage: Shortage
@@ -95,17 +92,17 @@ class Admission:
             what = f"needs one tensor larger than {self._allocation_limit()}"
         else:
             return
-        changes = self._nearest_fit(request)
-        advice = f"{sizes_text(changes)} fits." if changes else _general_advice(shortage, request)
+        changes = self._nearest_fit(claim)
+        advice = f"{sizes_text(changes)} fits." if changes else _general_advice(shortage, claim)
         raise OutOfMemoryError(
-            f"Out of memory: {request.subject} {what}. {_largest(storages, 'tensor')} {advice}",
+            f"Out of memory: {claim.subject} {what}. {_largest(storages, 'tensor')} {advice}",
             shortage=shortage,
             needed_bytes=figures[0],
             limit_bytes=figures[1],
-            fitting={**request.dimensions, **changes} if changes else None,
+            fitting={**claim.dimensions, **changes} if changes else None,
         )
 
-    def admit_host(self, array_bytes: int, required_bytes: int, what: str, request: Request) -> None:
+    def admit_host(self, array_bytes: int, required_bytes: int, what: str, claim: MemoryClaim) -> None:
         """Host arrays that are yet to be made. A software adapter's arena comes out of the same memory."""
         if array_bytes <= _UNCHECKED_HOST_BYTES:
             return
@@ -116,7 +113,7 @@ class Admission:
         available = available_host_bytes()
         if needed > available:
             raise OutOfMemoryError(
-                f"Out of host memory: {request.subject} needs {format_bytes(needed)} for {what}, and "
+                f"Out of host memory: {claim.subject} needs {format_bytes(needed)} for {what}, and "
                 f"{format_bytes(available)} is available. Use smaller shapes, or close other programs.",
                 shortage="host",
                 needed_bytes=needed,
@@ -148,52 +145,30 @@ class Admission:
             f"the {format_bytes(self._block_bytes)} that {self._physical.adapter.name} can allocate at once"
         )
 
-    def _nearest_fit(self, request: Request) -> dict[str, int]:
+    def _nearest_fit(self, claim: MemoryClaim) -> dict[str, int]:
         """The dimensions to lower: the first, usually the batch, and the next only if 1 is still too much."""
         budget = self._device_limit().nbytes
-        if request.memory_limit is not None:
-            budget = min(budget, request.memory_limit)
+        if claim.memory_limit is not None:
+            budget = min(budget, claim.memory_limit)
         adapter = replace(self._physical.adapter, memory_bytes=budget)
-        deadline = _Deadline(request.check)
         changes: dict[str, int] = {}
-        for name, size in request.dimensions.items():
-            if size <= 1:
-                continue
-            others = {
-                other: value for other, value in {**request.dimensions, **changes}.items() if other != name
-            }
-            try:
-                fit = self._model.fit(
-                    budget,
-                    name,
-                    others,
-                    optimize=self._optimize,
-                    values=request.values,
-                    adapter=adapter,
-                    cancel=deadline,
-                )
-            except InputError:
-                continue  # a given value fixes this dimension
-            except CancelledError:
-                break
-            if fit.largest is None:
-                changes[name] = 1
-            elif fit.largest < size and fit.plan and not fit.plan.partial:
-                return {**changes, name: fit.largest}
+        with time_limit(SEARCH_SECONDS):
+            for name, size in claim.dimensions.items():
+                if size <= 1:
+                    continue
+                try:
+                    case = self._sizer.resolver.case({**claim.dimensions, **changes}, claim.values)
+                    fit = find_fit(self._sizer, case, budget, name, adapter)
+                except InputError:
+                    continue  # a given value fixes this dimension
+                if fit.largest is None:
+                    changes[name] = 1
+                elif fit.largest < size:
+                    return {**changes, name: fit.largest}
         return {}
 
-
-class _Deadline(Event):
-    """Stops the search for a hint, which must not hold up the refusal."""
-
-    def __init__(self, check: Checkpoint) -> None:
-        super().__init__()
-        self._check = check
-        self._end = time.monotonic() + _SEARCH_SECONDS
-
-    def is_set(self) -> bool:
-        self._check()
-        return time.monotonic() > self._end
+    def note_success(self, plan: Plan) -> None:
+        self._last = plan
 
 
 def available_host_bytes() -> int:
@@ -210,8 +185,8 @@ def _weights_refusal(weights: Sequence[Weight], needed: int, limit: Limit) -> Ou
     )
 
 
-def _general_advice(shortage: Shortage, request: Request) -> str:
-    if shortage == "arena" and request.memory_limit is not None:
+def _general_advice(shortage: Shortage, claim: MemoryClaim) -> str:
+    if shortage == "arena" and claim.memory_limit is not None:
         return "No smaller shape that fits was found: raise the limit."
     return "No smaller shape that fits was found: free some memory, or use another adapter."
 

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from arenascope.cancellation import check_cancelled
 from arenascope.errors import InputError
 from arenascope.execution.arena import Arena
-from arenascope.execution.cancel import Checkpoint
-from arenascope.execution.recording import FAULT_BYTES, Recorder, Recording, Submit, step_name
+from arenascope.execution.recording import FAULT_BYTES, RecordedSegment, Recorder, Submit, step_name
 from arenascope.execution.transfers import Span, Transfers, slot_loads
 from arenascope.execution.weights import Places, Progress, allocate_weights, upload_weights
 from arenascope.ir.dtype import Array, device_bytes, host_array
@@ -30,7 +30,6 @@ _MAX_RECORDINGS = 256
 class RunState:
     """One run's options, and its times so far. `step_ms` is kept only for a profile."""
 
-    check: Checkpoint
     profile: bool = False
     gpu_ms: float = 0.0
     plan_ms: float = 0.0
@@ -43,7 +42,7 @@ class Engine:
     def __init__(self, device: Device, ledger: Ledger, cleanup: ExitStack) -> None:
         self._block_bytes = device.physical.adapter.max_allocation_bytes
         self._ledger = ledger
-        self._recordings: OrderedDict[tuple[Segment, bool], Recording] = OrderedDict()
+        self._recordings: OrderedDict[tuple[Segment, bool], RecordedSegment] = OrderedDict()
         self._weights: Places = {}
         cleanup.callback(self._recordings.clear)
         cleanup.callback(ledger.close)
@@ -56,9 +55,9 @@ class Engine:
     def held_bytes(self) -> int:
         return self._ledger.device_bytes
 
-    def load(self, weights: Sequence[Weight], progress: Progress | None, check: Checkpoint) -> None:
+    def load(self, weights: Sequence[Weight], progress: Progress | None) -> None:
         self._weights = allocate_weights(weights, self._ledger, self._block_bytes)
-        upload_weights(self._weights, self._transfers, progress, check)
+        upload_weights(self._weights, self._transfers, progress)
         self._stream.wait()
 
     def recover(self) -> None:
@@ -75,7 +74,7 @@ class Engine:
                 if recording := self._recordings.pop((segment, profile), None):
                     self._recorder.discard(recording)
 
-    def grow(self, segment: Segment, check: Checkpoint) -> None:
+    def grow(self, segment: Segment) -> None:
         """What earlier segments of the run left in the arena waits on the host meanwhile."""
         carried = [storage for storage in segment.carried if storage.nbytes]
         saved = [np.empty(storage.nbytes, np.uint8) for storage in carried]
@@ -83,10 +82,10 @@ class Engine:
         def spans() -> list[Span[int]]:
             return [Span(i, s.nbytes, *self.arena.locate(segment.offsets[s])) for i, s in enumerate(carried)]
 
-        self._transfers.download(list(slot_loads(spans())), saved, check)
+        self._transfers.download(list(slot_loads(spans())), saved)
         self.trim()
         self.arena.replace(segment.required_bytes)
-        self._transfers.upload(slot_loads(spans()), saved.__getitem__, check)
+        self._transfers.upload(slot_loads(spans()), saved.__getitem__)
         self._stream.wait()
 
     def run(self, segment: Segment, feeds: Mapping[str, Array], state: RunState) -> list[Array]:
@@ -99,7 +98,7 @@ class Engine:
         if len(recording.uploads) == 1:
             transfers.fill(recording.uploads[0], inputs.__getitem__)
         elif recording.uploads:
-            transfers.upload(recording.uploads, inputs.__getitem__, state.check)
+            transfers.upload(recording.uploads, inputs.__getitem__)
 
         first_step = len(state.step_ms)
         if state.profile:
@@ -109,12 +108,12 @@ class Engine:
         for submit in recording.submits:
             if len(in_flight) == 2:
                 self._finish(*in_flight.pop(0), first_step, state)
-            state.check()
+            check_cancelled()
             in_flight.append((stream.submit(submit.commands), submit))
 
         results = [_new_result(tensor) for tensor in segment.results]
         if len(recording.downloads) > 1:
-            transfers.download(recording.downloads, results, state.check)
+            transfers.download(recording.downloads, results)
         for number, submit in in_flight:
             self._finish(number, submit, first_step, state)
         if recording.reports_faults:
@@ -126,7 +125,7 @@ class Engine:
             for tensor, array in zip(segment.results, results, strict=True)
         ]
 
-    def _record(self, segment: Segment, state: RunState) -> Recording:
+    def _record(self, segment: Segment, state: RunState) -> RecordedSegment:
         def locate(storage: Storage) -> tuple[Buffer, int]:
             if storage.weight is not None and storage not in segment.offsets:
                 return self._weights[storage.weight]
@@ -135,7 +134,7 @@ class Engine:
         started = time.perf_counter()
         if len(self._recordings) >= _MAX_RECORDINGS:
             self._recorder.discard(self._recordings.popitem(last=False)[1])
-        recording = self._recorder.record(segment, locate, state.profile, state.check)
+        recording = self._recorder.record(segment, locate, state.profile)
         self._recordings[segment, state.profile] = recording
         state.plan_ms += (time.perf_counter() - started) * 1000
         return recording

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import arenascope_shaders
+from arenascope.cancellation import check_cancelled
 from arenascope.errors import InputError
 from arenascope.execution.batches import PARAMS_BYTES, Batch, Launch, batches, pace_of
-from arenascope.execution.cancel import Checkpoint
 from arenascope.execution.transfers import Piece, Span, Transfers, slot_loads
 from arenascope.ir.dtype import device_bytes
 from arenascope.ir.segment import Segment
@@ -35,7 +35,7 @@ class Submit:
 
 
 @dataclass(eq=False)
-class Recording:
+class RecordedSegment:
     """It holds addresses, so it is good only until the arena is replaced. It owns no device memory.
 
     A single load of uploads or downloads is part of the submits; more are streamed around them.
@@ -58,7 +58,7 @@ class Recorder:
         self._params = ledger.allocate(Purpose.BOOKKEEPING, _FAULT_OFFSET + FAULT_BYTES)
         self._binding = stream.uniform_binding(self._params, _MAX_BLOCK_BYTES)
 
-    def record(self, segment: Segment, locate: Locate, profile: bool, check: Checkpoint) -> Recording:
+    def record(self, segment: Segment, locate: Locate, profile: bool) -> RecordedSegment:
         physical = self._device.physical
         pace = pace_of(physical.adapter.kind)
         divided = batches(segment, physical.capabilities, pace, physical.uniform_alignment)
@@ -70,16 +70,16 @@ class Recorder:
             for index, result in enumerate(segment.results)
             if result.nbytes and not result.known
         )
-        recording = Recording(
+        recording = RecordedSegment(
             uploads=list(slot_loads(feeds)),
             downloads=list(slot_loads(results)),
-            pipelines=self._device.pipelines.get(variants.values(), check),
+            pipelines=self._device.pipelines.get(variants.values()),
             reports_faults=any("fault" in arenascope_shaders.load(d.shader).members for d in dispatches),
         )
         pipelines = {key: recording.pipelines[variant] for key, variant in variants.items()}
         try:
             for index, batch in enumerate(divided):
-                check()
+                check_cancelled()
                 params = self._pack(batch, segment, locate)
                 submit = Submit(self._stream.command_buffer(), index % 2 * TIMESTAMPS // 2)
                 recording.submits.append(submit)
@@ -91,7 +91,7 @@ class Recorder:
             raise
         return recording
 
-    def discard(self, recording: Recording) -> None:
+    def discard(self, recording: RecordedSegment) -> None:
         while recording.submits:
             self._stream.free(recording.submits.pop().commands)
 
@@ -125,7 +125,9 @@ class Recorder:
                 raise _too_large(segment.steps[launch.step], str(error)) from error
         return bytes(blocks)
 
-    def _open(self, commands: CommandBuffer, recording: Recording, params: bytes, *, first: bool) -> None:
+    def _open(
+        self, commands: CommandBuffer, recording: RecordedSegment, params: bytes, *, first: bool
+    ) -> None:
         commands.begin()
         commands.barrier(Barrier.ALL)  # the submit before may still be reading its parameters
         commands.update(self._params, 0, params)
@@ -167,7 +169,7 @@ class Recorder:
                 submit.timed_steps.append(launch.step)
                 commands.timestamp(pool, submit.first_timestamp + len(submit.timed_steps))
 
-    def _close(self, commands: CommandBuffer, recording: Recording, *, last: bool) -> None:
+    def _close(self, commands: CommandBuffer, recording: RecordedSegment, *, last: bool) -> None:
         if last:
             commands.barrier(Barrier.ALL)
             if len(recording.downloads) == 1:

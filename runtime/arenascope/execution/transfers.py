@@ -11,7 +11,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from arenascope.execution.cancel import Checkpoint
+from arenascope.cancellation import check_cancelled
 from arenascope.ir.dtype import Array
 from arenascope.ir.step import ALIGNMENT
 from arenascope.units import MIB, round_up
@@ -98,9 +98,7 @@ class Transfers:
                 buffer, self.staging, [(p.offset, slot * SLOT_BYTES + p.staged, p.nbytes) for p in pieces]
             )
 
-    def upload(
-        self, loads: Iterable[list[Piece[Key]]], array: Callable[[Key], Array], check: Checkpoint
-    ) -> None:
+    def upload(self, loads: Iterable[list[Piece[Key]]], array: Callable[[Key], Array]) -> None:
         """Returns when the arrays have been read and the last copy is submitted."""
         filling: deque[tuple[Future[None], list[Piece[Key]], int]] = deque()
 
@@ -112,7 +110,7 @@ class Transfers:
 
         try:
             for index, load in enumerate(loads):
-                check()
+                check_cancelled()
                 slot = index % _SLOTS
                 self._stream.wait(self._last_submit[slot])
                 filling.append((self._threads.submit(self.fill, load, array, slot), load, slot))
@@ -123,7 +121,7 @@ class Transfers:
         finally:
             wait([future for future, _, _ in filling])  # no thread may outlast the mapping
 
-    def download(self, loads: Sequence[list[Piece[int]]], arrays: Sequence[Array], check: Checkpoint) -> None:
+    def download(self, loads: Sequence[list[Piece[int]]], arrays: Sequence[Array]) -> None:
         """Fill the `arrays` that the loads name, and no others, once all submitted work is done."""
         submits: list[int] = []
         emptying: list[Future[None]] = []
@@ -137,7 +135,7 @@ class Transfers:
                     submits.append(self._submit(self.record_download, loads[ahead], ahead % _SLOTS))
                 if index == 0:
                     self._touch([arrays[key] for key in {piece.key for each in loads for piece in each}])
-                check()
+                check_cancelled()
                 self._stream.wait(submits[index])
                 emptying.append(self._threads.submit(self.empty, load, arrays.__getitem__, index % _SLOTS))
             for future in emptying:

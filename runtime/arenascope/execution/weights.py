@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from arenascope.cancellation import check_cancelled
 from arenascope.errors import ModelError
-from arenascope.execution.cancel import Checkpoint
 from arenascope.execution.transfers import SLOT_BYTES, Span, Transfers, slot_loads
 from arenascope.ir.dtype import Array
 from arenascope.ir.step import ALIGNMENT
@@ -39,9 +39,7 @@ def allocate_weights(weights: Sequence[Weight], ledger: Ledger, block_bytes: int
     return places
 
 
-def upload_weights(
-    places: Places, transfers: Transfers, progress: Progress | None, check: Checkpoint
-) -> None:
+def upload_weights(places: Places, transfers: Transfers, progress: Progress | None) -> None:
     """Only a few chunks are in host memory at a time."""
     total = sum(weight.nbytes for weight in places)
 
@@ -49,7 +47,7 @@ def upload_weights(
         done = reported = 0
         for weight, (buffer, offset) in places.items():
             for start, chunk in _chunks(weight):
-                check()
+                check_cancelled()
                 yield Span(chunk, chunk.nbytes, buffer, offset + start)
                 done += chunk.nbytes
                 if progress and done - reported >= SLOT_BYTES and done < total:
@@ -58,7 +56,7 @@ def upload_weights(
 
     if progress:
         progress(0, total)
-    transfers.upload(slot_loads(spans()), lambda chunk: chunk, check)
+    transfers.upload(slot_loads(spans()), lambda chunk: chunk)
     if progress:
         progress(total, total)
 

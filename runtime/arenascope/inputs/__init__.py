@@ -1,1 +1,1 @@
-"""What a model takes: its dimensions, their defaults, generated inputs, and why a shape is refused."""
+"""Turns what a caller asks for into a run: dimensions, their defaults, and generated inputs."""

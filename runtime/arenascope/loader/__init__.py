@@ -1,5 +1,5 @@
 """Reads an ONNX file into a `Graph`. The only part of Arenascope that imports onnx."""
 
-from arenascope.loader.model_file import ModelFile, Source, read
+from arenascope.loader.model_file import ModelFile, PathOrBytes, read
 
-__all__ = ["ModelFile", "Source", "read"]
+__all__ = ["ModelFile", "PathOrBytes", "read"]

@@ -20,7 +20,7 @@ from arenascope.loader.order import subgraphs
 from arenascope.loader.schemas import NEWEST_OPSET
 from arenascope.loader.tensors import TensorReader
 
-Source = str | os.PathLike[str] | bytes | bytearray | memoryview
+PathOrBytes = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 _IR_VERSION_TAG = b"\x08"
 _AGAIN = "Download or export it again."
@@ -39,7 +39,7 @@ class ModelFile:
     warnings: tuple[str, ...]
 
 
-def read(source: Source) -> ModelFile:
+def read(source: PathOrBytes) -> ModelFile:
     """Reads everything but the contents of large weights. Raises `ModelError`."""
     blob: Blob
     if isinstance(source, bytes | bytearray | memoryview):

@@ -1,6 +1,8 @@
-"""From a prepared graph and shapes to placed steps. Nothing here needs a device."""
+"""From a graph, a run and a target to placed steps. Nothing here needs a device."""
 
+from arenascope.planning.planner import Planner
+from arenascope.planning.run import Run
 from arenascope.planning.schedule import Schedule
-from arenascope.planning.scheduler import Execute, schedule
+from arenascope.planning.target import Target
 
-__all__ = ["Execute", "Schedule", "schedule"]
+__all__ = ["Planner", "Run", "Schedule", "Target"]

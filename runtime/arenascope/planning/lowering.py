@@ -1,11 +1,12 @@
 """Walks a graph at concrete shapes and calls each node's operator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from arenascope.cancellation import check_cancelled
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.graph import Graph, Node
-from arenascope.ir.tensor import Tensor
+from arenascope.ir.tensor import Shape, Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.limits import MAX_RANK, MAX_STEPS
 from arenascope.passes import Prepared
@@ -14,16 +15,14 @@ from arenascope.passes import Prepared
 class Lowering:
     """With `copy_parts`, a view of a part of a tensor is laid out at once, so the rest can die sooner."""
 
-    def __init__(
-        self, prepared: Prepared, b: Builder, checkpoint: Callable[[], None], *, copy_parts: bool
-    ) -> None:
+    def __init__(self, prepared: Prepared, b: Builder, *, copy_parts: bool) -> None:
         self._copy_parts = copy_parts
-        self._checkpoint = checkpoint
         self._prepared = prepared
         self._b = b
         self._values: dict[str, Tensor] = {}  # those still needed; names are unique across subgraphs
         self._outputs = {value.name for value in prepared.graph.outputs}
         self._nodes_lowered = 0
+        self.shapes: dict[str, Shape] = {}  # of every result so far; in a loop, that of the latest trip
 
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         with self._b.keeping(self._values.values()):
@@ -32,7 +31,7 @@ class Lowering:
     def call(self, graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
         if len(inputs) != len(graph.inputs):
             raise ModelError(f"its body takes {len(graph.inputs)} inputs and is given {len(inputs)}")
-        self._checkpoint()
+        check_cancelled()
         outer = set(self._values)
         self._values.update(zip((value.name for value in graph.inputs), inputs, strict=True))
         for node in graph.nodes:
@@ -46,6 +45,7 @@ class Lowering:
         return self._values.get(name) or self._prepared.constants[name]
 
     def _lower(self, node: Node) -> None:
+        check_cancelled()
         b = self._b
         operator, arguments, subgraphs, last_used = self._prepared.calls[node]
         self._nodes_lowered += 1
@@ -58,6 +58,8 @@ class Lowering:
         b.begin(node.names, label)
         results = operator.apply(b, node, inputs, arguments)
         for name, result in zip(node.outputs, results, strict=False):
+            if name:
+                self.shapes[name] = result.shape
             if not name or name in last_used:
                 continue
             if len(result.shape) > MAX_RANK:

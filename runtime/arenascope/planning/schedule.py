@@ -1,8 +1,10 @@
 """A whole run as placed segments, and its description as a public `Plan`."""
 
+from collections import ChainMap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
+from types import MappingProxyType
 
 from arenascope.ir.dtype import Array
 from arenascope.ir.segment import Segment
@@ -21,6 +23,7 @@ class Schedule:
     values_read: dict[str, Array]  # the graph inputs whose contents shaped it
     host_steps: tuple[str, ...]
     partial_from: str | None
+    value_shapes: dict[str, Shape]  # of the nodes' results
 
     @property
     def required_bytes(self) -> int:
@@ -38,6 +41,7 @@ class Schedule:
             output_shapes={}
             if self.partial_from
             else {value.name: result.shape for value, result in outputs},
+            value_shapes=MappingProxyType(ChainMap(self.value_shapes, self.input_shapes)),
             constant_bytes=self.prepared.constant_bytes,
             required_bytes=self.required_bytes,
             optimized=self.prepared.optimize,

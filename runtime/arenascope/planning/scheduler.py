@@ -20,7 +20,9 @@ from arenascope.planning.lowering import Lowering
 from arenascope.planning.ordering import thrifty_order
 from arenascope.planning.placement import Interval, place
 from arenascope.planning.relocation import with_moves
+from arenascope.planning.run import Run
 from arenascope.planning.schedule import Schedule
+from arenascope.planning.target import Target
 from arenascope.planning.verifier import verify
 
 Execute = Callable[[Segment], Array]
@@ -34,32 +36,17 @@ class _ExecutionError(Exception):
     """Carries an error of `execute` past the operator that asked for the value, which is not to blame."""
 
 
-def schedule(
-    prepared: Prepared,
-    input_shapes: Mapping[str, Shape],
-    *,
-    values: Mapping[str, Array] | None = None,
-    bounds: Mapping[str, Bounds] | None = None,
-    block_bytes: int | None = None,
-    execute: Execute | None = None,
-    checkpoint: Callable[[], None] = lambda: None,
-) -> Schedule:
-    """Plan one run. The same shapes, values and read-backs always give the same segments.
-
-    `values` are the graph inputs whose contents are at hand. `bounds`, of inputs that are yet to be made, can
-    only lead to a refusal. When an operator needs a device result, the segment so far goes to `execute`,
-    which gives its one result; without `execute` the schedule ends there and is partial. The last segment is
-    left for the caller to run. `checkpoint` is called between the trips of a loop, and may raise.
-    """
-    begin = partial(_Scheduler, prepared, input_shapes, values or {}, block_bytes, execute)
+def schedule(prepared: Prepared, run: Run, target: Target, execute: Execute | None) -> Schedule:
+    """The same shapes, values and read-backs always give the same segments. See `Planner.plan`."""
+    begin = partial(_Scheduler, prepared, run.shapes, run.values, target.block_bytes, execute)
     try:
         with np.errstate(all="ignore"):
             scheduler = begin()
-            viewing = scheduler.run(bounds or {}, checkpoint, copy_parts=False)
+            viewing = scheduler.run(run.bounds, copy_parts=False)
             # After a read-back it is too late for another try.
             if not scheduler.views_hold_spent_bytes or len(viewing.segments) > 1 or viewing.partial_from:
                 return viewing
-            copying = begin().run({}, checkpoint, copy_parts=True)
+            copying = begin().run({}, copy_parts=True)
             return min(viewing, copying, key=lambda each: each.segments[0].required_bytes)
     except _ExecutionError as carrier:
         error = carrier.args[0]
@@ -95,16 +82,13 @@ class _Scheduler:
         self._values_read: dict[str, Array] = {}
         self.views_hold_spent_bytes = False
 
-    def run(
-        self, bounds: Mapping[str, Bounds], checkpoint: Callable[[], None], *, copy_parts: bool
-    ) -> Schedule:
+    def run(self, bounds: Mapping[str, Bounds], *, copy_parts: bool) -> Schedule:
         b, partial_from = self._b, None
         for name, feed in self._feeds.items():
             b.note_bounds(Tensor(feed, feed.shape), bounds.get(name))
+        lowering = Lowering(self._prepared, b, copy_parts=copy_parts)
         try:
-            outputs = Lowering(self._prepared, b, checkpoint, copy_parts=copy_parts).run(
-                [Tensor(feed, feed.shape) for feed in self._feeds.values()]
-            )
+            outputs = lowering.run([Tensor(feed, feed.shape) for feed in self._feeds.values()])
         except NeedsDeviceError:
             partial_from = b.nodes[0]
         else:
@@ -118,6 +102,7 @@ class _Scheduler:
             self._values_read,
             tuple(b.host_steps),
             partial_from,
+            lowering.shapes,
         )
 
     def _as_output(self, name: str, tensor: Tensor) -> Tensor:

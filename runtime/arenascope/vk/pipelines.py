@@ -4,11 +4,13 @@ import os
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from contextvars import copy_context
 from typing import NamedTuple
 
+from arenascope.cancellation import check_cancelled
 from arenascope.errors import AdapterError, SessionError
 from arenascope.vk.api import Handle, api, create_object, destroy_object
 from arenascope.vk.physical import PhysicalDevice
@@ -72,7 +74,7 @@ class PipelineStore:
         )
         cleanup.callback(self._close)
 
-    def get(self, variants: Iterable[Variant], check_cancel: Callable[[], None]) -> dict[Variant, Pipeline]:
+    def get(self, variants: Iterable[Variant]) -> dict[Variant, Pipeline]:
         """The pipelines for `variants`. A GPU's driver takes up to half a second over a new one."""
         with self._lock:
             wanted = dict.fromkeys(variants)
@@ -80,7 +82,7 @@ class PipelineStore:
             missing = [variant for variant in wanted if variant not in found]
 
             def build(variant: Variant) -> None:
-                check_cancel()
+                check_cancelled()
                 found[variant] = self._alive[variant] = self._build(variant)
                 self._unsaved = True
 
@@ -88,7 +90,9 @@ class PipelineStore:
                 # A software driver compiles at the first dispatch, so threads would gain it nothing.
                 if len(missing) > 1 and not self._physical.capabilities.software:
                     with ThreadPoolExecutor(min(_MAX_BUILD_THREADS, os.cpu_count() or 1)) as threads:
-                        list(threads.map(build, missing))
+                        # Each thread takes the caller's context along, and with it what cancels the caller.
+                        for built in [threads.submit(copy_context().run, build, each) for each in missing]:
+                            built.result()
                 else:
                     for variant in missing:
                         build(variant)

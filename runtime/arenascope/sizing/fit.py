@@ -2,20 +2,18 @@
 
 import math
 import numbers
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from arenascope.errors import Error, InputError, ModelError
-from arenascope.inputs.binding import Shapes
+from arenascope.errors import Error, InputError, ModelError, disagreeing_sizes
 from arenascope.inputs.defaults import COMMON_SIZES
 from arenascope.inputs.expression import MAX_SIZE
-from arenascope.inputs.feeds import Values
-from arenascope.inputs.line import Line
-from arenascope.inputs.planner import Planner
-from arenascope.inputs.validity import disagreeing_sizes, find_step, last_valid
+from arenascope.inputs.resolver import Case
 from arenascope.plan import Plan
+from arenascope.sizing.growth import Growth
+from arenascope.sizing.sizer import Sizer
+from arenascope.sizing.validity import find_step, last_valid
 from arenascope.stats import Adapter
 from arenascope.units import MIB, format_bytes
 
@@ -51,26 +49,19 @@ class _Trial:
     error: Error | None = None
 
 
-def find_fit(
-    planner: Planner,
-    budget_bytes: int,
-    vary: str,
-    shapes: Shapes | None,
-    *,
-    optimize: bool,
-    values: Values | None,
-    adapter: Adapter | None,
-    cancel: threading.Event | None,
-) -> Fit:
+def find_fit(sizer: Sizer, case: Case, budget_bytes: int, vary: str, adapter: Adapter | None) -> Fit:
     if not isinstance(budget_bytes, numbers.Real) or not 0 <= budget_bytes < math.inf:
         raise InputError(f"The budget must be a number of bytes, 0 or more, not {budget_bytes!r}.")
     budget = int(budget_bytes)
-    line = Line(planner, vary, shapes, optimize, values, cancel)
-    line.require_movable()
+    line = Growth(sizer, case, [vary])
+    if line.fixed_by:
+        raise InputError(
+            f"The value given for {line.fixed_by[0]} fixes {vary}. Leave that value out to vary it."
+        )
 
     def attempt(size: int) -> _Trial:
         try:
-            binding, schedule = line.schedule(size)
+            (binding, _), schedule = line.schedule(size)
         except (InputError, ModelError) as error:
             return _Trial(limit="model", why=str(error), error=error)
         plan = schedule.to_plan(binding.dimensions)
@@ -82,10 +73,10 @@ def find_fit(
         return _judge(plan, schedule.largest_bytes, budget, adapter)
 
     search = _Search(vary, attempt, _room(budget, adapter))
-    candidates = (planner.defaults().sizes.get(vary, 1), line.start, *COMMON_SIZES)
+    candidates = (sizer.resolver.defaults().sizes.get(vary, 1), line.start, *COMMON_SIZES)
     good = next((size for size in candidates if size and search.is_valid(size)), None)
     if good is None:
-        line.require_valid_start()  # another dimension is at fault, and this says which
+        sizer.schedule(case)  # another dimension is at fault, and this says which
         good = line.start
     return search.run(good)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from arenascope.inputs.signature import sizes_text
-from arenascope.inputs.validity import IsValid, find_step, last_valid
+from arenascope.sizing.validity import IsValid, find_step, last_valid
 
 Accepts = Callable[[Mapping[str, int]], bool]
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-from arenascope.errors import Error, ShapeError
-
 IsValid = Callable[[int], bool]
 
 _STEPS = (1, 2, 3, 4, 5, 8, 16, 32, 64, 128, 256, 512, 1024)
@@ -19,13 +17,6 @@ _CONFIRMATIONS = (
     ((1, 1),),
     ((1, -1),),
 )
-
-
-def disagreeing_sizes(error: Error | None) -> tuple[int, ...]:
-    """The two sizes that an operator could not reconcile, or nothing."""
-    if isinstance(error, ShapeError) and error.found is not None and error.expected is not None:
-        return int(error.found), int(error.expected)
-    return ()
 
 
 def find_step(is_valid: IsValid, good: int) -> int | None:

@@ -1,0 +1,88 @@
+"""Completes a caller's sizes and values with defaults, and makes a run of them."""
+
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from arenascope.cancellation import holding, time_limit
+from arenascope.errors import InputError, ModelError, disagreeing_sizes
+from arenascope.inputs.binding import Binding, Defaults, Shapes, bind
+from arenascope.inputs.defaults import Refusal, find_defaults, first_guesses
+from arenascope.inputs.feeds import GivenValues, Values
+from arenascope.inputs.generate import InputMaker
+from arenascope.inputs.rehearsal import UnforeseeableError, foreseen_result
+from arenascope.inputs.signature import Signature
+from arenascope.inputs.uses import GraphIndex
+from arenascope.ir.graph import Graph
+from arenascope.limits import SEARCH_SECONDS
+from arenascope.planning import Planner, Run, Target
+
+
+class Case(NamedTuple):
+    """Every size of one run, and the values that its caller chose."""
+
+    binding: Binding
+    given: GivenValues
+
+
+class Resolver:
+    """Safe to call from several threads."""
+
+    def __init__(self, graph: Graph, planner: Planner) -> None:
+        self.signature = Signature(graph.inputs)
+        self._graph = graph
+        self._planner = planner
+        self._defaults: Defaults | None = None
+        self._finding_defaults = threading.Lock()
+
+    def defaults(self) -> Defaults:
+        """The first call plans, to find sizes that the model takes."""
+        with holding(self._finding_defaults):
+            if self._defaults is None:
+                self._defaults = self._find_defaults()
+            return self._defaults
+
+    def case(self, shapes: Shapes | None, values: Values | None = None) -> Case:
+        given = GivenValues(self.signature, values)
+        return Case(bind(self.signature, shapes, self.defaults, given.shapes), given)
+
+    def resized(self, case: Case, sizes: Mapping[str, int]) -> Case:
+        """At `sizes`, with those of its values that still apply there."""
+        binding = bind(case.binding.signature, sizes, self.defaults)
+        return Case(binding, case.given.of_shapes(binding.shapes))
+
+    def inputs(self, case: Case) -> InputMaker:
+        return InputMaker(self._index, *case)
+
+    def run(self, case: Case) -> Run:
+        """With generated inputs where the caller gave none."""
+        inputs = self.inputs(case)
+        inputs.require_positions_in_tables()
+        return Run(case.binding.shapes, inputs.settled_values(), inputs.bounds())
+
+    @cached_property
+    def _index(self) -> GraphIndex:
+        return GraphIndex(self._graph)
+
+    def _find_defaults(self) -> Defaults:
+        nodes = [node for graph in self._graph.walk() for node in graph.nodes]
+        no_values = GivenValues(self.signature, None)
+
+        def probe(candidate: Defaults) -> Refusal | None:
+            try:
+                binding = bind(self.signature, candidate.sizes, lambda: candidate)
+                with suppress(UnforeseeableError):
+                    self._planner.plan(self.run(Case(binding, no_values)), Target(), foreseen_result)
+            except (InputError, ModelError) as error:
+                failed = getattr(error, "node", None)
+                progress = next((place for place, node in enumerate(nodes) if failed in node.names), 0)
+                return Refusal(progress, disagreeing_sizes(error))
+            return None
+
+        with suppress(ModelError):  # each plan then says what is wrong
+            self._planner.prepared(Target())
+            with time_limit(SEARCH_SECONDS):
+                return find_defaults(self.signature, self._index, probe)
+        return first_guesses(self.signature, self._index)[0]

@@ -1,0 +1,64 @@
+"""The only door to planning. Plan, fit, check and run all come through it, so they cannot disagree."""
+
+import threading
+
+from arenascope import passes
+from arenascope.cancellation import check_cancelled, holding
+from arenascope.ir.dtype import Array
+from arenascope.ir.graph import Graph
+from arenascope.ir.segment import Segment
+from arenascope.planning.cache import ScheduleCache, same_values
+from arenascope.planning.run import Run
+from arenascope.planning.schedule import Schedule
+from arenascope.planning.scheduler import Execute, schedule
+from arenascope.planning.target import Target
+
+
+class Planner:
+    """Plans one graph. Safe to call from several threads, and cancelled by the scope in force."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._prepared: dict[bool, passes.Prepared] = {}
+        self._preparing = threading.Lock()
+        self._cache = ScheduleCache()
+
+    def prepared(self, target: Target) -> passes.Prepared:
+        """The part of planning that is the same at every shape."""
+        if target.optimize not in self._prepared:
+            with holding(self._preparing):
+                if target.optimize not in self._prepared:
+                    self._prepared[target.optimize] = passes.prepare(self._graph, optimize=target.optimize)
+        return self._prepared[target.optimize]
+
+    def plan(self, run: Run, target: Target, execute: Execute | None = None) -> Schedule:
+        """Where an operator needs a device result, `execute` runs the segment so far and gives that result.
+
+        Without `execute` the schedule ends there and is partial. The last segment is left to the caller.
+        """
+        check_cancelled()
+        candidates = self._cache.find(run, target, executing=execute is not None)
+        answers: list[Array] = []
+        # Replay cached segments for as long as some schedule expects the read-backs that they give.
+        while candidates:
+            cached, index = candidates[0], len(answers)
+            if index == len(cached.readbacks):
+                self._cache.touch(cached)
+                return cached
+            assert execute is not None
+            answers.append(execute(cached.segments[index]))
+            candidates = [each for each in candidates if same_values(each.readbacks[index], answers[-1])]
+        made = schedule(self.prepared(target), run, target, execute and _after(answers, execute))
+        self._cache.add(run, target, made)
+        return made
+
+
+def _after(answers: list[Array], execute: Execute) -> Execute:
+    """Planning is repeatable, so the segments that gave `answers` come again and need not run again."""
+    given = iter(answers)
+
+    def resumed(segment: Segment) -> Array:
+        answer = next(given, None)
+        return execute(segment) if answer is None else answer
+
+    return resumed

@@ -1,0 +1,1 @@
+"""Which sizes a model takes and which of them fit, found by planning them."""

@@ -1,0 +1,90 @@
+"""One model on one target: plans a caller's sizes, and words refusals in the caller's terms."""
+
+from collections.abc import Mapping
+
+from arenascope.cancellation import time_limit
+from arenascope.errors import Error, InputError, ModelError
+from arenascope.inputs.binding import Binding
+from arenascope.inputs.feeds import GivenValues
+from arenascope.inputs.resolver import Case, Resolver
+from arenascope.inputs.signature import sizes_text
+from arenascope.ir.weight import Weight
+from arenascope.limits import SEARCH_SECONDS
+from arenascope.planning import Planner, Schedule, Target
+from arenascope.sizing.diagnosis import broken_rules
+
+_VERDICTS_KEPT = 4096
+
+
+class Sizer:
+    """What `Model`, the search for a fit and a session share. Safe to call from several threads."""
+
+    def __init__(self, resolver: Resolver, planner: Planner, target: Target) -> None:
+        self.resolver = resolver
+        self.planner = planner
+        self.target = target
+        self._no_values = GivenValues(resolver.signature, None)
+        self._verdicts: dict[tuple[tuple[str, int], ...], bool] = {}
+
+    def weights(self) -> tuple[Weight, ...]:
+        return self.planner.prepared(self.target).weights
+
+    def try_schedule(self, case: Case) -> Schedule:
+        """As far as is possible without running. A refusal comes at once, in the operator's words."""
+        return self.planner.plan(self.resolver.run(case), self.target)
+
+    def schedule(self, case: Case) -> Schedule:
+        """Like `try_schedule`, but a refusal names the dimension at fault."""
+        try:
+            return self.try_schedule(case)
+        except InputError as error:
+            raise self.explain(error, case) from None
+        except ModelError as error:
+            # A node that is sound at the default sizes has met sizes that it cannot take.
+            bare = case._replace(given=self._no_values)
+            if case.binding.dimensions and self._accepts(bare, self.resolver.defaults().sizes):
+                raise self.explain(error, case) from None
+            raise
+
+    def explain(self, error: Error, case: Case) -> InputError:
+        """`error`, which planning `case` raised, with the dimension that is at fault and its rule."""
+        binding = case.binding
+        free = {name: binding.dimensions[name] for name in binding.signature.free}
+        if not free:
+            return InputError(str(error))
+        defaults = self.resolver.defaults().sizes
+        rules = []
+        with time_limit(SEARCH_SECONDS):
+            if (departures := binding.departures()) and self._accepts(case, free):
+                rules = [_departure(binding, label, size) for label, size in departures.items()]
+            # Where the sizes are fine without it, the caller's data is at fault.
+            elif not (case.given.arrays and self._accepts(case._replace(given=self._no_values), free)):
+                rules = broken_rules(lambda sizes: self._accepts(case, sizes), free, defaults)
+        sizes = sizes_text(binding.dimensions)
+        if rules:
+            return InputError(f"{' and '.join(rules)}: with {sizes}, {error}")
+        return InputError(f"With {sizes}, {error}")
+
+    def _accepts(self, case: Case, sizes: Mapping[str, int]) -> bool:
+        # Sweeps and heat maps meet the same refusal many times over.
+        key = tuple(sizes.items())
+        if not case.given and (verdict := self._verdicts.get(key)) is not None:
+            return verdict
+        try:
+            binding = self.resolver.case(sizes).binding
+            self.try_schedule(Case(binding, case.given.of_shapes(binding.shapes)))
+            verdict = True
+        except (InputError, ModelError):
+            verdict = False
+        if not case.given:
+            if len(self._verdicts) >= _VERDICTS_KEPT:
+                self._verdicts.clear()
+            self._verdicts[key] = verdict
+        return verdict
+
+
+def _departure(binding: Binding, label: str, declared: int | None) -> str:
+    (first, axis), *_ = binding.signature.places(label)
+    return (
+        f"Input {first.name} must have {declared} in axis {axis} ({label}), not {binding.dimensions[label]}"
+    )
