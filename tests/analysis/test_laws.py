@@ -5,12 +5,13 @@ import pytest
 import arenascope
 from arenascope_app.analysis.laws import MIN_CHECKS, growth_laws, peak_laws
 from arenascope_app.analysis.space import ShapeSpace
+from arenascope_app.monitor.target import Target
 from support import growing_models
 from support.text_models import SAMPLES, build
 
 
 def laws(model_bytes, shapes):
-    space = ShapeSpace(arenascope.load(model_bytes), shapes, optimize=False)
+    space = ShapeSpace(arenascope.load(model_bytes), shapes, Target(optimize=False))
     return {growth.tensor.name: growth for growth in growth_laws(space)}
 
 

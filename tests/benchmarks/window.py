@@ -19,7 +19,7 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
 from arenascope_app.gui.application import keep_responsive
-from arenascope_app.gui.source import Source
+from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.monitor.history import History
 from arenascope_app.monitor.requests import Run, Sweep
 from arenascope_app.monitor.snapshot import Snapshot
@@ -61,7 +61,7 @@ def snapshots(chance):
 def redraw_ms(window, count):
     """CPU time from a new snapshot to the repainted window: charts, table, tiles and verdict."""
     stream = snapshots(random.Random(0))
-    source = Source(f"{count} snapshots", History(next(stream) for _ in range(count)))
+    source = NamedHistory(f"{count} snapshots", History(next(stream) for _ in range(count)))
     window.workspace.show_source(source)
     pause(100)
     times = []

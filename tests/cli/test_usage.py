@@ -11,6 +11,7 @@ from arenascope_app.cli.commands import build_parser
 from arenascope_app.monitor.launch import LaunchOptions
 from arenascope_app.monitor.requests import Run, SessionOptions
 from arenascope_app.monitor.snapshot import COLUMNS
+from arenascope_app.monitor.target import Target
 from arenascope_resources import LINEAR
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -60,7 +61,7 @@ def test_no_command_opens_the_window(cli, launches):
 def test_gui_hands_over_its_runs(cli, launches):
     cli("gui", LINEAR, "--shape", "batch=4", "--adapter", "0", "--memory-limit", "1MiB", "--csv", "out.csv")
     assert launches == [
-        LaunchOptions(LINEAR, SessionOptions(0, 2**20), (Run({"batch": 4}),), Path("out.csv"))
+        LaunchOptions(LINEAR, SessionOptions(Target(adapter=0), 2**20), (Run({"batch": 4}),), Path("out.csv"))
     ]
 
 

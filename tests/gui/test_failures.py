@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QApplication
 import arenascope
 from arenascope_app.monitor.launch import LaunchOptions
 from arenascope_app.monitor.requests import Run, SessionOptions, Sweep
+from arenascope_app.monitor.target import Target
 from arenascope_resources import LINEAR
 from support.text_models import SAMPLES
 from support.vulkan_spy import watch_vulkan
@@ -122,7 +123,9 @@ def test_without_vulkan_the_window_opens_and_plans(qtbot, tmp_path, monkeypatch)
 
 
 def test_an_adapter_that_does_not_exist(qtbot, tmp_path):
-    with open_window(tmp_path, LaunchOptions(LINEAR, SessionOptions(adapter="no such card"))) as window:
+    with open_window(
+        tmp_path, LaunchOptions(LINEAR, SessionOptions(Target(adapter="no such card")))
+    ) as window:
         assert arenascope.adapters()[0].name in visible_text(window.notices)
         click(button_named(window.notices, "Use the default adapter"))
         run_shapes(window, batch=4)

@@ -12,7 +12,7 @@ import pytest
 import arenascope
 from arenascope_app.gui import settings
 from arenascope_app.gui.kit import theme
-from arenascope_app.gui.source import Source
+from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.monitor import journal
 from arenascope_app.monitor.launch import LaunchOptions
 from arenascope_resources import LINEAR
@@ -88,7 +88,7 @@ def test_the_adapter_is_remembered_by_name_and_forgotten_once_it_is_gone(qtbot, 
         window.adapter_picker.activated.emit(1)
     machine_has("new", "first", "second")
     with open_window(tmp_path) as window:
-        assert window.workspace.options.adapter == 2 and "second" in window.adapter_picker.currentText()
+        assert window.workspace.target.adapter == 2 and "second" in window.adapter_picker.currentText()
     machine_has("first")
     with open_window(tmp_path, LaunchOptions(LINEAR)) as window:
         assert column_of(window, "event") == ["load"]
@@ -126,7 +126,7 @@ def test_an_earlier_launch_comes_back_as_one_history_for_each_model(linear):
     before = [list(source.history) for source in linear.workspace.sources]
     linear.close()
     (launch,) = journal.kept(linear.journal_folder)
-    assert [list(source.history) for source in Source.of_journal(launch.read())] == before
+    assert [list(source.history) for source in NamedHistory.of_journal(launch.read())] == before
 
 
 def test_settings_of_the_first_release_open_whole():

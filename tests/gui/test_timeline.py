@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QApplication
 
 from arenascope_app.gui.kit import theme
 from arenascope_app.gui.kit.legend import HoverCard
-from arenascope_app.gui.source import Source
+from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.timeline.envelope import Envelope, bucket_edges
 from arenascope_app.monitor.history import History
 from arenascope_app.monitor.snapshot import Snapshot
@@ -110,7 +110,7 @@ def test_a_failed_run_and_the_limit_are_marked(linear):
 def test_a_spike_in_the_newest_of_many_rows_is_painted_and_zoom_is_shared(window):
     level = Snapshot(event="run", run=1, arena_bytes=MIB, arena_allocations=1)
     history = History([level] * 50_002 + [Snapshot(event="run", run=2, arena_bytes=64 * MIB)])
-    window.workspace.show_source(Source("long", history))
+    window.workspace.show_source(NamedHistory("long", history))
     pause(10)
     timeline = window.tabs.view("Timeline")
     memory = timeline.memory
@@ -152,7 +152,7 @@ def test_large_weights_do_not_flatten_the_arena(window):
         Snapshot(event="run", run=run, shapes=spec, constant_bytes=500 * MIB, arena_bytes=run * MIB)
         for run, spec in enumerate(shapes, 1)
     ]
-    window.workspace.show_source(Source("heavy", History(runs)))
+    window.workspace.show_source(NamedHistory("heavy", History(runs)))
     pause(10)
     timeline = window.tabs.view("Timeline")
     memory = timeline.memory

@@ -6,6 +6,7 @@ from threading import Event
 from typing import Any
 
 from arenascope import Adapter, CancelledError, Fit, InputError, Model, Plan
+from arenascope_app.monitor.target import Target
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class ShapeSpace:
 
     model: Model
     shapes: Mapping[str, Any] | None = None
-    optimize: bool = True
+    target: Target = field(default_factory=Target)
     values: Mapping[str, Any] | None = None
     cancel: Event | None = None
     _steps: dict[str, Steps | None] = field(default_factory=dict, init=False, repr=False)
@@ -43,7 +44,9 @@ class ShapeSpace:
         """Raises `InputError` for a shape that the model does not take."""
         if self.cancel is not None and self.cancel.is_set():
             raise CancelledError("The analysis was cancelled.")
-        return self.model.plan({**self.base, **(changes or {})}, optimize=self.optimize, values=self.values)
+        return self.model.plan(
+            {**self.base, **(changes or {})}, optimize=self.target.optimize, values=self.values
+        )
 
     def try_plan(self, changes: Mapping[str, int]) -> Plan | None:
         if any(size < 0 for size in changes.values()):
@@ -58,7 +61,7 @@ class ShapeSpace:
             budget_bytes,
             dimension,
             self.base,
-            optimize=self.optimize,
+            optimize=self.target.optimize,
             values=self.values,
             adapter=adapter,
             cancel=self.cancel,
@@ -74,7 +77,7 @@ class ShapeSpace:
         """The finest steps in which `dimension` can move from its base value, or None where it cannot."""
         if dimension not in self._steps:
             stride = self.model.stride(
-                dimension, self.base, optimize=self.optimize, values=self.values, cancel=self.cancel
+                dimension, self.base, optimize=self.target.optimize, values=self.values, cancel=self.cancel
             )
             self._steps[dimension] = Steps(self.base[dimension], stride) if stride else None
         return self._steps[dimension]

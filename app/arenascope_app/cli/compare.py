@@ -8,7 +8,7 @@ from arenascope_app.cli import console
 from arenascope_app.cli import options as flags
 from arenascope_app.cli.timeline import heading
 from arenascope_app.monitor.failures import Exit, FileError
-from arenascope_app.monitor.files import Recording
+from arenascope_app.monitor.files import HistoryFile
 from arenascope_app.monitor.snapshot import TIMING_COLUMNS
 
 _LISTED_FIGURES = ("required_bytes", "arena_bytes")
@@ -39,7 +39,7 @@ def execute(options: argparse.Namespace) -> Exit:
     return Exit.OK
 
 
-def _open(path: Path) -> Recording:
+def _open(path: Path) -> HistoryFile:
     recording = flags.load_history(path)
     if not len(recording.history.rows("run")):
         raise FileError(f"{path.name} has no finished run to compare.")

@@ -1,7 +1,7 @@
 """Find the largest value of a dimension inside a budget, and what binds. Needs no device."""
 
 import argparse
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import arenascope
@@ -45,7 +45,7 @@ def execute(options: argparse.Namespace) -> Exit:
         _say(fit, options)
     proof, status = None, Exit.FINDING if fit.largest is None else Exit.OK
     if options.prove and adapter and fit.plan:
-        session = SessionOptions(adapter.index, options.budget, options.optimize)
+        session = SessionOptions(replace(flags.target_of(options), adapter=adapter), options.budget)
         proof, status = _prove(OpenModel(options.model, session, model), adapter.name, fit, values)
     if options.json:
         console.say_json(_json(model, fit, proof, options))

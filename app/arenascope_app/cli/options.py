@@ -8,10 +8,11 @@ from typing import Any, TypeVar
 
 import arenascope
 from arenascope_app.cli import console
-from arenascope_app.monitor.files import Recording, open_history
+from arenascope_app.monitor.files import HistoryFile, open_history
 from arenascope_app.monitor.requests import SOAK_RUNS, Replay, Run, RunRequest, SessionOptions, Soak, Sweep
 from arenascope_app.monitor.shapes_file import read_shapes
 from arenascope_app.monitor.spec import Shapes, excerpt, format_spec, parse_size, parse_spec, parse_sweep
+from arenascope_app.monitor.target import Target
 from arenascope_app.monitor.values import parse_value, read_values
 
 Parsed = TypeVar("Parsed")
@@ -142,7 +143,7 @@ def load_model(options: argparse.Namespace) -> arenascope.Model:
     return model
 
 
-def load_history(path: Path) -> Recording:
+def load_history(path: Path) -> HistoryFile:
     with console.progress_bar(f"Reading {path.name}", unit="row") as bar:
         recording = open_history(path, bar.update)
     console.warn(f"{path.name}: {note}" for note in recording.notes)
@@ -165,8 +166,12 @@ def replay_of(options: argparse.Namespace, model: arenascope.Model) -> Replay:
     return replay
 
 
+def target_of(options: argparse.Namespace) -> Target:
+    return Target(optimize=options.optimize, adapter=getattr(options, "adapter", None))
+
+
 def session_of(options: argparse.Namespace) -> SessionOptions:
-    return SessionOptions(options.adapter, options.memory_limit, options.optimize)
+    return SessionOptions(target_of(options), options.memory_limit)
 
 
 def runs_of(

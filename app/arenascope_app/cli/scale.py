@@ -40,7 +40,9 @@ def execute(options: argparse.Namespace) -> Exit:
     if len(options.vary) > 2:
         raise InputError(f"scale varies one dimension or two, not {len(options.vary)}.")
     model = flags.load_model(options)
-    space = ShapeSpace(model, flags.joined_shapes(options), options.optimize, flags.values_of(options, model))
+    space = ShapeSpace(
+        model, flags.joined_shapes(options), flags.target_of(options), flags.values_of(options, model)
+    )
     axes = [_axis(space, dimension, sizes) for dimension, sizes in options.vary]
     changes: tuple[scaling.Change, ...] = ()
     if len(axes) == 1:

@@ -9,7 +9,7 @@ from arenascope_app.gui.panels.notices import Notice, Notices, Remedy
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.events import Finished
 from arenascope_app.monitor.failures import Failure
-from arenascope_app.monitor.requests import NewSession, OpenModel, Request, Run, RunRequest, Runs
+from arenascope_app.monitor.requests import NewSession, OpenModel, Run, RunRequest, Runs, WorkerRequest
 from arenascope_app.monitor.spec import format_spec
 
 _MAX_REMEDY_LENGTH = 48
@@ -29,14 +29,14 @@ class FailureCards(QObject):
         self._workspace, self._notices = workspace, notices
         self._ask_open, self._copy_diagnostics = ask_open, copy_diagnostics
         self.last: Failure | None = None
-        self._request: Request | None = None
+        self._request: WorkerRequest | None = None
         self._count = 0  # failures of that request
         self._last_job_before_card = 0
         workspace.failed.connect(self._take_failure)
         workspace.finished.connect(self._take_outcome)
         workspace.sources_changed.connect(self._leave_live_history)
 
-    def _take_failure(self, failure: Failure, request: Request | None) -> None:
+    def _take_failure(self, failure: Failure, request: WorkerRequest | None) -> None:
         again = request is not None and request is self._request
         news = not again or self.last is None or failure.kind != self.last.kind
         self.last, self._request, self._count = failure, request, self._count + 1 if again else 1
@@ -63,7 +63,7 @@ class FailureCards(QObject):
         if finished.ok and proves_recovery and finished.job > self._last_job_before_card:
             self._notices.withdraw("run")
 
-    def _post(self, failure: Failure, request: Request | None, title: str) -> None:
+    def _post(self, failure: Failure, request: WorkerRequest | None, title: str) -> None:
         opening = isinstance(request, OpenModel)
         if opening and failure.kind in ("model", "file"):
             title = "Cannot open the model"
@@ -77,7 +77,7 @@ class FailureCards(QObject):
         if self._workspace.source is not self._workspace.live and not self._workspace.queue.held:
             self._notices.withdraw("run")
 
-    def _remedies(self, failure: Failure, request: Request | None) -> Iterator[Remedy]:
+    def _remedies(self, failure: Failure, request: WorkerRequest | None) -> Iterator[Remedy]:
         workspace = self._workspace
         if failure.kind == "memory":
             if fitting := failure.fitting:
@@ -92,7 +92,7 @@ class FailureCards(QObject):
         elif failure.kind == "device":
             yield "Start a new session", workspace.new_session
         elif failure.kind == "adapter":
-            if workspace.adapters and workspace.options.adapter is not None:
+            if workspace.adapters and workspace.target.adapter is not None:
                 yield "Use the default adapter", lambda: workspace.set_adapter(None)
             else:
                 yield "Look for adapters again", self._look_again
@@ -101,13 +101,13 @@ class FailureCards(QObject):
         elif isinstance(request, OpenModel):
             yield "Open another…", self._ask_open
 
-    def _fitting_title(self, fitting: Mapping[str, int], request: Request | None) -> str:
+    def _fitting_title(self, fitting: Mapping[str, int], request: WorkerRequest | None) -> str:
         asked = request.shapes if isinstance(request, Run) else self._workspace.shapes
         changed = {name: size for name, size in fitting.items() if asked.get(name) != size}
         spec = wording.spaced_spec(format_spec(changed or fitting))
         return f"Run {spec}" if len(spec) <= _MAX_REMEDY_LENGTH else "Run the shapes that fit"
 
-    def _run_fitting(self, fitting: Mapping[str, int], request: Request | None) -> None:
+    def _run_fitting(self, fitting: Mapping[str, int], request: WorkerRequest | None) -> None:
         self._workspace.set_shapes(fitting)
         self._workspace.run(memory_limit=request.memory_limit if isinstance(request, Runs) else None)
 

@@ -133,7 +133,7 @@ class Menus(QMenuBar):
     def _refresh(self) -> None:
         for action, applies in self._conditions:
             action.setEnabled(bool(applies()))
-        self.commands["As written"].setChecked(not self._workspace.optimize)
+        self.commands["As written"].setChecked(not self._workspace.target.optimize)
         self.commands["Pause"].setChecked(self._workspace.queue.paused)
 
     def _reset_layout(self) -> None:

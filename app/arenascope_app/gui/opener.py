@@ -15,11 +15,11 @@ import arenascope_resources
 from arenascope_app.gui import wording
 from arenascope_app.gui.kit import dialogs
 from arenascope_app.gui.kit.tasks import LatestTask
-from arenascope_app.gui.source import Source
+from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.events import Finished
 from arenascope_app.monitor.failures import FileError
-from arenascope_app.monitor.files import FileKind, Recording, open_history, sniff
+from arenascope_app.monitor.files import FileKind, HistoryFile, open_history, sniff
 from arenascope_app.monitor.requests import REFERENCE_CASE, OpenModel, Replay, RunRequest, Sweep
 from arenascope_app.monitor.shapes_file import read_shapes
 from arenascope_app.monitor.values import read_values
@@ -70,8 +70,8 @@ class Opener(QObject):
         self._steps.extend(partial(self._workspace.enqueue, request) for request in runs)
         self._advance()
 
-    def open_journal(self, read: Callable[[], Recording]) -> None:
-        self._steps.append(lambda: self._read(lambda: Source.of_journal(read()), self._show_sources))
+    def open_journal(self, read: Callable[[], HistoryFile]) -> None:
+        self._steps.append(lambda: self._read(lambda: NamedHistory.of_journal(read()), self._show_sources))
         self._advance()
 
     def play_reference(self) -> None:
@@ -97,7 +97,7 @@ class Opener(QObject):
         elif kind in ("history", "profile"):
             self.said.emit(f"Reading {path.name}…")
             self._read(
-                lambda: [Source.of_recording(open_history(path))], partial(self._show_sources, path=path)
+                lambda: [NamedHistory.of_file(open_history(path))], partial(self._show_sources, path=path)
             )
         elif model is None:
             self._workspace.report(FileError(f"{path.name} holds {kind} for a model. Open the model first."))
@@ -143,7 +143,7 @@ class Opener(QObject):
             lambda _: read(), partial(then, use), partial(then, fail or self._workspace.report)
         )
 
-    def _show_sources(self, sources: list[Source], path: Path | None = None) -> None:
+    def _show_sources(self, sources: list[NamedHistory], path: Path | None = None) -> None:
         for source in sources:
             self._workspace.show_source(source)
         self._workspace.show_view("Timeline")

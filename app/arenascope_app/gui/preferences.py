@@ -54,7 +54,7 @@ class Preferences(QObject):
             for a in self._workspace.adapters
             if a.name == self.settings.adapter and not a.missing_features
         ]
-        if same and self._workspace.options.adapter is None:
+        if same and self._workspace.target.adapter is None:
             self._workspace.set_adapter(
                 self.settings.adapter_index if self.settings.adapter_index in same else same[0]
             )

@@ -6,7 +6,7 @@ from pathlib import Path
 from arenascope_app.gui.opener import Opener
 from arenascope_app.gui.panels.notices import Notice, Notices
 from arenascope_app.monitor import journal
-from arenascope_app.monitor.files import Recording
+from arenascope_app.monitor.files import HistoryFile
 
 
 def offer(notices: Notices, opener: Opener, folder: Path | None) -> None:
@@ -34,7 +34,7 @@ def offer(notices: Notices, opener: Opener, folder: Path | None) -> None:
     notices.post("recovery", notice)
 
 
-def _read_and_keep(entry: journal.Abandoned) -> Recording:
+def _read_and_keep(entry: journal.Abandoned) -> HistoryFile:
     try:
         return entry.read()
     finally:

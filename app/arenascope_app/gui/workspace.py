@@ -11,21 +11,23 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 import arenascope
 from arenascope_app.gui.kit.tasks import LatestTask
-from arenascope_app.gui.source import Source, mode_name
-from arenascope_app.monitor.events import Event, Failed, Finished, ModelOpened, Recorded, SessionOpened
+from arenascope_app.gui.named_history import NamedHistory
+from arenascope_app.monitor.events import Event, Failed, Finished, ModelOpened, Recorded
 from arenascope_app.monitor.failures import Failure, describe
 from arenascope_app.monitor.jobs import QueueState
 from arenascope_app.monitor.requests import (
     NewSession,
     OpenModel,
-    Request,
     Run,
     SessionOptions,
     SetLimit,
     Soak,
     Trim,
+    WorkerRequest,
 )
+from arenascope_app.monitor.runtimes import runtime_for
 from arenascope_app.monitor.snapshot import Snapshot
+from arenascope_app.monitor.target import Target
 from arenascope_app.monitor.worker import Sink, Worker
 
 _TICK_MS = 25
@@ -37,7 +39,7 @@ class Workspace(QObject):
     """Read its attributes, change them through its methods, and use it on the GUI thread only."""
 
     model_changed = Signal()  # `model`; `inputs_changed` follows
-    inputs_changed = Signal()  # `shapes`, `values` or `optimize`
+    inputs_changed = Signal()  # `shapes`, `values` or `target`
     plan_changed = Signal()  # `plan` or `plan_failure`, some time after `inputs_changed`
     device_changed = Signal()  # `adapters`, `adapter` or `memory_limit`
     sources_changed = Signal()  # `sources` has a new or a removed entry, or `source` is another one
@@ -46,7 +48,7 @@ class Workspace(QObject):
     queue_changed = Signal()  # `queue`
     recorded = Signal(object)  # each Recorded, once its row is in `live`
     finished = Signal(object)  # each Finished
-    failed = Signal(object, object)  # a Failure, and the Request that met it or None
+    failed = Signal(object, object)  # a Failure, and the WorkerRequest that met it or None
     view_requested = Signal(str)
 
     def __init__(
@@ -64,11 +66,11 @@ class Workspace(QObject):
         self.adapters: list[arenascope.Adapter] = []
         self.adapter: arenascope.Adapter | None = None
         self.adapter_failure: Failure | None = None
-        self.sources: list[Source] = []
+        self.sources: list[NamedHistory] = []
         """Every history of this launch, oldest first."""
-        self.live: Source | None = None
+        self.live: NamedHistory | None = None
         """The one that new snapshots go to."""
-        self.source: Source | None = None
+        self.source: NamedHistory | None = None
         """The one on show."""
         self.selected_row: int | None = None
         """In `source`. None means that the window follows the newest row."""
@@ -93,8 +95,8 @@ class Workspace(QObject):
     # What is on show
 
     @property
-    def optimize(self) -> bool:
-        return self.options.optimize
+    def target(self) -> Target:
+        return self.options.target
 
     @property
     def memory_limit(self) -> int | None:
@@ -132,13 +134,13 @@ class Workspace(QObject):
             self.selected_row = row
             self.selection_changed.emit()
 
-    def show_source(self, source: Source | None) -> None:
+    def show_source(self, source: NamedHistory | None) -> None:
         """Puts a history on show, and adds it to `sources` if it is new."""
         self.source, self.selected_row = source, None
         self.add_source(source)
         self.selection_changed.emit()
 
-    def add_source(self, source: Source | None) -> None:
+    def add_source(self, source: NamedHistory | None) -> None:
         if source is not None and source not in self.sources:
             source.name = self._unused_name(source.name)
             self.sources.append(source)
@@ -148,7 +150,7 @@ class Workspace(QObject):
         """Switches to the tab with this title."""
         self.view_requested.emit(title)
 
-    def report(self, error: BaseException, request: Request | None = None) -> None:
+    def report(self, error: BaseException, request: WorkerRequest | None = None) -> None:
         """Shows any error as a card, which takes its title and remedies from `request`."""
         self.failed.emit(describe(error), request)
 
@@ -189,12 +191,12 @@ class Workspace(QObject):
 
     # The worker
 
-    def enqueue(self, request: Request) -> None:
+    def enqueue(self, request: WorkerRequest) -> None:
         """Submits, and goes back to following the newest row so that the result is seen."""
         self.select(None)
         self.submit(request)
 
-    def submit(self, request: Request) -> int | None:
+    def submit(self, request: WorkerRequest) -> int | None:
         """The job's id, as its events will carry it, or None where a full queue was reported instead."""
         try:
             job = self.last_job = self._worker.submit(request)
@@ -219,13 +221,13 @@ class Workspace(QObject):
             self.enqueue(NewSession(self.options))
 
     def set_optimize(self, optimize: bool) -> None:
-        if optimize != self.optimize:
-            self.options = replace(self.options, optimize=optimize)
+        if optimize != self.target.optimize:
+            self.options = replace(self.options, target=replace(self.target, optimize=optimize))
             self.new_session()
             self.inputs_changed.emit()
 
     def set_adapter(self, request: int | str | None) -> None:
-        self.options = replace(self.options, adapter=request)
+        self.options = replace(self.options, target=replace(self.target, adapter=request))
         self._choose_adapter(self.adapters)
         self.new_session()
 
@@ -264,7 +266,10 @@ class Workspace(QObject):
     def _choose_adapter(self, adapters: list[arenascope.Adapter]) -> None:
         self.adapters = adapters
         try:
-            self.adapter = arenascope.choose_adapter(adapters, self.options.adapter)
+            asked = self.target.adapter
+            self.adapter = (
+                asked if isinstance(asked, arenascope.Adapter) else arenascope.choose_adapter(adapters, asked)
+            )
         except arenascope.Error as error:
             self._no_adapter(error)
         else:
@@ -276,10 +281,10 @@ class Workspace(QObject):
         self.device_changed.emit()
 
     def _replan(self) -> None:
-        model, shapes, values, optimize = self.model, self.shapes, self.values, self.optimize
+        model, shapes, values, runtime = self.model, self.shapes, self.values, runtime_for(self.target)
         if model is not None:
             self._planner.start(
-                lambda _: model.plan(shapes, optimize=optimize, values=values),
+                lambda cancel: runtime.plan(model, shapes, values, cancel),
                 lambda plan: self._set_plan(plan, None),
                 lambda error: self._set_plan(None, describe(error)),
             )
@@ -289,7 +294,7 @@ class Workspace(QObject):
         self.plan_changed.emit()
 
     def _tick(self) -> None:
-        self._worker.pulse.beat(next_within=1.2 * _TICK_MS / 1000)
+        self._worker.priority.beat(next_within=1.2 * _TICK_MS / 1000)
         deadline = time.perf_counter() + _DRAIN_SECONDS
         while not self._events.empty() and time.perf_counter() < deadline:
             self._handle(self._events.get())
@@ -310,10 +315,8 @@ class Workspace(QObject):
     def _handle(self, event: Event) -> None:
         match event:
             case ModelOpened(model, options):
-                self._take_model(model, options.optimize)
-            case SessionOpened(adapter=adapter):
-                self.adapter, self.adapter_failure = adapter, None
-                self.device_changed.emit()
+                assert isinstance(model, arenascope.Model)
+                self._take_model(model, options.target)
             case Recorded():
                 self._take_snapshot(event)
             case Failed(failure, _, request):
@@ -321,20 +324,20 @@ class Workspace(QObject):
             case Finished():
                 self.finished.emit(event)
 
-    def _take_model(self, model: "arenascope.Model", optimize: bool) -> None:
+    def _take_model(self, model: "arenascope.Model", target: Target) -> None:
         for source in self.sources:
             source.forget_model()
         self.model, self.values = model, {}
         self.shapes = {dimension.name: dimension.default for dimension in model.dimensions}
         self.plan = self.plan_failure = None
-        self._start_history(optimize)
+        self._start_history(target)
         self.model_changed.emit()
         self.inputs_changed.emit()
 
     def _take_snapshot(self, event: Recorded) -> None:
         assert self.live is not None
-        if event.snapshot.optimize != self.live.optimize:
-            self._start_history(bool(event.snapshot.optimize))  # so that the two can be compared
+        if event.target != self.live.target:
+            self._start_history(event.target)  # so that the two can be compared
         elif self.source is not self.live and event.snapshot.run != 0 and event.job != self._job_on_show:
             self.show_source(self.live)  # once a job, so that the user can look elsewhere during a long one
         self._job_on_show = event.job
@@ -342,14 +345,14 @@ class Workspace(QObject):
         self._grew = True
         self.recorded.emit(event)
 
-    def _start_history(self, optimize: bool) -> None:
+    def _start_history(self, target: Target) -> None:
         """Each model has one for each mode, and a switch back goes on where that mode left off."""
         assert self.model is not None
         if self.live is not None and not self.live.has_runs:
             self.sources.remove(self.live)  # nothing was run, so nothing is lost
-        name = mode_name(self.model.name, optimize)
-        earlier = (one for one in self.sources if one.model is self.model and one.optimize == optimize)
-        self.live = next(earlier, None) or Source(name, model=self.model, optimize=optimize)
+        name = target.name_of(self.model.name)
+        earlier = (one for one in self.sources if one.model is self.model and one.target == target)
+        self.live = next(earlier, None) or NamedHistory(name, model=self.model, target=target)
         self.show_source(self.live)
 
     def _unused_name(self, name: str) -> str:

@@ -4,38 +4,31 @@ from dataclasses import dataclass
 
 import arenascope
 from arenascope_app.monitor.failures import Failure
-from arenascope_app.monitor.requests import Request, SessionOptions
+from arenascope_app.monitor.history_file import NodeUse
+from arenascope_app.monitor.requests import SessionOptions, WorkerRequest
+from arenascope_app.monitor.runtime import AnyModel
 from arenascope_app.monitor.snapshot import Snapshot
+from arenascope_app.monitor.target import Target
 
 
 @dataclass(frozen=True, slots=True)
 class ModelOpened:
-    """Sent before the session is tried, so that planning works without one.
+    """Sent before the session is tried, so that planning works without one. Its dimensions are known."""
 
-    `model.dimensions` and `model.weights(optimize=options.optimize)` have been computed by then.
-    """
-
-    model: arenascope.Model
-    options: SessionOptions
-
-
-@dataclass(frozen=True, slots=True)
-class SessionOpened:
-    """Followed by the session's `load` snapshot."""
-
-    session: int
-    adapter: arenascope.Adapter
+    model: AnyModel
     options: SessionOptions
 
 
 @dataclass(frozen=True, slots=True)
 class Recorded:
-    """A new row for the history. `plan` comes with a run, and `step_ms` with a profiled one."""
+    """A new row for the history. A run brings the details of its `RunResult`."""
 
     snapshot: Snapshot
     job: int
+    target: Target
     plan: arenascope.Plan | None = None
     step_ms: tuple[float, ...] | None = None
+    nodes: tuple[NodeUse, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +37,7 @@ class Failed:
 
     failure: Failure
     job: int
-    request: Request
+    request: WorkerRequest
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,8 +45,8 @@ class Finished:
     """A job is over. `ok` is false if any part of it failed or was cancelled."""
 
     job: int
-    request: Request
+    request: WorkerRequest
     ok: bool
 
 
-Event = ModelOpened | SessionOpened | Recorded | Failed | Finished
+Event = ModelOpened | Recorded | Failed | Finished

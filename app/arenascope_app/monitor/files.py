@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Literal
 
 from arenascope_app.monitor.failures import FileError
+from arenascope_app.monitor.history_file import HistoryFile, NodeUse
 from arenascope_app.monitor.ort_profile import read_profile
-from arenascope_app.monitor.recording import NodeUse, Recording
 from arenascope_app.monitor.snapshot_csv import REQUIRED_COLUMNS, read_csv
 from arenascope_app.monitor.table import find_header, fold
 from arenascope_app.monitor.text_files import marked_encoding
 from arenascope_app.monitor.values import NUMPY_MAGIC
 
-__all__ = ["FileKind", "NodeUse", "Recording", "open_history", "sniff"]
+__all__ = ["FileKind", "HistoryFile", "NodeUse", "open_history", "sniff"]
 
 FileKind = Literal["model", "history", "profile", "shapes", "values"]
 
@@ -46,7 +46,7 @@ def sniff(path: Path) -> FileKind:
     return _BY_SUFFIX.get(path.suffix.lower(), "model")
 
 
-def open_history(path: Path, on_row: Callable[[], object] = lambda: None) -> Recording:
+def open_history(path: Path, on_row: Callable[[], object] = lambda: None) -> HistoryFile:
     """Read a snapshot CSV or an ONNX Runtime profile. Raises FileError.
 
     `on_row` is called for each row of a CSV: it can show progress, or raise to cancel.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from arenascope_app.monitor.failures import QueueFullError
-from arenascope_app.monitor.requests import OpenModel, Request, RunRequest
+from arenascope_app.monitor.requests import OpenModel, RunRequest, WorkerRequest
 
 MAX_JOBS = 10_000
 MAX_QUEUED_RUNS = 10_000_000
@@ -18,7 +18,7 @@ class JobState:
     """`done` and `total` count runs, or bytes of weights while a session opens. A `total` of 0 is unknown."""
 
     id: int
-    request: Request
+    request: WorkerRequest
     done: int
     total: int
     active: bool
@@ -38,7 +38,7 @@ class QueueState:
 @dataclass(eq=False)
 class Job:
     id: int
-    request: Request
+    request: WorkerRequest
     total: int
     done: int = 0
     ok: bool = True
@@ -56,7 +56,7 @@ class JobQueue:
         self._active: Job | None = None
         self._paused = self._held = self._closed = False
 
-    def put(self, request: Request) -> int:
+    def put(self, request: WorkerRequest) -> int:
         runs = request.total if isinstance(request, RunRequest) else 0
         with self._changed:
             waiting = sum(job.total - job.done for job in self._jobs if isinstance(job.request, RunRequest))

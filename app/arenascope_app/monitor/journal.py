@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 
 from arenascope_app.monitor.cells import unguard
 from arenascope_app.monitor.failures import FileError, os_reason
-from arenascope_app.monitor.recording import Recording
+from arenascope_app.monitor.history_file import HistoryFile
 from arenascope_app.monitor.snapshot import Snapshot
 from arenascope_app.monitor.snapshot_csv import CsvLog, read_csv
 
@@ -106,7 +106,7 @@ class Abandoned:
             return unguard(next(csv.DictReader(file), {}).get("model") or "")
         return ""
 
-    def read(self) -> Recording:
+    def read(self) -> HistoryFile:
         return replace(read_csv(self.path), name=f"{self.model} of {self.modified:%Y-%m-%d %H:%M}".strip())
 
     def keep(self) -> None:

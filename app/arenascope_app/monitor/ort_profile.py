@@ -7,14 +7,14 @@ from pathlib import Path
 from statistics import fmean
 
 from arenascope_app.monitor.history import History
+from arenascope_app.monitor.history_file import HistoryFile, NodeUse
 from arenascope_app.monitor.ort_events import NodeCall, ProfiledRun, read_runs
-from arenascope_app.monitor.recording import NodeUse, Recording
 from arenascope_app.monitor.snapshot import ONNX_RUNTIME, Snapshot
 from arenascope_app.monitor.spec import format_spec
 from arenascope_app.monitor.text_files import open_text
 
 
-def read_profile(path: Path) -> Recording:
+def read_profile(path: Path) -> HistoryFile:
     """Raises FileError. What the profile lacks is said in the recording's notes."""
     notes: list[str] = []
     with open_text(path) as file:
@@ -45,7 +45,7 @@ def read_profile(path: Path) -> Recording:
                 wall_ms=round(max(run.duration_us, 0)) / 1000,
             )
         )
-    return Recording(history, path.name, tuple(notes), _nodes(calls))
+    return HistoryFile(history, path.name, tuple(notes), _nodes(calls))
 
 
 def _most(figures: Iterable[int | None]) -> int | None:

@@ -1,24 +1,23 @@
 """What the worker can be asked to do. Requests are plain frozen values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from arenascope import Model, format_bytes
+from arenascope import format_bytes
+from arenascope_app.monitor.runtime import AnyModel
+from arenascope_app.monitor.runtime import Values as Values
 from arenascope_app.monitor.spec import Shapes, format_spec
+from arenascope_app.monitor.target import Target
 from arenascope_resources import REFERENCE_BATCHES
-
-Values = Mapping[str, Any]  # input name -> ndarray, number or list
 
 SOAK_RUNS = 200
 
 
 @dataclass(frozen=True)
 class SessionOptions:
-    adapter: int | str | None = None
+    target: Target = field(default_factory=Target)
     memory_limit: int | None = None
-    optimize: bool = True
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class OpenModel:
 
     path: Path
     options: SessionOptions = SessionOptions()
-    model: Model | None = None  # where the caller has loaded `path` already
+    model: AnyModel | None = None  # where the caller has loaded `path` already
 
     @property
     def title(self) -> str:
@@ -68,6 +67,7 @@ class Runs:
     repeats: int = 1  # of each shape, back to back, with the same inputs
     profile: bool = False  # time each step on the GPU
     memory_limit: int | None = None  # for this request only
+    target: Target | None = None  # for this request only, in a session that ends with it
 
     def shape_list(self) -> Iterator[Shapes]:
         raise NotImplementedError
@@ -144,7 +144,7 @@ class Soak:
 
 
 RunRequest = Run | Sweep | Replay | Soak
-Request = OpenModel | NewSession | SetLimit | Trim | RunRequest
+WorkerRequest = OpenModel | NewSession | SetLimit | Trim | RunRequest
 
 REFERENCE_CASE = Replay(tuple({"batch": batch} for batch in REFERENCE_BATCHES), "Reference case")
 """The runs that make `linear.onnx` grow its arena once and keep it."""

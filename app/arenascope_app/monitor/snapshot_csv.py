@@ -13,7 +13,7 @@ from arenascope_app.monitor.atomic import atomic_write
 from arenascope_app.monitor.cells import LostDigitsError, Numbers, Times, guard, is_blank, read_flag, unguard
 from arenascope_app.monitor.failures import FileError, os_reason
 from arenascope_app.monitor.history import History
-from arenascope_app.monitor.recording import Recording
+from arenascope_app.monitor.history_file import HistoryFile
 from arenascope_app.monitor.snapshot import (
     COLUMNS,
     EVENTS,
@@ -108,7 +108,7 @@ class CsvLog:
         return FileError(f"Cannot write snapshots to {self._path or 'the output'}: {os_reason(error)}.")
 
 
-def read_csv(path: Path, on_row: Callable[[], object] = lambda: None) -> Recording:
+def read_csv(path: Path, on_row: Callable[[], object] = lambda: None) -> HistoryFile:
     """Read a snapshot CSV, also as a spreadsheet has saved it again. Raises FileError."""
     with open_text(path) as file:
         table = Table(file, path.name, COLUMNS, "the columns of a history (event, run, arena_bytes, ...)")
@@ -125,7 +125,7 @@ def read_csv(path: Path, on_row: Callable[[], object] = lambda: None) -> Recordi
     if reader.out_of_order_line is not None:
         history = _in_order(history, table, reader.out_of_order_line)
         notes.append("The rows were out of order, and have been put back by session and run.")
-    return Recording(history, path.name, tuple(notes))
+    return HistoryFile(history, path.name, tuple(notes))
 
 
 def _in_order(history: History, table: Table, line: int) -> History:

@@ -1,14 +1,14 @@
-"""The one thread that owns the session."""
+"""The one thread that owns the sessions."""
 
 import threading
 from collections.abc import Callable, Iterable
 
 from arenascope_app.monitor.events import Event, Failed, Finished, Recorded
+from arenascope_app.monitor.executor import JobExecutor
 from arenascope_app.monitor.failures import describe
 from arenascope_app.monitor.jobs import Job, JobQueue, QueueState
-from arenascope_app.monitor.pulse import Pulse
-from arenascope_app.monitor.requests import Request
-from arenascope_app.monitor.runner import Runner
+from arenascope_app.monitor.redraw_priority import RedrawPriority
+from arenascope_app.monitor.requests import WorkerRequest
 from arenascope_app.monitor.snapshot import Snapshot
 
 Sink = Callable[[Snapshot], None]
@@ -27,14 +27,14 @@ class Worker:
         self._emit = emit
         self._sinks = list(sinks)
         self._queue = JobQueue()
-        self.pulse = Pulse()
-        self._runner = Runner(self._queue, self._report, first_session, self.pulse)
+        self.priority = RedrawPriority()
+        self._executor = JobExecutor(self._queue, self._report, first_session)
         self._job: Job | None = None
         # A daemon, so that a driver that hangs cannot keep the process from ending.
         self._thread = threading.Thread(target=self._serve, name="arenascope-worker", daemon=True)
         self._thread.start()
 
-    def submit(self, request: Request) -> int:
+    def submit(self, request: WorkerRequest) -> int:
         """Enqueue a request and return its job's id. Raises QueueFullError."""
         return self._queue.put(request)
 
@@ -70,16 +70,16 @@ class Worker:
         try:
             while job := self._queue.take():
                 self._job = job
-                self.pulse.give_way()
+                self.priority.give_way()
                 if not self._advance(job):
                     self._queue.remove(job)
                     self._emit(Finished(job.id, job.request, job.ok))
         finally:
-            self._runner.close()
+            self._executor.close()
 
     def _advance(self, job: Job) -> bool:
         """Take one step of the job, and say whether any is left."""
-        job.steps = job.steps or self._runner.steps(job)
+        job.steps = job.steps or self._executor.steps(job)
         try:
             if job.cancel.is_set():
                 job.ok = False
@@ -89,7 +89,7 @@ class Worker:
         except StopIteration:
             return False
         except Exception as error:
-            self._runner.fail(job, error)
+            self._executor.fail(job, error)
             return False
         return True
 

@@ -3,7 +3,7 @@ import csv
 import pytest
 
 from arenascope_app.gui.kit import dialogs, theme
-from arenascope_app.gui.source import Source
+from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.views.compare import CompareView
 from arenascope_app.monitor.history import History
 from arenascope_app.monitor.snapshot import ONNX_RUNTIME, Snapshot
@@ -28,7 +28,7 @@ def answer_dialogs(monkeypatch, path):
 
 def made_up(name, needs, **cells):
     runs = (Snapshot(event="run", shapes=name, required_bytes=need, **cells) for need in needs)
-    return Source(name, History(runs))
+    return NamedHistory(name, History(runs))
 
 
 def test_one_click_compares_fused_with_as_written_and_puts_the_mode_back(bench, view):
@@ -38,7 +38,7 @@ def test_one_click_compares_fused_with_as_written_and_puts_the_mode_back(bench, 
     plans = [bench.workspace.model.plan(bench.workspace.shapes, optimize=mode) for mode in (False, True)]
     difference = view.result.digest.summaries["required_bytes"]
     assert [difference.a, difference.b] == [plan.required_bytes for plan in plans]
-    assert bench.workspace.optimize
+    assert bench.workspace.target.optimize
 
 
 def test_another_model_makes_the_same_runs_and_the_result_exports(bench, view, monkeypatch, tmp_path):

@@ -5,7 +5,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QImage
 
 from arenascope_app.gui.kit import theme
-from arenascope_app.gui.source import Source
+from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.views.peak import NEXT_RUN, SNAPSHOT, PeakView
 from arenascope_app.gui.views.peak_details import TIMES
 from arenascope_app.monitor.history import History
@@ -91,7 +91,7 @@ def test_a_snapshot_counts_the_capacity_that_a_larger_run_left(bench, view):
 
 def test_a_reopened_history_is_planned_again_only_with_its_own_model(bench, view):
     bench.run(batch=1, length=8)
-    reopened = Source("export.csv", History(bench.workspace.live.history))
+    reopened = NamedHistory("export.csv", History(bench.workspace.live.history))
     bench.workspace.show_source(reopened)
     bench.settle()
     assert view.details.shown.arena.plan.required_bytes == reopened.history[-1].required_bytes

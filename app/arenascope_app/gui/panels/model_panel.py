@@ -86,7 +86,7 @@ class ModelPanel(Card):
 
     def _find_weights(self) -> None:
         """They differ between the fused graph and the one as written, and take a while to work out."""
-        model, optimize = self._workspace.model, self._workspace.optimize
+        model, optimize = self._workspace.model, self._workspace.target.optimize
         if model is not None and self._weights_of != (model, optimize):
             self._weights_of = model, optimize
             # Planning meets the same errors, and reports them.

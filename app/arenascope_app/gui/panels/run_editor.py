@@ -40,7 +40,7 @@ class RunEditor(Card):
         self.need = Need(workspace)
         self.as_written = QCheckBox("As written")
         self.as_written.setToolTip(plain_tooltip(AS_WRITTEN_HINT))
-        self.as_written.setChecked(not workspace.optimize)
+        self.as_written.setChecked(not workspace.target.optimize)
         self.as_written.toggled.connect(lambda checked: workspace.set_optimize(not checked))
         self.repeats = SizeField("Repeats", 1, least=1)
         self.repeats.setFixedWidth(self.fontMetrics().horizontalAdvance("000000") + 14)
@@ -110,7 +110,7 @@ class RunEditor(Card):
             field.setToolTip(plain_tooltip(hint if free else "An input's value decides this size."))
             if free:
                 field.set_value(workspace.shapes[name])
-        self.as_written.setChecked(not workspace.optimize)
+        self.as_written.setChecked(not workspace.target.optimize)
         self.sweep_button.setEnabled(bool(workspace.shapes))
         count = len(workspace.values)
         self.values_button.setText(f"{wording.counted(count, 'value')} set…" if count else "Input values…")

@@ -93,7 +93,7 @@ class SweepDialog(QDialog):
             f"{wording.counted(len(sizes) * self.repeats.value, 'run')}: {', '.join(listed)}"
         )
         workspace = self._workspace
-        model, values, optimize = workspace.model, workspace.values, workspace.optimize
+        model, values, optimize = workspace.model, workspace.values, workspace.target.optimize
         assert model is not None
         largest = {**workspace.shapes, self.dimension.currentText(): max(sizes)}
         self._planner.start(

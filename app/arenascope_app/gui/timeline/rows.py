@@ -10,7 +10,7 @@ from arenascope import format_bytes
 from arenascope_app.gui import glossary, wording
 from arenascope_app.gui.kit.legend import Hover
 from arenascope_app.gui.kit.table import Column, bytes_column
-from arenascope_app.gui.source import Source
+from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.monitor.snapshot import OUR_RUNTIME, Snapshot
 
 _ROOMY_SHAPES = 28  # characters
@@ -30,7 +30,7 @@ class Row:
 class HistoryRows(Sequence[Row]):
     """Builds only the rows that are asked for, and grows with the history."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: NamedHistory) -> None:
         self._source = source
         self._row = lru_cache(maxsize=256)(lambda index: _row(source, index))
 
@@ -41,7 +41,7 @@ class HistoryRows(Sequence[Row]):
         return self._row(range(len(self))[index])
 
 
-def _row(source: Source, index: int) -> Row:
+def _row(source: NamedHistory, index: int) -> Row:
     snapshot = source.history[index]
     return Row(index, snapshot, source.judge.label(index) or _EVENT_WORDS.get(snapshot.event, snapshot.event))
 

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QSplitter, QStackedLayout, QTabWidget, QWidget
 from arenascope_app.gui.kit.legend import Hover
 from arenascope_app.gui.kit.table import Table
 from arenascope_app.gui.kit.widgets import EmptyState, button, column
-from arenascope_app.gui.source import Source
+from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.timeline import rows, series
 from arenascope_app.gui.timeline.history_chart import HistoryChart
 from arenascope_app.gui.workspace import Workspace
@@ -20,8 +20,8 @@ class TimelineView(QWidget):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self._source: Source | None = None
-        self._rows = rows.HistoryRows(Source(""))
+        self._source: NamedHistory | None = None
+        self._rows = rows.HistoryRows(NamedHistory(""))
         self._zoomed = False
 
         self.memory = HistoryChart("Memory", workspace.report, "bytes", series.BYTES)
@@ -89,9 +89,9 @@ class TimelineView(QWidget):
                 chart.box.setXRange(-0.5, last, padding=0)
             chart.redraw()
 
-    def _take_source(self, source: Source | None) -> None:
+    def _take_source(self, source: NamedHistory | None) -> None:
         self._source = source
-        shown = source or Source("")
+        shown = source or NamedHistory("")
         self._rows = rows.HistoryRows(shown)
         self._set_zoomed(False)
         for chart in self._charts:

@@ -9,7 +9,7 @@ from arenascope_app.analysis.comparison import write_csv
 from arenascope_app.gui.kit import dialogs
 from arenascope_app.gui.kit.tasks import LatestTask
 from arenascope_app.gui.kit.widgets import button, column, icon_button, label, row
-from arenascope_app.gui.source import Source
+from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.views.base import View
 from arenascope_app.gui.views.compare_figures import Digest
 from arenascope_app.gui.views.compare_rerun import Rerun, has_runs
@@ -25,9 +25,9 @@ _SHAPES_SAMPLED = 1000
 class CompareView(View):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self._pair: list[Source | None] = [None, None]
-        self._known: list[Source] = []
-        self._compared: tuple[Source, Source, int] | None = None
+        self._pair: list[NamedHistory | None] = [None, None]
+        self._known: list[NamedHistory] = []
+        self._compared: tuple[NamedHistory, NamedHistory, int] | None = None
         # These outlive the view's being hidden, so they are not its children.
         self._opening, self._exporting = LatestTask(workspace), LatestTask(workspace)
         self.rerun = Rerun(workspace, self)
@@ -104,7 +104,7 @@ class CompareView(View):
         self.task.cancel()
         self._compared = None
 
-    def show_pair(self, a: Source | None, b: Source | None) -> None:
+    def show_pair(self, a: NamedHistory | None, b: NamedHistory | None) -> None:
         if a is not None and b is not None and a is not b and has_runs(a) and has_runs(b):
             self._pair, self._known = [a, b], list(filter(has_runs, self.workspace.sources))
         self.invalidate()
@@ -124,7 +124,7 @@ class CompareView(View):
         if (path := dialogs.ask_open(self, "History to compare with", filters)) is not None:
             workspace = self.workspace
             self._opening.start(
-                lambda _: Source.of_recording(open_history(path)), workspace.add_source, workspace.report
+                lambda _: NamedHistory.of_file(open_history(path)), workspace.add_source, workspace.report
             )
 
     def ask_export(self) -> None:
@@ -151,11 +151,11 @@ class CompareView(View):
             self.way_buttons[key].setEnabled(enabled)
             self.way_buttons[key].setVisible(shown)
 
-    def _choose(self, index: int, source: Source) -> None:
+    def _choose(self, index: int, source: NamedHistory) -> None:
         self._pair[index] = source
         self.invalidate()
 
-    def _compare(self, a: Source, b: Source) -> None:
+    def _compare(self, a: NamedHistory, b: NamedHistory) -> None:
         wanted = (a, b, len(a.history) + len(b.history))
         same_sides = self._compared is not None and self._compared[:2] == (a, b)
         if same_sides and self.task.busy and wanted != self._compared:
@@ -173,11 +173,11 @@ class CompareView(View):
         self.show_content()
 
 
-def _title(source: Source) -> str:
+def _title(source: NamedHistory) -> str:
     return source.name if source.runtime == OUR_RUNTIME else f"{source.name} ({source.runtime})"
 
 
-def _caveat(a: Source, b: Source) -> str:
+def _caveat(a: NamedHistory, b: NamedHistory) -> str:
     """What makes the two sides' figures less than like for like."""
     if a.runtime != b.runtime:
         return (
@@ -187,16 +187,16 @@ def _caveat(a: Source, b: Source) -> str:
     return f"A ran on {first} and B on {second}, so their times do not compare." if first != second else ""
 
 
-def _best_partner(sources: list[Source]) -> Source:
+def _best_partner(sources: list[NamedHistory]) -> NamedHistory:
     """For the newest source: one that ran the same shapes, in the same mode if possible, and recently."""
     newest = sources[-1]
 
-    def shapes(source: Source) -> set[str]:
+    def shapes(source: NamedHistory) -> set[str]:
         history = source.history
         return set(map(history.text, history.codes("shapes")[history.rows("run")[:_SHAPES_SAMPLED]]))
 
-    def likeness(source: Source) -> tuple[bool, bool]:
+    def likeness(source: NamedHistory) -> tuple[bool, bool]:
         shared = not shapes(source).isdisjoint(shapes(newest))
-        return shared, shared and source.optimize == newest.optimize
+        return shared, shared and source.target == newest.target
 
     return max(reversed(sources[:-1]), key=likeness, default=newest)

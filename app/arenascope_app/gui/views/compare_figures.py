@@ -8,7 +8,7 @@ import numpy as np
 from arenascope import format_bytes
 from arenascope_app.analysis.comparison import Comparison, Difference, compare
 from arenascope_app.gui import glossary
-from arenascope_app.gui.source import Source
+from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.wording import NO_FIGURE, duration, spaced_spec
 
 
@@ -56,7 +56,7 @@ class Digest:
     software: bool  # whether a side ran on a software adapter
 
     @classmethod
-    def of(cls, a: Source, b: Source) -> "Digest":
+    def of(cls, a: NamedHistory, b: NamedHistory) -> "Digest":
         comparison = compare(a.history, b.history)
         summaries = {figure.key: comparison.summary(figure.key) for figure in FIGURES}
         software = any(side.history[-1].adapter_kind == "software" for side in (a, b))

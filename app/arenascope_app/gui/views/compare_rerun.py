@@ -6,7 +6,7 @@ from pathlib import Path
 from PySide6.QtCore import QObject, Signal
 
 from arenascope_app.analysis.measured import shapes_run
-from arenascope_app.gui.source import Source
+from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.events import Finished
 from arenascope_app.monitor.requests import Replay
@@ -46,7 +46,7 @@ class Rerun(QObject):
     def _other_mode(self) -> Script:
         workspace = self._workspace
         if (first := (yield from self._first_side())) is not None:
-            replay, optimize = self._replay(first), workspace.optimize
+            replay, optimize = self._replay(first), workspace.target.optimize
             workspace.set_optimize(not optimize)
             yield workspace.submit(replay)
             second = workspace.live
@@ -62,19 +62,19 @@ class Rerun(QObject):
                 yield workspace.submit(replay)
                 self.done.emit(first, workspace.live)
 
-    def _first_side(self) -> Generator[int | None, bool, Source | None]:
+    def _first_side(self) -> Generator[int | None, bool, NamedHistory | None]:
         """The open model's latest history in the present mode. If it has none, the editor's shape is run."""
         workspace = self._workspace
 
-        def usable(source: Source) -> bool:
-            same = source.model is workspace.model and source.optimize == workspace.optimize
+        def usable(source: NamedHistory) -> bool:
+            same = source.model is workspace.model and source.target == workspace.target
             return same and has_runs(source)
 
         if not any(map(usable, workspace.sources)):
             yield workspace.run()
         return next(filter(usable, reversed(workspace.sources)), None)
 
-    def _replay(self, source: Source) -> Replay:
+    def _replay(self, source: NamedHistory) -> Replay:
         return Replay(shapes_run(source.history, MAX_RUNS), "Runs to compare", values=self._workspace.values)
 
     def _start(self, script: Script) -> None:
@@ -97,5 +97,5 @@ class Rerun(QObject):
         self.changed.emit()
 
 
-def has_runs(source: Source) -> bool:
+def has_runs(source: NamedHistory) -> bool:
     return bool(len(source.history.rows("run")))

@@ -6,7 +6,7 @@ from typing import Any
 
 import arenascope
 from arenascope_app.analysis.occupancy import Occupancy
-from arenascope_app.gui.source import Source
+from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.snapshot import Snapshot
 from arenascope_app.monitor.spec import parse_spec
@@ -71,7 +71,7 @@ class Subject:
             return self.model.plan(shapes, optimize=optimize)
 
 
-def of_snapshot(workspace: Workspace, source: Source, row: int) -> Subject:
+def of_snapshot(workspace: Workspace, source: NamedHistory, row: int) -> Subject:
     if (recorded := source.recorded(row)) is not None:
         return Subject(recorded.plan, recorded.step_ms, recorded.snapshot)
     return Subject(None, None, source.history[row], workspace.model, workspace.values)

@@ -10,6 +10,7 @@ from arenascope_app.analysis.space import ShapeSpace
 from arenascope_app.gui.views.base import View
 from arenascope_app.gui.views.wording import dimensions_text
 from arenascope_app.gui.workspace import Workspace
+from arenascope_app.monitor.target import Target
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,7 @@ class Question:
     model: arenascope.Model
     varied: tuple[str, ...]
     held: Mapping[str, int]
-    optimize: bool
+    target: Target
     budget: int
     values_id: int  # arrays do not compare, and the editor replaces the mapping at each change
     values: Mapping[str, Any] = field(compare=False)
@@ -30,21 +31,21 @@ class Question:
         assert workspace.model is not None
         shapes, values = workspace.shapes, workspace.values
         held = {name: size for name, size in shapes.items() if name not in varied}
-        return cls(workspace.model, varied, held, workspace.optimize, budget, id(values), values, shapes)
+        return cls(workspace.model, varied, held, workspace.target, budget, id(values), values, shapes)
 
     @property
     def conditions(self) -> str:
         """What is held fixed, in words."""
         parts = [f"at {dimensions_text(self.held)}"] if self.held else []
-        return ", ".join(parts + ([] if self.optimize else ["as written"]))
+        return ", ".join([*parts, *self.target.traits])
 
     def space(self, cancel: Event) -> ShapeSpace:
         """Around the editor's shape or, if the model refuses that, the varied dimensions' defaults."""
         try:
-            space = ShapeSpace(self.model, self.shapes, self.optimize, self.values, cancel)
+            space = ShapeSpace(self.model, self.shapes, self.target, self.values, cancel)
             space.plan()
         except arenascope.InputError:
-            return ShapeSpace(self.model, self.held, self.optimize, self.values, cancel)
+            return ShapeSpace(self.model, self.held, self.target, self.values, cancel)
         return space
 
 

@@ -185,9 +185,7 @@ class ScalingView(View):
             self.invalidate()  # let it finish, or a long queue would keep it from ever doing so
             return
         sources = self.workspace.sources
-        histories = [
-            s.history for s in sources if s.model is question.model and s.optimize == question.optimize
-        ]
+        histories = [s.history for s in sources if s.model is question.model and s.target == question.target]
         self._runs_task.start(
             lambda _: measured_runs(histories, question.held), self._show_runs, self.workspace.report
         )

@@ -8,38 +8,35 @@ import numpy as np
 
 import arenascope
 from arenascope_app.monitor.events import Recorded
-from arenascope_app.monitor.files import NodeUse, Recording
+from arenascope_app.monitor.files import HistoryFile, NodeUse
 from arenascope_app.monitor.history import History
 from arenascope_app.monitor.snapshot import OUR_RUNTIME
+from arenascope_app.monitor.target import Target
 from arenascope_app.monitor.verdict import Judge
 
 _PLANS_KEPT = 16
 
 
-def mode_name(model: str, optimize: bool) -> str:
-    return model if optimize else f"{model}, as written"
-
-
 @dataclass(eq=False)
-class Source:
+class NamedHistory:
     name: str
     history: History = field(default_factory=History)
     model: "arenascope.Model | None" = None  # only while the model that made the history is open
-    optimize: bool | None = None
+    target: Target | None = None  # of a history that is recorded here
     notes: tuple[str, ...] = ()  # what the reader of its file has to say
     nodes: tuple[NodeUse, ...] = ()  # of an ONNX Runtime profile, largest first
     has_runs: bool = False  # made in this launch; failed and cancelled ones count
     _runs: OrderedDict[int, Recorded] = field(default_factory=OrderedDict)
 
     @classmethod
-    def of_recording(cls, recording: Recording) -> "Source":
+    def of_file(cls, recording: HistoryFile) -> "NamedHistory":
         """Labels every run at once, so call it off the GUI thread."""
         source = cls(recording.name, recording.history, notes=recording.notes, nodes=recording.nodes)
         source.judge.verdict()
         return source
 
     @classmethod
-    def of_journal(cls, recording: Recording) -> list["Source"]:
+    def of_journal(cls, recording: HistoryFile) -> list["NamedHistory"]:
         """A journal holds a whole launch. This parts it again by model and mode, and drops what never ran."""
         history = recording.history
         groups: dict[tuple[str, bool | None, int | None], list[range]] = {}
@@ -48,12 +45,12 @@ class Source:
             if history.column("run")[rows.start : rows.stop].any():
                 groups.setdefault((first.model, first.optimize, first.constant_bytes), []).append(rows)
         if len(groups) < 2:
-            return [cls.of_recording(recording)]
+            return [cls.of_file(recording)]
         return [
-            cls.of_recording(
+            cls.of_file(
                 replace(
                     recording,
-                    name=f"{mode_name(model, optimize is not False)}, earlier",
+                    name=f"{Target(optimize=optimize is not False).name_of(model)}, earlier",
                     history=History(history[row] for rows in sessions for row in rows),
                 )
             )

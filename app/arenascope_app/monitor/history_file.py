@@ -18,7 +18,7 @@ class NodeUse:
 
 
 @dataclass(frozen=True)
-class Recording:
+class HistoryFile:
     history: History
     name: str
     notes: tuple[str, ...] = ()  # what was missing or could not be read, for the user

@@ -9,7 +9,7 @@ import time
 _LONGEST_WAIT_SECONDS = 0.2
 
 
-class Pulse:
+class RedrawPriority:
     """The window beats; the worker gives way while a beat is overdue. With no beats it never waits."""
 
     def __init__(self) -> None:
@@ -26,19 +26,3 @@ class Pulse:
             overdue = self._due is not None and time.monotonic() > self._due
             if overdue and not self._changed.wait(_LONGEST_WAIT_SECONDS):
                 self._due = None  # the window may be waiting for the worker
-
-
-class Yielding(threading.Event):
-    """A cancel event as a long search should see it: each look at it also gives way."""
-
-    def __init__(self, cancel: threading.Event, pulse: Pulse) -> None:
-        super().__init__()
-        self._cancel = cancel
-        self._pulse = pulse
-
-    def is_set(self) -> bool:
-        self._pulse.give_way()
-        return self._cancel.is_set()
-
-    def wait(self, timeout: float | None = None) -> bool:
-        return self._cancel.wait(timeout)

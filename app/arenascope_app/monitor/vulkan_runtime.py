@@ -1,0 +1,94 @@
+"""Our own Vulkan session as a `Runtime`."""
+
+import time
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+import psutil
+
+import arenascope
+from arenascope_app.monitor.runtime import AnyModel, Cells, Progress, RunResult, Values
+from arenascope_app.monitor.snapshot import COLUMNS
+from arenascope_app.monitor.spec import Shapes
+from arenascope_app.monitor.target import Target
+
+_OF_A_RUN = ("gpu_ms", "plan_ms", "host_steps", "data_dependent")
+_COUNTERS = tuple(
+    name for name in arenascope.SessionInfo.__dataclass_fields__ if name in COLUMNS and name not in _OF_A_RUN
+)
+
+
+class VulkanRuntime:
+    in_process = True
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._process = psutil.Process()
+        self._open: arenascope.Session | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._open is not None
+
+    def load(self, path: Path, model: AnyModel | None, cancel: Event) -> arenascope.Model:
+        if not isinstance(model, arenascope.Model):
+            model = arenascope.load(path)
+        # Both are slow the first time, and the window wants them at once.
+        model.weights(optimize=self._target.optimize)
+        model.resolve()
+        return model
+
+    def plan(self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event) -> arenascope.Plan | None:
+        if not isinstance(model, arenascope.Model):
+            return None
+        return model.plan(shapes, optimize=self._target.optimize, values=values)
+
+    def open(self, model: AnyModel, memory_limit: int | None, progress: Progress, cancel: Event) -> None:
+        if not isinstance(model, arenascope.Model):
+            assert model.path is not None
+            model = self.load(model.path, None, cancel)  # raises the reason why we cannot run it
+        adapter = self._target.adapter
+        self._open = arenascope.Session(
+            model,
+            adapter.index if isinstance(adapter, arenascope.Adapter) else adapter,
+            memory_limit,
+            self._target.optimize,
+            progress=progress,
+            cancel=cancel,
+        )
+
+    def set_limit(self, memory_limit: int | None) -> None:
+        self._session.memory_limit = memory_limit
+
+    def prepare(self, shapes: Shapes, values: Values, cancel: Event) -> dict[str, Any]:
+        self._session.check(shapes, values=values, cancel=cancel)  # or the inputs could fill the host
+        return self._session.model.make_inputs(shapes, values=values)
+
+    def run(self, inputs: dict[str, Any], cancel: Event, *, profile: bool) -> RunResult:
+        session, started = self._session, time.perf_counter()
+        session.run(inputs, cancel=cancel, profile=profile)
+        wall_ms = (time.perf_counter() - started) * 1000
+        info = session.info()
+        cells = {name: getattr(info, name) for name in _OF_A_RUN}
+        return RunResult(wall_ms, cells, session.last_plan, session.last_step_ms if profile else None)
+
+    def trim(self) -> None:
+        self._session.trim()
+
+    def info(self) -> Cells:
+        cells: dict[str, Any] = {"host_bytes": self._process.memory_info().rss}
+        if self._open is not None:
+            info = self._open.info()
+            cells |= {name: getattr(info, name) for name in _COUNTERS}
+        return cells
+
+    def close(self) -> None:
+        session, self._open = self._open, None
+        if session is not None:
+            session.close()
+
+    @property
+    def _session(self) -> arenascope.Session:
+        assert self._open is not None
+        return self._open
