@@ -175,10 +175,7 @@ class JobExecutor:
                     session = self._session_of(target) or self._open_session(job, target)
                     limit = self._options.memory_limit if own.memory_limit is None else own.memory_limit
                     self._apply_limit(job, session, limit)
-                    if (
-                        not self._run(job, session, case, profile=own.profile)
-                        and not self._queue.state().held
-                    ):
+                    if not self._run(job, session, case, own) and not self._queue.state().held:
                         refused = case
                         if isinstance(request, Soak):
                             return
@@ -189,7 +186,7 @@ class JobExecutor:
                 session.inputs = None
                 self._set_limit(session, self._options.memory_limit)
 
-    def _run(self, job: Job, session: _Session, case: _Case, *, profile: bool) -> bool:
+    def _run(self, job: Job, session: _Session, case: _Case, own: Runs) -> bool:
         shapes, values = case
         session.runs += 1
         spec = format_spec(shapes)
@@ -197,8 +194,8 @@ class JobExecutor:
             spec = format_spec(session.model.resolve(shapes, values=values))
             if session.inputs is None or session.inputs[0] is not case:
                 session.inputs = None  # first, so that the host never holds two sets
-                session.inputs = case, session.runtime.prepare(shapes, values, job.cancel)
-            result = session.runtime.run(session.inputs[1], job.cancel, profile=profile)
+                session.inputs = case, session.runtime.prepare(shapes, values, job.cancel, own.seed)
+            result = session.runtime.run(session.inputs[1], job.cancel, profile=own.profile)
         except Exception as error:
             self._record_error(job, session, error, spec)
             self.fail(job, error)

@@ -40,6 +40,7 @@ class Failure:
     exit_code: Exit
     fitting: Mapping[str, int] | None = None  # after running out of memory: the nearest dimensions that fit
     details: str = ""  # the traceback of an internal error, for a bug report only
+    limit_bytes: int | None = None  # after running out of memory: the limit that was met
 
     @property
     def text(self) -> str:
@@ -84,7 +85,15 @@ def describe(error: BaseException) -> Failure:
     """The failure that any exception stands for."""
     if isinstance(error, arenascope.OutOfMemoryError):
         advice = _SHORTAGE_ADVICE[error.shortage]
-        return Failure("memory", "Out of memory", str(error), advice, Exit.DEVICE, error.fitting)
+        return Failure(
+            "memory",
+            "Out of memory",
+            str(error),
+            advice,
+            Exit.DEVICE,
+            error.fitting,
+            limit_bytes=error.limit_bytes,
+        )
     if isinstance(error, MemoryError):
         message = f"The host has too little memory. {error}".strip()
         return Failure("memory", "Out of memory", message, _SHORTAGE_ADVICE["host"], Exit.DEVICE)

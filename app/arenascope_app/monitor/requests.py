@@ -68,6 +68,8 @@ class Runs:
     profile: bool = False  # time each step on the GPU
     memory_limit: int | None = None  # for this request only
     target: Target | None = None  # for this request only, in a session that ends with it
+    seed: int = 0  # of the generated inputs
+    is_trial: bool = False  # whoever asked expects that it may not fit, and tells the user what came of it
 
     def shape_list(self) -> Iterator[Shapes]:
         raise NotImplementedError

@@ -67,7 +67,7 @@ class Runtime(Protocol):
     def set_limit(self, memory_limit: int | None) -> None:
         """For the runs from now on."""
 
-    def prepare(self, shapes: Shapes, values: Values, cancel: Event) -> Any:
+    def prepare(self, shapes: Shapes, values: Values, cancel: Event, seed: int = 0) -> Any:
         """The inputs for `run`, which may get them many times. Refuses first what cannot fit."""
 
     def run(self, inputs: Any, cancel: Event, *, profile: bool) -> RunResult: ...

@@ -61,9 +61,9 @@ class VulkanRuntime:
     def set_limit(self, memory_limit: int | None) -> None:
         self._session.memory_limit = memory_limit
 
-    def prepare(self, shapes: Shapes, values: Values, cancel: Event) -> dict[str, Any]:
+    def prepare(self, shapes: Shapes, values: Values, cancel: Event, seed: int = 0) -> dict[str, Any]:
         self._session.check(shapes, values=values, cancel=cancel)  # or the inputs could fill the host
-        return self._session.model.make_inputs(shapes, values=values)
+        return self._session.model.make_inputs(shapes, seed, values=values)
 
     def run(self, inputs: dict[str, Any], cancel: Event, *, profile: bool) -> RunResult:
         session, started = self._session, time.perf_counter()
