@@ -24,7 +24,7 @@ def test_every_attribute_and_input_of_every_opset_is_known():
                 )
                 gaps |= {(name, attribute) for attribute in unknown}
                 if not operator.variadic:
-                    gaps |= {(name, each.name) for each in schema.native.inputs[len(operator.roles) :]}
+                    gaps |= {(name, each.name) for each in schema.native.inputs[len(operator.input_names) :]}
     assert gaps == set()
 
 

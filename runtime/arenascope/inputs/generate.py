@@ -13,7 +13,7 @@ from arenascope.inputs.binding import Binding
 from arenascope.inputs.contents import choose, position_overflow
 from arenascope.inputs.feeds import GivenValues
 from arenascope.inputs.signature import sizes_text
-from arenascope.inputs.site import Contents, Exact, Normal, Site, Uniform, filled
+from arenascope.inputs.sized import Contents, Exact, Normal, SizedInput, Uniform, filled
 from arenascope.inputs.uses import GraphIndex
 from arenascope.ir.dtype import Array, DType
 from arenascope.ir.tensor import Bounds
@@ -30,37 +30,39 @@ class InputMaker:
     def __init__(self, index: GraphIndex, binding: Binding, given: GivenValues) -> None:
         self._binding = binding
         self._given = given
-        self._sites = {name: Site(each, binding, index) for name, each in binding.signature.inputs.items()}
+        self._inputs = {
+            name: SizedInput(each, binding, index) for name, each in binding.signature.inputs.items()
+        }
 
     def make_all(self, seed: int) -> dict[str, Array]:
         try:
             seed = operator.index(seed) % 2**64
         except TypeError:
             raise InputError(f"The seed must be a whole number, not {seed!r}.") from None
-        generated = [site for name, site in self._sites.items() if name not in self._given.arrays]
-        nbytes = sum(site.size * site.input.dtype.numpy.itemsize for site in generated)
+        generated = [sized for name, sized in self._inputs.items() if name not in self._given.arrays]
+        nbytes = sum(sized.size * sized.input.dtype.numpy.itemsize for sized in generated)
         if nbytes > _UNCHECKED_BYTES and nbytes > psutil.virtual_memory().available:
             raise self._host_shortage(nbytes)
         try:
-            return {name: self.make(name, seed) for name in self._sites}
+            return {name: self.make(name, seed) for name in self._inputs}
         except MemoryError:
             raise self._host_shortage(nbytes) from None
 
     def make(self, name: str, seed: int = 0) -> Array:
         if name in self._given.arrays:
             return self._given.arrays[name]
-        site = self._sites[name]
-        if math.prod(filter(None, site.shape)) >= 1 << 59:  # numpy refuses this even of an empty array
+        sized = self._inputs[name]
+        if math.prod(filter(None, sized.shape)) >= 1 << 59:  # numpy refuses this even of an empty array
             raise InputError(f"Input {name} would be larger than any array can be.")
-        array = np.empty(site.shape, site.input.dtype.numpy)
+        array = np.empty(sized.shape, sized.input.dtype.numpy)
         if name in self._given.fills:
             array[...] = self._given.fills[name]
         elif array.size:
             # Each input has its own stream, so that setting one leaves the others as they were.
             _fill(
                 array,
-                site.input.dtype,
-                choose(site),
+                sized.input.dtype,
+                choose(sized),
                 np.random.default_rng([seed, zlib.crc32(name.encode())]),
             )
         return array
@@ -69,22 +71,22 @@ class InputMaker:
         """Whether the input's contents are the same for every seed, and small enough to make for a plan."""
         if name in self._given.arrays:
             return True
-        site = self._sites.get(name)
-        if site is None or site.size > _PLANNED_ELEMENTS:
+        sized = self._inputs.get(name)
+        if sized is None or sized.size > _PLANNED_ELEMENTS:
             return False
-        return name in self._given.fills or not site.size or isinstance(choose(site), Exact)
+        return name in self._given.fills or not sized.size or isinstance(choose(sized), Exact)
 
     def settled_values(self) -> Mapping[str, Array]:
         """The contents that a plan may rely on, each made only if it is asked for."""
-        return _SettledValues(self, tuple(self._sites))
+        return _SettledValues(self, tuple(self._inputs))
 
     def bounds(self) -> dict[str, Bounds]:
         """Those of the integers and bools that are not given as arrays, where their rule states them."""
         found = {}
-        for name, site in self._sites.items():
-            if site.input.dtype.is_float or not site.size or name in self._given.arrays:
+        for name, sized in self._inputs.items():
+            if sized.input.dtype.is_float or not sized.size or name in self._given.arrays:
                 continue
-            contents = filled(self._given.fills[name].item()) if name in self._given.fills else choose(site)
+            contents = filled(self._given.fills[name].item()) if name in self._given.fills else choose(sized)
             if isinstance(contents, Exact) and contents.bounds:
                 found[name] = contents.bounds
             elif isinstance(contents, Uniform) and contents.whole:
@@ -92,8 +94,8 @@ class InputMaker:
         return found
 
     def require_positions_in_tables(self) -> None:
-        for name, site in self._sites.items():
-            if name not in self._given and (overflow := position_overflow(site)):
+        for name, sized in self._inputs.items():
+            if name not in self._given and (overflow := position_overflow(sized)):
                 raise InputError(overflow)
 
     def _host_shortage(self, nbytes: int) -> OutOfMemoryError:

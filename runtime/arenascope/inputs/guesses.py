@@ -4,6 +4,7 @@ import re
 
 from arenascope.inputs.signature import Input, Signature, is_made_up, is_past
 from arenascope.inputs.uses import GraphIndex
+from arenascope.ops.operands import Capacity, Rank
 
 LENGTH = 32
 IMAGE = 224  # like LENGTH a multiple of 32, which networks that halve their input five times need
@@ -16,18 +17,11 @@ _SEQUENCE = re.compile(r"seq|len|time|token|frame|step|phoneme", re.IGNORECASE)
 _CHANNELS = re.compile(r"chan|^c$", re.IGNORECASE)
 _SOUND = re.compile(r"samples|audio|wav|pcm|input_values", re.IGNORECASE)
 
-_OPERAND_RANKS = {
-    **dict.fromkeys((("If", 0), ("Loop", 0), ("Loop", 1), ("Range", 0), ("Range", 1), ("Range", 2)), 0),
-    **dict.fromkeys((("Reshape", 1), ("Expand", 1), ("Tile", 1), ("ConstantOfShape", 0), ("TopK", 1)), 1),
-    **dict.fromkeys((("Gemm", 0), ("Gemm", 1)), 2),
-    **dict.fromkeys((("LSTM", 0), ("GRU", 0), ("RNN", 0)), 3),
-}
-
 
 def guess_size(signature: Signature, index: GraphIndex, dimension: str) -> int:
     places = signature.places(dimension)
-    if window := _sliding_window(index, places):
-        return window
+    if capacity := _capacity(index, places):
+        return capacity
     name = "" if is_made_up(dimension) else dimension
     if _BATCH.search(name):
         return 1
@@ -55,30 +49,27 @@ def guess_size(signature: Signature, index: GraphIndex, dimension: str) -> int:
 def guess_rank(index: GraphIndex, name: str) -> int | None:
     """The rank that an operator which reads the input demands, if one does."""
     for use in index.uses(name):
-        node = use.node
-        if index.origin(node.inputs[use.position]) != name:
+        rank = use.fact(Rank)
+        if rank is None or index.origin(use.operand(use.position)) != name:
             continue
-        if (node.op_type, use.position) in _OPERAND_RANKS:
-            return _OPERAND_RANKS[node.op_type, use.position]
-        if use.position:
-            continue
-        if node.op_type in ("Conv", "ConvTranspose") and node.inputs[1] in index.constants:
-            return len(index.constants[node.inputs[1]].shape)
-        for attribute, extra in (("kernel_shape", 2), ("perm", 0)):
-            if isinstance(node.attributes.get(attribute), tuple):
-                return len(node.attributes[attribute]) + extra
+        if not rank.listing:
+            return rank.count
+        if weight := index.constants.get(use.operand(rank.like)):
+            return len(weight.shape)
+        if isinstance(entries := use.node.attributes.get(rank.listing), tuple):
+            return rank.count + len(entries)
     return None
 
 
-def _sliding_window(index: GraphIndex, places: list[tuple[Input, int]]) -> int:
-    """The room that a cache which drops old positions must have, if these are the lengths of such caches."""
-    nodes = [
-        use.node for each, axis in places if axis == 2 for use in index.uses(each.name) if use.position == 3
+def _capacity(index: GraphIndex, places: list[tuple[Input, int]]) -> int:
+    """The room that operators ask for, if these are the lengths of caches."""
+    sizes = [
+        capacity.size(use.node.attributes)
+        for each, axis in places
+        for use in index.uses(each.name)
+        if (capacity := use.fact(Capacity)) and capacity.axis == axis
     ]
-    windows = [
-        node.attributes["local_window_size"] for node in nodes if node.attributes.get("sliding_window_cache")
-    ]
-    return int(max(windows, default=0))
+    return max(sizes, default=0)
 
 
 def _image_size(image: Input, axis: int) -> int:

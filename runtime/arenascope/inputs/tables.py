@@ -3,29 +3,9 @@
 import math
 from dataclasses import dataclass
 
-from arenascope.inputs.site import Site
+from arenascope.inputs.sized import SizedInput
 from arenascope.inputs.uses import Use
-
-# (operator, operand with the indices) -> (operand with the table, its axis or the attribute that names it)
-_LOOKUPS: dict[tuple[str, int], tuple[int, int | str]] = {
-    ("Gather", 1): (0, "axis"),
-    ("GatherElements", 1): (0, "axis"),
-    ("GatherBlockQuantized", 1): (0, "gather_axis"),
-    ("Scatter", 1): (0, "axis"),
-    ("ScatterElements", 1): (0, "axis"),
-    ("EmbedLayerNormalization", 0): (2, 0),
-    ("EmbedLayerNormalization", 1): (4, 0),
-    ("EmbedLayerNormalization", 8): (3, 0),
-    ("QEmbedLayerNormalization", 0): (2, 0),
-    ("QEmbedLayerNormalization", 1): (4, 0),
-    ("RotaryEmbedding", 1): (2, 0),  # ONNX Runtime's
-    ("RotaryEmbedding", 3): (1, 0),  # ONNX's
-    ("MRotaryEmbedding", 1): (2, 0),
-    ("GroupQueryAttention", 9): (7, 0),
-    ("NegativeLogLikelihoodLoss", 1): (0, 1),
-    ("SoftmaxCrossEntropyLoss", 1): (0, 1),
-    ("RoiAlign", 2): (0, 0),
-}
+from arenascope.ops.operands import Indexes
 
 
 @dataclass(frozen=True)
@@ -41,13 +21,13 @@ class IndexRange:
         return self.high - self.low
 
 
-def index_range(site: Site) -> IndexRange | None:
+def index_range(sized: SizedInput) -> IndexRange | None:
     """None for an input that indexes nothing."""
-    lookups = [use for use in site.uses if _is_index(use)]
+    lookups = [use for use in sized.uses if use.fact(Indexes)]
     bounds: list[tuple[int, Use | None]] = []
     low = 0
     for use in lookups:
-        rows = _rows(site, use)
+        rows = _rows(sized, use)
         followed = use.exact and use.scale >= 1 and math.isfinite(use.scale + use.offset + use.lowest_offset)
         if rows is None or not followed:
             bounds.append((1, None))
@@ -58,34 +38,25 @@ def index_range(site: Site) -> IndexRange | None:
     return IndexRange(low, max(high, low + 1), tightest) if lookups else None
 
 
-def is_weight(site: Site, lookup: Use) -> bool:
+def is_weight(sized: SizedInput, lookup: Use) -> bool:
     """Whether the table is part of the model, and not a cache that the caller brings."""
-    position, _ = _LOOKUPS.get((lookup.node.op_type, lookup.position), (0, None))
-    return site.index.weight_shape(lookup.node.inputs[position]) is not None
+    indexes = lookup.fact(Indexes)
+    return indexes is not None and sized.index.weight_shape(lookup.operand(indexes.table)) is not None
 
 
-def _is_index(use: Use) -> bool:
-    op_type = use.node.op_type
-    if op_type == "RotaryEmbedding" and (use.position == 1) != bool(use.node.domain):
-        return False
-    others = (("GatherND", 1), ("ScatterND", 1), ("OneHot", 0), ("MaxUnpool", 1))
-    return (op_type, use.position) in _LOOKUPS or (op_type, use.position) in others
-
-
-def _rows(site: Site, use: Use) -> int | None:
-    node = use.node
-    if node.op_type == "OneHot":
-        depth = site.operand_value(use, 1)
-        return int(depth.flat[0]) if depth is not None and math.isfinite(depth.flat[0]) else None
-    position, axis = _LOOKUPS.get((node.op_type, use.position), (0, None))
-    table = site.operand_shape(use, position)
+def _rows(sized: SizedInput, use: Use) -> int | None:
+    indexes = use.fact(Indexes)
+    assert indexes is not None
+    if indexes.counted:
+        count = sized.operand_value(use, indexes.table)
+        return int(count.flat[0]) if count is not None and math.isfinite(count.flat[0]) else None
+    table = sized.operand_shape(use, indexes.table)
     if not table:
         return None
-    if axis is None:
-        # Each index is a tuple over the leading axes, of a length that is known only for a direct use.
-        direct = node.op_type != "MaxUnpool" and site.shape and node.inputs[1] == site.input.name
-        first = node.attributes.get("batch_dims", 0)
-        return min(table[first : first + site.shape[-1]] if direct else table, default=None)
-    if isinstance(axis, str):
-        axis = node.attributes.get(axis, 0)
+    axis = use.attribute(indexes.axis) if isinstance(indexes.axis, str) else indexes.axis
+    if axis is None or indexes.tuples:
+        # The length of a tuple is known only for a direct use.
+        direct = sized.shape and use.operand(use.position) == sized.input.name
+        reached = table[axis : axis + sized.shape[-1]] if direct and axis is not None else table
+        return min(reached, default=None)
     return table[axis] if isinstance(axis, int) and -len(table) <= axis < len(table) else None

@@ -1,27 +1,25 @@
 """Follows each input through the graph to the operands that it becomes, which say what it may hold."""
 
-import math
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
+from arenascope.errors import Error
 from arenascope.ir.dtype import Array
 from arenascope.ir.graph import Graph, Node
 from arenascope.ir.weight import Weight
+from arenascope.kernels.builder import Builder, NeedsDeviceError, no_read_back
+from arenascope.ops import handed_inputs
+from arenascope.ops.operands import Fact, Flow
+from arenascope.ops.registry import operator_of
+from arenascope.passes.constants import as_tensor, is_at_hand
 
-# Operators that move the elements of their first input without changing them.
-_MOVES = frozenset(
-    {
-        *("Cast", "CastLike", "Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"),
-        *("Expand", "Tile", "Slice", "Split", "Gather", "GatherElements", "GatherND", "Compress", "Pad"),
-        *("Abs", "Floor", "Ceil", "Round", "Clip", "Relu", "ReduceMax", "ReduceMin", "Unique", "ScatterND"),
-    }
-)
-_MERGES = frozenset({"Concat", "Min", "Max"})
-_ARITHMETIC = frozenset({"Add", "Sub", "Mul"})
-_SAME_SHAPE = frozenset({"Cast", "CastLike", "Identity", "DequantizeLinear", "QuantizeLinear"})
 _SMALL_ELEMENTS = 4096
 _VISITS_PER_VALUE = 4
+_ARITHMETIC = frozenset({Flow.ADDED, Flow.SUBTRACTED, Flow.MULTIPLIED})
+
+_Fact = TypeVar("_Fact")
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,23 @@ class Use:
     offset: float = 0
     lowest_offset: float = 0
     exact: bool = True
+
+    @property
+    def facts(self) -> tuple[Fact, ...]:
+        """What the operator declares about this operand."""
+        return operator_of(self.node).facts(self.position)
+
+    def fact(self, kind: type[_Fact]) -> _Fact | None:
+        return next((fact for fact in self.facts if isinstance(fact, kind)), None)
+
+    def attribute(self, name: str) -> Any:
+        return operator_of(self.node).attribute(self.node, name)
+
+    def operand(self, which: int | str) -> str:
+        """The value at another input of the node, by position or name. Empty if there is none."""
+        names = operator_of(self.node).input_names
+        position = which if isinstance(which, int) else names.index(which) if which in names else None
+        return self.node.inputs[position] if position is not None and position < len(self.node.inputs) else ""
 
 
 class GraphIndex:
@@ -66,7 +81,11 @@ class GraphIndex:
 
     def origin(self, name: str) -> str:
         """The earliest value that is known to have the shape of `name`."""
-        while (node := self._producers.get(name)) and node.op_type in _SAME_SHAPE and node.inputs:
+        return self.source(name, Flow.SAME_SHAPE)
+
+    def source(self, name: str, flow: Flow) -> str:
+        """Goes back through the nodes whose first input has that `flow`."""
+        while (node := self._producers.get(name)) and node.inputs and flow in Use(node, 0).facts:
             name = node.inputs[0]
         return name
 
@@ -85,19 +104,21 @@ class GraphIndex:
         if name in self.constants:
             return self.constants[name].shape
         node = self._producers.get(name)
-        source = self.constants.get(self.origin(node.inputs[0])) if node and node.inputs else None
-        if node is None or source is None:
+        if node is None or not node.inputs or Flow.MOVED not in Use(node, 0).facts:
             return None
-        if node.op_type == "Transpose":
-            order = node.attributes.get("perm", range(len(source.shape))[::-1])
-            if sorted(order) == list(range(len(source.shape))):
-                return tuple(source.shape[axis] for axis in order)
-        if node.op_type == "Reshape" and (target := self.small_constant(node.inputs[1])) is not None:
-            sizes = target.reshape(-1).tolist()
-            if target.dtype.kind == "i" and all(sizes):
-                rest = source.size // math.prod(size for size in sizes if size > 0)
-                return tuple(size if size > 0 else rest for size in sizes)
-        return None
+        weights = {each: self.constants.get(self.origin(each)) for each in node.reads()}
+        if not all(weights.values()):
+            return None
+        inputs = [
+            as_tensor(weight, on_device=False, read=is_at_hand(weight)) if weight else None
+            for weight in map(weights.get, node.inputs)
+        ]
+        operator = operator_of(node)
+        try:
+            results = operator.apply(Builder(no_read_back, 0), node, inputs, operator.arguments(node))
+        except (Error, NeedsDeviceError):
+            return None
+        return results[node.outputs.index(name)].shape
 
     def _trace(self, start: str) -> Iterator[Use]:
         visits: dict[str, int] = defaultdict(int)
@@ -116,20 +137,20 @@ class GraphIndex:
 
     def _through(self, use: Use) -> Use | None:
         """What has become of the input in the node's outputs, or None if it is no longer recognisable."""
-        op_type, position = use.node.op_type, use.position
-        if (op_type in _MOVES and position == 0) or op_type in _MERGES or (op_type == "Where" and position):
+        facts = use.facts
+        if Flow.MOVED in facts:
             return use
-        if op_type not in _ARITHMETIC or len(use.node.inputs) != 2:
+        if _ARITHMETIC.isdisjoint(facts) or len(use.node.inputs) != 2:
             return None
-        other = self.small_constant(use.node.inputs[1 - position])
-        if other is None or (op_type == "Sub" and position == 1):
+        other = self.small_constant(use.node.inputs[1 - use.position])
+        if other is None or Flow.SUBTRACTED in facts:
             return replace(use, exact=False) if use.exact else None
         low, high = float(other.min()), float(other.max())
-        if op_type == "Mul":
+        if Flow.MULTIPLIED in facts:
             return replace(
                 use, scale=use.scale * high, offset=use.offset * high, lowest_offset=use.lowest_offset * low
             )
-        if op_type == "Sub":
+        if Flow.SUBTRACTED in Use(use.node, 1 - use.position).facts:
             low, high = -high, -low
         return replace(use, offset=use.offset + high, lowest_offset=use.lowest_offset + low)
 
@@ -137,7 +158,7 @@ class GraphIndex:
 def _crossings(node: Node) -> Iterator[tuple[str, str]]:
     """The values that a node hands into its subgraphs and takes out of them. Both lists align at the end."""
     for graph in node.subgraphs():
-        passed = node.inputs[2:] if node.op_type == "Loop" else node.inputs
+        passed = handed_inputs(node)
         yield from zip(reversed(passed), (value.name for value in reversed(graph.inputs)), strict=False)
         yield from zip(
             (value.name for value in reversed(graph.outputs)), reversed(node.outputs), strict=False

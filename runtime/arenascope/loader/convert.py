@@ -257,9 +257,8 @@ class _Converter:
             case AttributeProto.SPARSE_TENSORS:
                 return tuple(self._tensors.weight(label, each) for each in attribute.sparse_tensors)
             case AttributeProto.GRAPH:
-                passed = node.inputs[2:] if node.op_type == "Loop" else node.inputs
-                body = self.graph(attribute.g, scope.subgraph(), passed)
-                if node.op_type != "If":  # a loop that makes no trip still gives results of a type
+                body = self.graph(attribute.g, scope.subgraph(), ops.handed_inputs(node))
+                if body.inputs:  # a loop that makes no trip still gives results of a type
                     body.outputs = tuple(map(self._types.completed, body.outputs))
                 return body
             case AttributeProto.GRAPHS:

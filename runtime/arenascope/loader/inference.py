@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from onnx import AttributeProto, NodeProto, TypeProto, checker, defs, helper, numpy_helper, shape_inference
 
+from arenascope import ops
 from arenascope.ir.dtype import BY_CODE
 from arenascope.ir.graph import Node, Value
 from arenascope.ir.weight import ArrayWeight, Weight
@@ -65,8 +66,7 @@ class TypeOracle:
         inputs = {name: known for name in node.inputs if (known := self._known(name)) is not None}
         inferred: Mapping[str, TypeProto | None]
         if body := next(node.subgraphs(), None):
-            results = body.outputs[1:] if node.op_type == "Loop" else body.outputs
-            pairs = zip(node.outputs, results, strict=False)
+            pairs = zip(reversed(node.outputs), reversed(body.outputs), strict=False)
             inferred = {name: _without_shape(self._known(result.name)) for name, result in pairs}
         elif schema is None:
             inferred = dict.fromkeys(node.outputs[:1], _without_shape(_contrib_result(node, inputs)))
@@ -115,7 +115,7 @@ def as_proto(node: Node, attributes: Mapping[str, AttributeProto]) -> NodeProto:
 
 def _contrib_result(node: Node, inputs: Mapping[str, TypeProto]) -> TypeProto | None:
     """ONNX Runtime's operators have no schema here. All but the quantised give their first float type."""
-    if node.op_type.startswith("Q") and node.op_type != "QuickGelu":
+    if not ops.gives_first_float_type(node):
         return None
     dtypes = ((known, BY_CODE.get(known.tensor_type.elem_type)) for known in inputs.values())
     return next((known for known, dtype in dtypes if dtype and dtype.is_float), None)

@@ -34,8 +34,8 @@ def float64_misfits(graph: Graph, constants: Mapping[str, Weight], types: TypeOr
 
 def _has_float64(graph: Graph, constants: Mapping[str, Weight]) -> bool:
     dtypes = [value.dtype for value in graph.inputs] + [weight.dtype for weight in constants.values()]
-    casts = (node for part in graph.walk() for node in part.nodes if node.op_type == "Cast")
-    return DType.float64 in dtypes or any(node.attributes.get("to") == DType.float64.code for node in casts)
+    nodes = (node for part in graph.walk() for node in part.nodes)
+    return DType.float64 in dtypes or any(node.attributes.get("to") == DType.float64.code for node in nodes)
 
 
 def _is_float64(types: TypeOracle, name: str) -> bool:

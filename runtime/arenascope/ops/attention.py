@@ -1,29 +1,37 @@
 """ONNX's Attention."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from math import inf
-from typing import Literal
+from typing import Annotated, Literal
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.ops.heads import Scoring, Stage, after_past, split_heads
+from arenascope.ops.lanes import Application, Lane, Measure, leading
+from arenascope.ops.operands import Holds
 from arenascope.ops.registry import op
 
 _STAGES: tuple[Stage, ...] = ("product", "capped", "masked", "softmax")
 
 
-@op("Attention", since=23)
+def _sequences(call: Application) -> Iterable[Lane | Measure]:
+    """Only a mask of four axes has one for the batch."""
+    mask = ["mask"] if len(call.inputs.get(call.position("mask"), ())) == 4 else []
+    return leading("k", "v", "past_key", "past_value", "key_lengths", broadcast=mask)(call)
+
+
+@op("Attention", since=23, lanes=_sequences, float64=False)
 def attention(
     b: Builder,
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    mask: Tensor | None = None,
+    mask: Annotated[Tensor, Holds.KEY_MASK] | None = None,
     past_key: Tensor | None = None,
     past_value: Tensor | None = None,
-    key_lengths: Tensor | None = None,
+    key_lengths: Annotated[Tensor, Holds.KEY_LENGTHS] | None = None,
     *,
     is_causal: int = 0,
     kv_num_heads: int = 0,

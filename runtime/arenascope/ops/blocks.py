@@ -12,11 +12,13 @@ from arenascope.kernels.indexing import tap_positions
 from arenascope.kernels.pad import pad
 from arenascope.kernels.scatter import scatter_elements
 from arenascope.kernels.window import sliding_window
-from arenascope.ops.registry import Setting, op
+from arenascope.ops.lanes import leading
+from arenascope.ops.operands import Setting
+from arenascope.ops.registry import op
 from arenascope.units import round_up
 
 
-@op("DepthToSpace")
+@op("DepthToSpace", lanes=leading())
 def depth_to_space(b: Builder, x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
     batch, channels, height, width = _image_shape(x, blocksize)
     depth = _divided(channels, blocksize**2)
@@ -27,7 +29,7 @@ def depth_to_space(b: Builder, x: Tensor, *, blocksize: int, mode: Literal["DCR"
     return b.reshape(blocks, (batch, depth, height * blocksize, width * blocksize))
 
 
-@op("SpaceToDepth")
+@op("SpaceToDepth", lanes=leading())
 def space_to_depth(b: Builder, x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
     batch, channels, height, width = _image_shape(x, blocksize)
     rows, columns = _divided(height, blocksize), _divided(width, blocksize)
@@ -36,7 +38,7 @@ def space_to_depth(b: Builder, x: Tensor, *, blocksize: int, mode: Literal["DCR"
     return b.reshape(blocks, (batch, channels * blocksize**2, rows, columns))
 
 
-@op("Col2Im", since=18)
+@op("Col2Im", since=18, lanes=leading(), float64=False)
 def columns_to_image(
     b: Builder,
     x: Tensor,

@@ -1,7 +1,7 @@
 """If, Loop and Scan. They are unrolled while planning; a condition that depends on data is read back."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Annotated, Protocol
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
@@ -10,7 +10,8 @@ from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.limits import MAX_LOOP_TRIPS
 from arenascope.ops.arguments import axis_index
-from arenascope.ops.registry import Setting, Unsupported, op
+from arenascope.ops.operands import MODEST, Holds, Rank, Setting, Unsupported, Usually
+from arenascope.ops.registry import op
 
 
 class Body(Protocol):
@@ -22,7 +23,13 @@ class Body(Protocol):
 
 
 @op("If")
-def branch(b: Builder, condition: Setting, *, then_branch: Body, else_branch: Body) -> list[Tensor]:
+def branch(
+    b: Builder,
+    condition: Annotated[Setting, Holds.BRANCH_CONDITION, Rank(0)],
+    *,
+    then_branch: Body,
+    else_branch: Body,
+) -> list[Tensor]:
     return then_branch() if b.item(condition) else else_branch()
 
 
@@ -43,7 +50,11 @@ def _stack(b: Builder, rows: list[Tensor], declared: Value, axis: int = 0) -> Te
 
 @op("Loop", lists=True)
 def loop(
-    b: Builder, limit: Setting | None = None, condition: Setting | None = None, *initial: Tensor, body: Body
+    b: Builder,
+    limit: Annotated[Setting, Usually(MODEST), Rank(0)] | None = None,
+    condition: Annotated[Setting, Usually(1), Rank(0)] | None = None,
+    *initial: Tensor,
+    body: Body,
 ) -> list[Tensor]:
     trips = b.item(limit) if limit else MAX_LOOP_TRIPS + 1
     going = bool(b.item(condition)) if condition else True

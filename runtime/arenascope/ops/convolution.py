@@ -7,15 +7,17 @@ from arenascope.ir.tensor import Shape, Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.convolution import convolve, convolve_transposed
 from arenascope.kernels.window import sliding_window, transposed_window
+from arenascope.ops.lanes import leading
 from arenascope.ops.matmul import FusedActivation, fused_activation
+from arenascope.ops.operands import Image
 from arenascope.ops.registry import MICROSOFT, op
 
 
-@op("Conv")
-@op("FusedConv", domain=MICROSOFT)
+@op("Conv", lanes=leading("residual"), float64=False)
+@op("FusedConv", domain=MICROSOFT, lanes=leading("residual"), float64=False)
 def conv(
     b: Builder,
-    x: Tensor,
+    x: Image,
     w: Tensor,
     bias: Tensor | None = None,
     residual: Tensor | None = None,
@@ -40,10 +42,10 @@ def conv(
     return fused_activation(b, out, activation, activation_params)
 
 
-@op("ConvTranspose")
+@op("ConvTranspose", lanes=leading(), float64=False)
 def conv_transpose(
     b: Builder,
-    x: Tensor,
+    x: Image,
     w: Tensor,
     bias: Tensor | None = None,
     *,

@@ -1,7 +1,7 @@
 """Operators on the boxes of object detectors."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
@@ -10,15 +10,16 @@ from arenascope.ir.dtype import Array, DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.regions import Binning, pool_regions
-from arenascope.ops.registry import Setting, op
+from arenascope.ops.operands import FRACTION, MODEST, Indexes, Setting, Usually
+from arenascope.ops.registry import op
 
 
-@op("RoiAlign", since=10)
+@op("RoiAlign", since=10, float64=False)
 def roi_align(
     b: Builder,
     x: Tensor,
     boxes: Tensor,
-    owners: Tensor,
+    owners: Annotated[Tensor, Indexes("x")],
     *,
     mode: Literal["avg", "max"] = "avg",
     output_height: int = 1,
@@ -50,11 +51,11 @@ def max_roi_pool(
 @op("NonMaxSuppression", since=10)
 def non_max_suppression(
     b: Builder,
-    boxes: Tensor,
-    scores: Tensor,
-    most: Setting | None = None,
-    iou_threshold: Setting | None = None,
-    score_threshold: Setting | None = None,
+    boxes: Annotated[Tensor, FRACTION],
+    scores: Annotated[Tensor, FRACTION],
+    most: Annotated[Setting, Usually(MODEST)] | None = None,
+    iou_threshold: Annotated[Setting, Usually(0.5)] | None = None,
+    score_threshold: Annotated[Setting, Usually(0.5)] | None = None,
     *,
     center_point_box: int = 0,
 ) -> Tensor:

@@ -8,16 +8,18 @@ from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.ops.arguments import one_of
 from arenascope.ops.convolution import conv
+from arenascope.ops.lanes import leading, rows
 from arenascope.ops.normalization import group_normalization
+from arenascope.ops.operands import Image
 from arenascope.ops.registry import MICROSOFT, op
 
 _SCALES_EACH_CHANNEL = 21  # the opset from which GroupNormalization does
 
 
-@op("NhwcConv", domain=MICROSOFT)
+@op("NhwcConv", domain=MICROSOFT, lanes=leading())
 def channels_last_conv(
     b: Builder,
-    x: Tensor,
+    x: Image,
     w: Tensor,
     bias: Tensor | None = None,
     *,
@@ -44,8 +46,8 @@ def channels_last_conv(
     return out.move_axis(1, -1)
 
 
-@op("GroupNorm", domain=MICROSOFT)
-@op("SkipGroupNorm", domain=MICROSOFT)
+@op("GroupNorm", domain=MICROSOFT, lanes=leading("skip"))
+@op("SkipGroupNorm", domain=MICROSOFT, lanes=leading("skip"))
 def group_norm(
     b: Builder,
     x: Tensor,
@@ -79,7 +81,7 @@ def group_norm(
     return out.move_axis(1, channel_axis), x
 
 
-@op("BiasSplitGelu", domain=MICROSOFT)
+@op("BiasSplitGelu", domain=MICROSOFT, lanes=rows)
 def bias_split_gelu(b: Builder, x: Tensor, bias: Tensor) -> Tensor:
     half, odd = divmod(x.shape[-1], 2)
     if odd:
@@ -88,6 +90,6 @@ def bias_split_gelu(b: Builder, x: Tensor, bias: Tensor) -> Tensor:
     return b.map("mul", x.narrow(-1, 0, half), b.map("gelu", x.narrow(-1, half, half)))
 
 
-@op("BiasAdd", domain=MICROSOFT)
+@op("BiasAdd", domain=MICROSOFT, lanes=leading("skip"))
 def bias_add(b: Builder, x: Tensor, bias: Tensor, skip: Tensor) -> Tensor:
     return b.map("add", b.map("add", x, bias), skip)

@@ -1,8 +1,8 @@
 """The attention operators that ONNX Runtime's optimizer and quantizer write."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import accumulate
-from typing import Literal
+from typing import Annotated, Literal
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.tensor import Tensor
@@ -10,6 +10,8 @@ from arenascope.kernels.builder import Builder
 from arenascope.kernels.matmul import matmul
 from arenascope.kernels.terms import Term, compute
 from arenascope.ops.heads import Scoring, after_past, split_heads
+from arenascope.ops.lanes import Application, Lane, leading
+from arenascope.ops.operands import Holds
 from arenascope.ops.quantized_products import matmul_integer_to_float
 from arenascope.ops.registry import MICROSOFT, op
 
@@ -69,13 +71,21 @@ def _self_attention(
     return scoring.attend(b, q, k, v), *present
 
 
-@op("Attention", domain=MICROSOFT)
+def _packed_lanes(call: Application) -> Iterator[Lane]:
+    """The past and the present stack keys and values ahead of the batch."""
+    axes = {"x": 0, "mask": 0, "attention_bias": 0, "past": 1}
+    inputs = {at: axes[name] for at, name in enumerate(call.names) if name in axes and at in call.inputs}
+    bias = frozenset(at for at in inputs if call.names[at] == "attention_bias")
+    yield Lane(inputs, {at: at for at in call.outputs}, broadcast=bias)
+
+
+@op("Attention", domain=MICROSOFT, lanes=_packed_lanes, float64=False)
 def packed_attention(
     b: Builder,
     x: Tensor,
     weights: Tensor,
     bias: Tensor | None = None,
-    mask: Tensor | None = None,
+    mask: Annotated[Tensor, Holds.TOKEN_MASK] | None = None,
     past: Tensor | None = None,
     attention_bias: Tensor | None = None,
     *,
@@ -98,7 +108,7 @@ def packed_attention(
     )
 
 
-@op("QAttention", domain=MICROSOFT)
+@op("QAttention", domain=MICROSOFT, lanes=_packed_lanes)
 def quantized_attention(
     b: Builder,
     x: Tensor,
@@ -106,7 +116,7 @@ def quantized_attention(
     bias: Tensor,
     x_scale: Tensor,
     weight_scale: Tensor,
-    mask: Tensor | None = None,
+    mask: Annotated[Tensor, Holds.TOKEN_MASK] | None = None,
     x_zero: Tensor | None = None,
     weight_zero: Tensor | None = None,
     past: Tensor | None = None,
@@ -124,14 +134,18 @@ def quantized_attention(
     return _self_attention(b, projected, (), num_heads, past, mask, mask_filter_value, scoring, asked)
 
 
-@op("MultiHeadAttention", domain=MICROSOFT)
+@op(
+    "MultiHeadAttention",
+    domain=MICROSOFT,
+    lanes=leading("key", "value", "mask", "past_key", "past_value", broadcast=["attention_bias"]),
+)
 def multi_head_attention(
     b: Builder,
     query: Tensor,
     key: Tensor | None = None,
     value: Tensor | None = None,
     bias: Tensor | None = None,
-    mask: Tensor | None = None,
+    mask: Annotated[Tensor, Holds.TOKEN_MASK] | None = None,
     attention_bias: Tensor | None = None,
     past_key: Tensor | None = None,
     past_value: Tensor | None = None,

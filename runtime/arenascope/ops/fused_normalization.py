@@ -1,6 +1,7 @@
 """The layer norms that ONNX Runtime's optimizer joins with the sums before them."""
 
 from collections.abc import Collection, Sequence
+from typing import Annotated
 
 from arenascope.errors import ShapeError
 from arenascope.ir.dtype import DType
@@ -10,7 +11,9 @@ from arenascope.kernels.gather import gather
 from arenascope.kernels.norm import normalize
 from arenascope.kernels.reduce import reduce
 from arenascope.kernels.terms import Term, compute
+from arenascope.ops.lanes import before, leading
 from arenascope.ops.normalization import row_statistics
+from arenascope.ops.operands import Holds, Indexes
 from arenascope.ops.quantization import dequantized
 from arenascope.ops.registry import MICROSOFT, op
 
@@ -37,7 +40,7 @@ def _skip_norm(
     return out, *statistics, total
 
 
-@op("SkipLayerNormalization", domain=MICROSOFT)
+@op("SkipLayerNormalization", domain=MICROSOFT, lanes=before(-1))
 def skip_layer_normalization(
     b: Builder,
     x: Tensor,
@@ -52,7 +55,7 @@ def skip_layer_normalization(
     return _skip_norm(b, (x, bias, skip), gamma, beta, epsilon, asked, centered=True)
 
 
-@op("SkipSimplifiedLayerNormalization", domain=MICROSOFT)
+@op("SkipSimplifiedLayerNormalization", domain=MICROSOFT, lanes=before(-1))
 def skip_simplified_layer_normalization(
     b: Builder,
     x: Tensor,
@@ -66,18 +69,22 @@ def skip_simplified_layer_normalization(
     return _skip_norm(b, (x, bias, skip), gamma, None, epsilon, asked, centered=False)
 
 
-@op("EmbedLayerNormalization", domain=MICROSOFT)
+@op(
+    "EmbedLayerNormalization",
+    domain=MICROSOFT,
+    lanes=leading("segment_ids", "mask", broadcast=["position_ids"]),
+)
 def embed_layer_normalization(
     b: Builder,
-    ids: Tensor,
-    segment_ids: Tensor | None,
+    ids: Annotated[Tensor, Indexes("words")],
+    segment_ids: Annotated[Tensor, Indexes("segments")] | None,
     words: Tensor,
     positions: Tensor,
     segments: Tensor | None,
     gamma: Tensor,
     beta: Tensor,
-    mask: Tensor | None = None,
-    position_ids: Tensor | None = None,
+    mask: Annotated[Tensor, Holds.TOKEN_MASK] | None = None,
+    position_ids: Annotated[Tensor, Indexes("positions")] | None = None,
     *,
     epsilon: float = _EPSILON,
     mask_index_type: int = 1,
@@ -90,17 +97,17 @@ def embed_layer_normalization(
     return out, _kept_tokens(b, ids, mask if 1 in asked else None), total
 
 
-@op("QEmbedLayerNormalization", domain=MICROSOFT)
+@op("QEmbedLayerNormalization", domain=MICROSOFT, lanes=leading("segment_ids", "mask"))
 def quantized_embed_layer_normalization(
     b: Builder,
-    ids: Tensor,
-    segment_ids: Tensor | None,
+    ids: Annotated[Tensor, Indexes("words")],
+    segment_ids: Annotated[Tensor, Indexes("segments")] | None,
     words: Tensor,
     positions: Tensor,
     segments: Tensor | None,
     gamma: Tensor,
     beta: Tensor,
-    mask: Tensor | None,
+    mask: Annotated[Tensor, Holds.TOKEN_MASK] | None,
     *quantization: Tensor,
     epsilon: float = _EPSILON,
     mask_index_type: int = 1,

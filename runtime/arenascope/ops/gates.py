@@ -8,7 +8,8 @@ from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.norm import normalize
 from arenascope.kernels.terms import Term, compute
-from arenascope.ops.registry import MICROSOFT, Unsupported, op
+from arenascope.ops.operands import Unsupported
+from arenascope.ops.registry import MICROSOFT, op
 
 
 @op("LinearAttentionGate", domain=MICROSOFT)

@@ -1,5 +1,8 @@
 """Operators that pick elements by index or by position."""
 
+from collections.abc import Iterator
+from typing import Annotated
+
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
 from arenascope.ir.tensor import Tensor
@@ -7,27 +10,52 @@ from arenascope.kernels.builder import Builder
 from arenascope.kernels.gather import gather, gather_elements, look_up
 from arenascope.kernels.indexing import positions_along, tuples_lookup
 from arenascope.ops.arguments import axis_index, dtype_of
-from arenascope.ops.registry import MICROSOFT, Outline, Setting, op
+from arenascope.ops.lanes import Application, Lane, before, inserted, looked_up, other_than
+from arenascope.ops.operands import MODEST, Holds, Indexes, Moved, Outline, Setting, Usually
+from arenascope.ops.registry import MICROSOFT, op
 
 
-@op("Gather")
-def gather_slices(b: Builder, data: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+@op("Gather", lanes=looked_up("axis"))
+def gather_slices(
+    b: Builder, data: Moved, indices: Annotated[Tensor, Indexes("data", "axis")], *, axis: int = 0
+) -> Tensor:
     return gather(b, data, indices, axis_index(axis, data.rank))
 
 
-@op("GatherElements", since=11)
-def gather_each(b: Builder, data: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
+@op("GatherElements", since=11, lanes=other_than("axis"))
+def gather_each(
+    b: Builder, data: Moved, indices: Annotated[Tensor, Indexes("data", "axis")], *, axis: int = 0
+) -> Tensor:
     return gather_elements(b, data, indices, axis_index(axis, data.rank))
 
 
-@op("GatherND", since=11)
-def gather_tuples(b: Builder, data: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
+def _tuple_lanes(call: Application) -> Iterator[Lane]:
+    shared, (*outer, depth) = call.argument("batch_dims"), call.inputs[1]
+    for axis in range(len(outer)):
+        yield call.lane({0: axis, 1: axis} if axis < shared else {1: axis}, axis)
+    for count, axis in enumerate(range(shared + depth, call.rank)):
+        yield call.lane({0: axis}, len(outer) + count)
+
+
+@op("GatherND", since=11, lanes=_tuple_lanes)
+def gather_tuples(
+    b: Builder,
+    data: Moved,
+    indices: Annotated[Tensor, Indexes("data", "batch_dims", tuples=True)],
+    *,
+    batch_dims: int = 0,
+) -> Tensor:
     return look_up(b, tuples_lookup(data, indices, batch_dims))
 
 
 @op("ReverseSequence", since=10)
 def reverse_sequence(
-    b: Builder, x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0
+    b: Builder,
+    x: Tensor,
+    lengths: Annotated[Tensor, Holds.STEP_COUNTS],
+    *,
+    batch_axis: int = 1,
+    time_axis: int = 0,
 ) -> Tensor:
     if {batch_axis, time_axis} != {0, 1} or x.rank < 2:
         raise ModelError("its batch and time axes must be the first two of its input")
@@ -39,9 +67,15 @@ def reverse_sequence(
     )
 
 
-@op("OneHot", since=9)
+@op("OneHot", since=9, lanes=lambda call: inserted(call, call.axes("axis", call.rank + 1)))
 def one_hot(
-    b: Builder, indices: Tensor, depth: Setting, values: Tensor, *, axis: int = -1, opset: int
+    b: Builder,
+    indices: Annotated[Tensor, Indexes("depth", counted=True)],
+    depth: Annotated[Setting, Usually(MODEST)],
+    values: Tensor,
+    *,
+    axis: int = -1,
+    opset: int,
 ) -> Tensor:
     axis, classes = axis_index(axis, indices.rank + 1), b.item(depth)
     if not 1 <= classes < 1 << 63:
@@ -54,9 +88,11 @@ def one_hot(
     return b.map("where", b.map("eq", indices, positions_along(b, shape, axis)), on, off)
 
 
-@op("Trilu", since=14)
-@op("Trilu", domain=MICROSOFT)
-def triangle(b: Builder, x: Tensor, k: Setting | None = None, *, upper: int = 1) -> Tensor:
+@op("Trilu", since=14, lanes=before(-2))
+@op("Trilu", domain=MICROSOFT, lanes=before(-2))
+def triangle(
+    b: Builder, x: Tensor, k: Annotated[Setting, Usually(0)] | None = None, *, upper: int = 1
+) -> Tensor:
     if x.rank < 2:
         raise ShapeError(f"its input {list(x.shape)} is no matrix")
     inside = _compare_with_diagonal(b, "ge" if upper else "le", x, 0 if k is None else b.item(k))

@@ -1,7 +1,7 @@
 """ONNX Runtime's GroupQueryAttention, the core of the decoders that its GenAI builder writes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
@@ -13,7 +13,9 @@ from arenascope.kernels.cache_append import append_to_cache
 from arenascope.kernels.gather import gather
 from arenascope.kernels.norm import normalize
 from arenascope.ops.heads import Scoring, require_cache, split_heads
-from arenascope.ops.registry import MICROSOFT, Setting, Unsupported, op
+from arenascope.ops.lanes import leading
+from arenascope.ops.operands import Capacity, Holds, Indexes, Setting, Unsupported
+from arenascope.ops.registry import MICROSOFT, op
 from arenascope.ops.rotary import positions_from, rotate
 from arenascope.ops.sliding_cache import slide
 
@@ -26,19 +28,31 @@ def _limits(node: Node, constants: Mapping[str, Weight]) -> str | None:
     return "attention_bias is not supported with sliding_window_cache=1" if any(node.inputs[10:11]) else None
 
 
-@op("GroupQueryAttention", domain=MICROSOFT, limits=_limits)
+def _window(attributes: Mapping[str, Any]) -> int:
+    """The room of a cache that drops old positions."""
+    return int(attributes["local_window_size"]) if attributes.get("sliding_window_cache") else 0
+
+
+@op(
+    "GroupQueryAttention",
+    domain=MICROSOFT,
+    limits=_limits,
+    lanes=leading(
+        "key", "value", "past_key", "past_value", "last_positions", "positions", broadcast=["attention_bias"]
+    ),
+)
 def group_query_attention(
     b: Builder,
     query: Tensor,
     key: Tensor | None,
     value: Tensor | None,
-    past_key: Tensor | None,
+    past_key: Annotated[Tensor, Capacity(2, _window)] | None,
     past_value: Tensor | None,
-    last_positions: Tensor,
-    total_length: Setting,
+    last_positions: Annotated[Tensor, Holds.LAST_POSITION],
+    total_length: Annotated[Setting, Holds.TOTAL_LENGTH],
     cos: Tensor | None = None,
     sin: Tensor | None = None,
-    positions: Tensor | None = None,
+    positions: Annotated[Tensor, Indexes("cos")] | None = None,
     attention_bias: Tensor | None = None,
     head_sink: Tensor | None = None,
     k_scale: Unsupported = None,

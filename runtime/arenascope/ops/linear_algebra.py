@@ -1,6 +1,7 @@
 """Einsum and the determinant."""
 
 import re
+from collections.abc import Iterator
 from math import prod
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from arenascope.kernels.builder import Builder
 from arenascope.kernels.determinant import determinant
 from arenascope.kernels.matmul import matmul
 from arenascope.kernels.reduce import reduce
+from arenascope.ops.lanes import Application, Lane
 from arenascope.ops.registry import op
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
@@ -30,23 +32,43 @@ class _Labelled(NamedTuple):
         return self.tensor.permute([self.labels.index(label) for label in labels])
 
 
-@op("Det", since=11)
+def _stacked(call: Application) -> Iterator[Lane]:
+    return (call.lane({0: axis}, axis) for axis in range(call.rank - 2))
+
+
+@op("Det", since=11, lanes=_stacked, float64=False)
 def det(b: Builder, x: Tensor) -> Tensor:
     return determinant(b, x)
 
 
-@op("Einsum", since=12)
-def einsum(b: Builder, *inputs: Tensor, equation: str) -> Tensor:
+def _parse(equation: str, ranks: list[int]) -> tuple[list[str], list[str]]:
+    """The term of each input, and the labels of the result."""
     parsed = _EQUATION.fullmatch(equation.replace(" ", ""))
-    if not parsed or len(terms := parsed[1].split(",")) != len(inputs):
-        raise ModelError(f"its equation {equation!r} is malformed, or not one for {len(inputs)} inputs")
-    operands = [_label(x, term) for x, term in zip(inputs, terms, strict=True)]
+    if not parsed or len(terms := parsed[1].split(",")) != len(ranks):
+        raise ModelError(f"its equation {equation!r} is malformed, or not one for {len(ranks)} inputs")
+    given = [_labels_of(term, rank) for term, rank in zip(terms, ranks, strict=True)]
     implied = _ELLIPSIS + "".join(sorted(c for c in parsed[1] if c.isalpha() and parsed[1].count(c) == 1))
-    broadcast = max(sum(label.isdigit() for label in operand.labels) for operand in operands)
+    broadcast = max(sum(label.isdigit() for label in labels) for labels in given)
     wanted = _labels(implied if parsed[2] is None else parsed[2], broadcast)
-    if len(set(wanted)) < len(wanted) or set(wanted) - {label for each in operands for label in each.labels}:
+    if len(set(wanted)) < len(wanted) or set(wanted).difference(*given):
         raise ModelError(f"the result of its equation {equation!r} repeats a letter or has a new one")
+    return terms, wanted
 
+
+def _free_labels(call: Application) -> Iterator[Lane]:
+    ranks = [len(shape) for shape in call.inputs.values()]
+    terms, wanted = _parse(call.argument("equation"), ranks)
+    given = list(map(_labels_of, terms, ranks))
+    for axis, label in enumerate(wanted):
+        if all(labels.count(label) <= 1 for labels in given):
+            inputs = {at: labels.index(label) for at, labels in enumerate(given) if label in labels}
+            yield call.lane(inputs, axis)
+
+
+@op("Einsum", since=12, lanes=_free_labels)
+def einsum(b: Builder, *inputs: Tensor, equation: str) -> Tensor:
+    terms, wanted = _parse(equation, [x.rank for x in inputs])
+    operands = [_label(x, term) for x, term in zip(inputs, terms, strict=True)]
     result, *rest = operands
     while rest:
         other, *rest = rest
@@ -62,9 +84,13 @@ def _labels(term: str, broadcast: int) -> list[str]:
     return [*before, *map(str, range(broadcast if dots else 0, 0, -1)), *after]
 
 
+def _labels_of(term: str, rank: int) -> list[str]:
+    return _labels(term, rank - len(term.replace(_ELLIPSIS, "")))
+
+
 def _label(x: Tensor, term: str) -> _Labelled:
     """A letter that repeats takes a diagonal, which is a view."""
-    labels = _labels(term, x.rank - len(term.replace(_ELLIPSIS, "")))
+    labels = _labels_of(term, x.rank)
     if len(labels) != x.rank:
         raise ShapeError(f"the term {term!r} does not fit the input {list(x.shape)}")
     sizes: dict[str, int] = {}

@@ -1,12 +1,14 @@
 """Matrix products."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.matmul import matmul
+from arenascope.ops.lanes import Application, Lane, product
+from arenascope.ops.operands import Matrix
 from arenascope.ops.registry import MICROSOFT, op
 
 # The operation behind each activation of ONNX Runtime's fused operators, and how many parameters it takes.
@@ -31,16 +33,22 @@ def fused_activation(b: Builder, x: Tensor, name: str, parameters: Sequence[floa
     return b.map(operation, x, *parameters[:count])
 
 
-@op("MatMul")
+@op("MatMul", lanes=product("x", "y"))
 def mat_mul(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     return matmul(b, x, y)
 
 
-@op("Gemm", since=7)
+def _gemm_lanes(call: Application) -> Iterator[Lane]:
+    for side, axis in ((0, call.argument("transA")), (1, 1 - call.argument("transB"))):
+        if call.rank == 2:
+            yield call.lane({side: axis, **call.aligned(side, [2])}, side, broadcast=frozenset([2]))
+
+
+@op("Gemm", since=7, lanes=_gemm_lanes)
 def gemm(
     b: Builder,
-    x: Tensor,
-    y: Tensor,
+    x: Matrix,
+    y: Matrix,
     c: Tensor | None = None,
     *,
     alpha: float = 1.0,
@@ -58,7 +66,7 @@ def gemm(
     return matmul(b, _oriented(x, transA), _oriented(y, transB), scale=alpha, bias=c)
 
 
-@op("FusedGemm", domain=MICROSOFT)
+@op("FusedGemm", domain=MICROSOFT, lanes=_gemm_lanes)
 def fused_gemm(
     b: Builder,
     x: Tensor,
@@ -78,8 +86,17 @@ def fused_gemm(
     return fused_activation(b, product, activation, parameters)
 
 
-@op("FusedMatMul", domain=MICROSOFT)
-@op("TransposeMatMul", domain=MICROSOFT)
+def _fused_lanes(call: Application) -> Iterator[Lane]:
+    if not any(map(call.argument, ("transBatchA", "transBatchB"))) and len(call.inputs[1]) > 1:
+        turned = [at for at, name in enumerate(("transA", "transB")) if call.argument(name)]
+        for axis in range(len(call.result) - 2 if call.rank > 1 else 0):
+            yield call.lane(call.aligned(axis), axis, broadcast=frozenset(call.inputs))
+        if call.rank > 1:
+            yield call.lane({0: call.rank - (1 if 0 in turned else 2)}, len(call.result) - 2)
+
+
+@op("FusedMatMul", domain=MICROSOFT, lanes=_fused_lanes)
+@op("TransposeMatMul", domain=MICROSOFT, lanes=_fused_lanes)
 def fused_mat_mul(
     b: Builder,
     x: Tensor,

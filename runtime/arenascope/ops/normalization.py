@@ -1,6 +1,6 @@
 """Softmax and normalizations."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from math import prod
 from typing import Literal
 
@@ -16,6 +16,8 @@ from arenascope.kernels.rows import require_float
 from arenascope.kernels.softmax import softmax
 from arenascope.kernels.terms import Term, compute
 from arenascope.ops.arguments import axis_index, one_of
+from arenascope.ops.lanes import Application, Lane, Measure, before, leading, other_than
+from arenascope.ops.operands import Positive
 from arenascope.ops.registry import op
 
 
@@ -27,11 +29,11 @@ def softmax_of_rest(b: Builder, x: Tensor, axis: int, *, log: bool = False) -> T
 
 
 def _register_softmax(name: str, *, log: bool) -> None:
-    @op(name)
+    @op(name, lanes=before("axis"))
     def flattened(b: Builder, x: Tensor, *, axis: int = 1) -> Tensor:
         return softmax_of_rest(b, x, axis, log=log)
 
-    @op(name, since=13)
+    @op(name, since=13, lanes=other_than("axis"))
     def along_axis(b: Builder, x: Tensor, *, axis: int = -1) -> Tensor:
         return softmax(b, x, axis_index(axis, x.rank), log=log)
 
@@ -57,7 +59,7 @@ def row_statistics(
 
 
 # ONNX Runtime's optimizer writes LayerNormalization into models of every opset.
-@op("LayerNormalization")
+@op("LayerNormalization", lanes=before("axis"), float64=False)
 def layer_normalization(
     b: Builder,
     x: Tensor,
@@ -77,8 +79,8 @@ def layer_normalization(
     return normalize(b, x, axis, epsilon=epsilon, scale=scale, bias=bias), *statistics
 
 
-@op("RMSNormalization", since=23)
-@op("SimplifiedLayerNormalization")
+@op("RMSNormalization", since=23, lanes=before("axis"), float64=False)
+@op("SimplifiedLayerNormalization", lanes=before("axis"), float64=False)
 def rms_normalization(
     b: Builder,
     x: Tensor,
@@ -106,14 +108,14 @@ def _by_channel(b: Builder, x: Tensor, values: Tensor) -> Tensor:
     return b.reshape(values, (*values.shape, *[1] * (x.rank - 1 - values.rank)))
 
 
-@op("InstanceNormalization")
+@op("InstanceNormalization", lanes=leading(), float64=False)
 def instance_normalization(
     b: Builder, x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5
 ) -> Tensor:
     return normalize(b, x, 2, epsilon=epsilon, scale=_by_channel(b, x, scale), bias=_by_channel(b, x, bias))
 
 
-@op("GroupNormalization", since=18)
+@op("GroupNormalization", since=18, lanes=leading(), float64=False)
 def group_normalization(
     b: Builder,
     x: Tensor,
@@ -138,14 +140,18 @@ def group_normalization(
     return b.reshape(out, x.shape)
 
 
-@op("BatchNormalization", since=7)
+def _unless_training(call: Application) -> Iterable[Lane | Measure]:
+    return () if call.argument("training_mode") or len(call.outputs) > 1 else leading()(call)
+
+
+@op("BatchNormalization", since=7, lanes=_unless_training, float64=False)
 def batch_normalization(
     b: Builder,
     x: Tensor,
     scale: Tensor,
     bias: Tensor,
     mean: Tensor,
-    variance: Tensor,
+    variance: Positive,
     *,
     epsilon: float = 1e-5,
     momentum: float = 0.9,
@@ -167,7 +173,7 @@ def batch_normalization(
     return compute(b, (Term(x) - mean) * factor + bias, x.dtype), *running
 
 
-@op("LpNormalization")
+@op("LpNormalization", lanes=other_than("axis"), float64=False)
 def lp_normalization(b: Builder, x: Tensor, *, axis: int = -1, p: Literal[1, 2] = 2) -> Tensor:
     """A vector of zeros stays zeros."""
     axes = [axis_index(axis, x.rank)]
@@ -176,7 +182,7 @@ def lp_normalization(b: Builder, x: Tensor, *, axis: int = -1, p: Literal[1, 2] 
     return compute(b, total.apply("eq", 0).apply("where", 0, Term(x) / norm), x.dtype)
 
 
-@op("LRN")
+@op("LRN", lanes=leading(), float64=False)
 def local_response_normalization(
     b: Builder, x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor:

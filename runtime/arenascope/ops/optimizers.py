@@ -24,7 +24,7 @@ def _by_kind(results: Sequence[Sequence[Tensor]]) -> list[Tensor]:
     return [tensor for kind in zip(*results, strict=True) for tensor in kind]
 
 
-@op("Adagrad", domain=_TRAINING)
+@op("Adagrad", domain=_TRAINING, float64=False)
 def adagrad(
     b: Builder,
     rate: Tensor,
@@ -44,7 +44,7 @@ def adagrad(
     return _by_kind(results)
 
 
-@op("Momentum", domain=_TRAINING)
+@op("Momentum", domain=_TRAINING, float64=False)
 def momentum(
     b: Builder,
     rate: Tensor,
@@ -65,7 +65,7 @@ def momentum(
     return _by_kind(results)
 
 
-@op("Adam", domain=_TRAINING)
+@op("Adam", domain=_TRAINING, float64=False)
 def adam(
     b: Builder,
     rate: Tensor,

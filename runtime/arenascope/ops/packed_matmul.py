@@ -9,7 +9,9 @@ from arenascope.ir.weight import Weight
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.packed_matmul import packed_matmul
 from arenascope.kernels.packed_weights import PackedWeights, Packing
-from arenascope.ops.registry import MICROSOFT, Unsupported, op
+from arenascope.ops.lanes import rows
+from arenascope.ops.operands import Scale, Unsupported
+from arenascope.ops.registry import MICROSOFT, op
 
 # What the codes of bitsandbytes stand for, by quant_type: FP4, then NF4.
 _FP4_MAGNITUDES = (0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4)
@@ -21,12 +23,12 @@ _LEVELS = (
 )
 
 
-@op("MatMulNBits", domain=MICROSOFT)
+@op("MatMulNBits", domain=MICROSOFT, lanes=rows)
 def matmul_n_bits(
     b: Builder,
     x: Tensor,
     codes: Tensor,
-    scales: Tensor,
+    scales: Scale,
     zero_points: Tensor | None = None,
     g_idx: Unsupported = None,
     bias: Tensor | None = None,
@@ -51,7 +53,7 @@ def _blocks_within_rows(node: Node, constants: Mapping[str, Weight]) -> str | No
     return None
 
 
-@op("MatMulBnb4", domain=MICROSOFT, limits=_blocks_within_rows)
+@op("MatMulBnb4", domain=MICROSOFT, limits=_blocks_within_rows, lanes=rows)
 def matmul_bnb4(
     b: Builder,
     x: Tensor,

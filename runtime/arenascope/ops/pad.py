@@ -1,6 +1,6 @@
 """Padding and cropping."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated
 
 from arenascope.errors import ShapeError
@@ -8,13 +8,21 @@ from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.pad import MODES, pad
 from arenascope.ops.arguments import axis_indices
-from arenascope.ops.registry import Setting, op
+from arenascope.ops.lanes import Application, Lane
+from arenascope.ops.operands import Axes, Holds, Moved, Setting, Usually
+from arenascope.ops.registry import op
 
 
-@op("Pad", since=2)
+def _unpadded(call: Application) -> Iterator[Lane]:
+    axes = call.axes("axes") or list(range(call.rank))
+    padded = {axis for axis, count in zip(axes * 2, call.argument("pads"), strict=True) if count}
+    return (call.lane({0: axis}, axis) for axis in range(call.rank) if axis not in padded)
+
+
+@op("Pad", since=2, lanes=_unpadded)
 def pad_by_attribute(
     b: Builder,
-    x: Tensor,
+    x: Moved,
     *,
     pads: Sequence[int],
     mode: Annotated[str, MODES] = "constant",
@@ -23,13 +31,13 @@ def pad_by_attribute(
     return _pad_axes(b, x, range(x.rank), pads, mode, value)
 
 
-@op("Pad", since=11)
+@op("Pad", since=11, lanes=_unpadded)
 def pad_by_input(
     b: Builder,
-    x: Tensor,
-    pads: Setting,
+    x: Moved,
+    pads: Annotated[Setting, Usually(0)],
     value: Setting | None = None,
-    axes: Setting | None = None,
+    axes: Axes | None = None,
     *,
     mode: Annotated[str, MODES] = "constant",
 ) -> Tensor:
@@ -39,7 +47,9 @@ def pad_by_input(
 
 
 @op("CenterCropPad", since=18)
-def center_crop_pad(b: Builder, x: Tensor, shape: Setting, *, axes: Sequence[int] = ()) -> Tensor:
+def center_crop_pad(
+    b: Builder, x: Tensor, shape: Annotated[Setting, Holds.RESIZED_SHAPE], *, axes: Sequence[int] = ()
+) -> Tensor:
     axes, sizes = axis_indices(axes, x.rank) or range(x.rank), b.ints(shape)
     if len(sizes) != len(axes):
         raise ShapeError(f"its shape {sizes} does not have one entry for each of {len(axes)} axes")

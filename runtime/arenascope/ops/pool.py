@@ -9,13 +9,24 @@ from arenascope.kernels.builder import Builder
 from arenascope.kernels.pool import max_pool_with_positions, pool
 from arenascope.kernels.reduce import reduce
 from arenascope.kernels.window import sliding_window
+from arenascope.ops.lanes import Application, Lane
+from arenascope.ops.operands import Image
 from arenascope.ops.registry import op
 
 
-@op("MaxPool")
+def _planes(call: Application) -> list[Lane]:
+    return [call.lane({0: axis}, axis) for axis in (0, 1)]
+
+
+def _max_pool_lanes(call: Application) -> list[Lane]:
+    """The positions of the maxima count through the whole batch."""
+    return [] if 1 in call.outputs else _planes(call)
+
+
+@op("MaxPool", lanes=_max_pool_lanes, float64=False)
 def max_pool(
     b: Builder,
-    x: Tensor,
+    x: Image,
     *,
     kernel_shape: Sequence[int],
     strides: Sequence[int] = (),
@@ -32,10 +43,10 @@ def max_pool(
     return pool(b, "max", x, window)
 
 
-@op("AveragePool")
+@op("AveragePool", lanes=_planes, float64=False)
 def average_pool(
     b: Builder,
-    x: Tensor,
+    x: Image,
     *,
     kernel_shape: Sequence[int],
     strides: Sequence[int] = (),
@@ -54,10 +65,10 @@ def average_pool(
     return pool(b, "padded_mean" if count_include_pad else "mean", x, window)
 
 
-@op("LpPool")
+@op("LpPool", lanes=_planes, float64=False)
 def lp_pool(
     b: Builder,
-    x: Tensor,
+    x: Image,
     *,
     kernel_shape: Sequence[int],
     strides: Sequence[int] = (),
@@ -71,17 +82,17 @@ def lp_pool(
     return _norm(b, x, p, lambda powers: pool(b, "sum", powers, window))
 
 
-@op("GlobalMaxPool")
+@op("GlobalMaxPool", lanes=_planes)
 def global_max_pool(b: Builder, x: Tensor) -> Tensor:
     return reduce(b, "max", x, _spatial_axes(x))
 
 
-@op("GlobalAveragePool")
+@op("GlobalAveragePool", lanes=_planes)
 def global_average_pool(b: Builder, x: Tensor) -> Tensor:
     return reduce(b, "mean", x, _spatial_axes(x))
 
 
-@op("GlobalLpPool")
+@op("GlobalLpPool", lanes=_planes, float64=False)
 def global_lp_pool(b: Builder, x: Tensor, *, p: float = 2) -> Tensor:
     return _norm(b, x, p, lambda powers: reduce(b, "sum", powers, _spatial_axes(x)))
 

@@ -7,7 +7,8 @@ from arenascope.ir.dtype import Array, DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.gather import gather
-from arenascope.ops.registry import MICROSOFT, Setting, op
+from arenascope.ops.operands import Setting
+from arenascope.ops.registry import MICROSOFT, op
 
 _MAX_DISTANCE = 1 << 16  # planning lists a bucket for each distance
 

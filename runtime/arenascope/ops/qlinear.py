@@ -1,6 +1,6 @@
 """ONNX Runtime's QLinear operators: a float operation between quantized inputs and a quantized result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from arenascope.errors import ModelError
 from arenascope.ir.dtype import DType
@@ -9,7 +9,9 @@ from arenascope.kernels.builder import Builder
 from arenascope.kernels.softmax import softmax
 from arenascope.kernels.terms import Term, compute
 from arenascope.ops.arguments import axis_index
+from arenascope.ops.lanes import Application, Lane, elementwise, leading
 from arenascope.ops.normalization import softmax_of_rest
+from arenascope.ops.operands import Image
 from arenascope.ops.pool import average_pool, global_average_pool
 from arenascope.ops.quantization import dequantized, to_codes
 from arenascope.ops.registry import MICROSOFT, op
@@ -28,7 +30,7 @@ def _quantize(b: Builder, real: Term | Tensor, scale: Tensor, zero: Tensor | Non
 
 
 def _register_binary(name: str, operation: str) -> None:
-    @op(name, domain=MICROSOFT)
+    @op(name, domain=MICROSOFT, lanes=elementwise, gives_codes=True)
     def binary(
         b: Builder,
         x: Tensor,
@@ -48,7 +50,7 @@ _register_binary("QLinearAdd", "add")
 _register_binary("QLinearMul", "mul")
 
 
-@op("QLinearSigmoid", domain=MICROSOFT)
+@op("QLinearSigmoid", domain=MICROSOFT, lanes=elementwise, gives_codes=True)
 def qlinear_sigmoid(
     b: Builder,
     x: Tensor,
@@ -60,7 +62,7 @@ def qlinear_sigmoid(
     return _quantize(b, _real(b, x, scale, zero).apply("sigmoid"), out_scale, out_zero, x.dtype)
 
 
-@op("QLinearLeakyRelu", domain=MICROSOFT)
+@op("QLinearLeakyRelu", domain=MICROSOFT, lanes=elementwise, gives_codes=True)
 def qlinear_leaky_relu(
     b: Builder,
     x: Tensor,
@@ -74,7 +76,7 @@ def qlinear_leaky_relu(
     return _quantize(b, _real(b, x, scale, zero).apply("leaky_relu", alpha), out_scale, out_zero, x.dtype)
 
 
-@op("QLinearWhere", domain=MICROSOFT)
+@op("QLinearWhere", domain=MICROSOFT, lanes=elementwise, gives_codes=True)
 def qlinear_where(
     b: Builder,
     condition: Tensor,
@@ -91,7 +93,13 @@ def qlinear_where(
     return b.map("where", condition, *[_quantize(b, real, out_scale, out_zero, x.dtype) for real in choices])
 
 
-@op("QLinearConcat", domain=MICROSOFT)
+def _joined(call: Application) -> Iterator[Lane]:
+    rank = len(call.result)
+    for axis in set(range(rank)).difference(call.axes("axis", rank)):
+        yield call.lane(dict.fromkeys(range(2, max(call.inputs), 3), axis), axis)
+
+
+@op("QLinearConcat", domain=MICROSOFT, lanes=_joined, gives_codes=True)
 def qlinear_concat(b: Builder, out_scale: Tensor, out_zero: Tensor, *inputs: Tensor, axis: int) -> Tensor:
     if len(inputs) % 3 or not inputs:
         raise ModelError("each of its tensors needs a scale and a zero point")
@@ -100,7 +108,13 @@ def qlinear_concat(b: Builder, out_scale: Tensor, out_zero: Tensor, *inputs: Ten
     return b.concat(parts, axis_index(axis, inputs[0].rank))
 
 
-@op("QLinearSoftmax", domain=MICROSOFT)
+def _softmax_lanes(call: Application) -> Iterator[Lane]:
+    """Those that hold in every opset."""
+    first = min(call.axes("axis") or [1, call.rank - 1])
+    return (call.lane({0: axis}, axis) for axis in range(first))
+
+
+@op("QLinearSoftmax", domain=MICROSOFT, lanes=_softmax_lanes, gives_codes=True)
 def qlinear_softmax(
     b: Builder,
     x: Tensor,
@@ -124,7 +138,7 @@ def qlinear_softmax(
     return compute(b, to_codes(Term(real) * levels, b.reshape(out_zero, ()), x.dtype), x.dtype)
 
 
-@op("QLinearGlobalAveragePool", domain=MICROSOFT)
+@op("QLinearGlobalAveragePool", domain=MICROSOFT, lanes=leading(), gives_codes=True)
 def qlinear_global_average_pool(
     b: Builder,
     x: Tensor,
@@ -140,10 +154,10 @@ def qlinear_global_average_pool(
     return _quantize(b, pooled.move_axis(1, channel_axis), out_scale, out_zero, x.dtype)
 
 
-@op("QLinearAveragePool", domain=MICROSOFT)
+@op("QLinearAveragePool", domain=MICROSOFT, lanes=leading(), gives_codes=True)
 def qlinear_average_pool(
     b: Builder,
-    x: Tensor,
+    x: Image,
     scale: Tensor,
     zero: Tensor | None,
     out_scale: Tensor,

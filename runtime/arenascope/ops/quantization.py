@@ -1,8 +1,8 @@
 """Conversion between real numbers and their quantized codes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import prod
-from typing import Literal
+from typing import Annotated, Literal
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
@@ -13,6 +13,8 @@ from arenascope.kernels.operations import ROUNDINGS
 from arenascope.kernels.reduce import reduce
 from arenascope.kernels.terms import Part, Term, compute, compute_into
 from arenascope.ops.arguments import axis_index, dtype_of, one_of
+from arenascope.ops.lanes import Application, Lane, looked_up
+from arenascope.ops.operands import Flow, Indexes, Scale, ZeroPoint
 from arenascope.ops.registry import FUSED, MICROSOFT, op
 from arenascope.units import ceil_div
 
@@ -73,13 +75,19 @@ def _lined_up(b: Builder, x: Tensor, values: Tensor, axis: int, block_size: int)
     return values if block_size else b.reshape(values, [count if at == axis else 1 for at in range(x.rank)])
 
 
-@op("QuantizeLinear", since=10)
-@op("QuantizeLinear", domain=MICROSOFT)
+def _with_one_scale(call: Application) -> Iterator[Lane]:
+    if not call.argument("block_size"):
+        scaled = call.axes("axis") if prod(call.inputs[1]) > 1 else []
+        yield from (call.lane({0: axis}, axis) for axis in range(call.rank) if axis not in scaled)
+
+
+@op("QuantizeLinear", since=10, lanes=_with_one_scale, gives_codes=True)
+@op("QuantizeLinear", domain=MICROSOFT, lanes=_with_one_scale, gives_codes=True)
 def quantize_linear(
     b: Builder,
-    x: Tensor,
-    scale: Tensor,
-    zero: Tensor | None = None,
+    x: Annotated[Tensor, Flow.SAME_SHAPE],
+    scale: Scale,
+    zero: ZeroPoint | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
@@ -102,13 +110,13 @@ def quantize_linear(
     return _convert(b, conversion, x, (scale, zero), dtype, axis, block_size)
 
 
-@op("DequantizeLinear", since=10)
-@op("DequantizeLinear", domain=MICROSOFT)
+@op("DequantizeLinear", since=10, lanes=_with_one_scale)
+@op("DequantizeLinear", domain=MICROSOFT, lanes=_with_one_scale)
 def dequantize_linear(
     b: Builder,
-    x: Tensor,
-    scale: Tensor,
-    zero: Tensor | None = None,
+    x: Annotated[Tensor, Flow.SAME_SHAPE],
+    scale: Scale,
+    zero: ZeroPoint | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
@@ -162,12 +170,12 @@ def gather_dequantized(
     return b.reshape(out, (*table.shape[:gather_axis], *indices.shape, *table.shape[gather_axis + 1 :]))
 
 
-@op("GatherBlockQuantized", domain=MICROSOFT)
+@op("GatherBlockQuantized", domain=MICROSOFT, lanes=looked_up("gather_axis"))
 def gather_block_quantized(
     b: Builder,
     table: Tensor,
-    indices: Tensor,
-    scale: Tensor,
+    indices: Annotated[Tensor, Indexes("table", "gather_axis")],
+    scale: Scale,
     zero: Tensor | None = None,
     *,
     bits: Literal[2, 4, 8] = 4,

@@ -1,6 +1,6 @@
 """Matrix products and convolutions of 8-bit tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from arenascope.errors import ShapeError
 from arenascope.ir.dtype import DType
@@ -10,6 +10,8 @@ from arenascope.kernels.integer_product import Rescaling, integer_convolve, inte
 from arenascope.kernels.terms import Term, compute
 from arenascope.kernels.window import sliding_window
 from arenascope.ops.convolution import kernel_of
+from arenascope.ops.lanes import Application, Lane, leading, product
+from arenascope.ops.operands import Image, Scale
 from arenascope.ops.quantization import dynamic_quantize_linear
 from arenascope.ops.registry import MICROSOFT, op
 
@@ -19,23 +21,23 @@ def _by_row(values: Tensor) -> Tensor:
     return values.unsqueeze(1) if values.rank == 1 else values
 
 
-@op("MatMulInteger", since=10)
+@op("MatMulInteger", since=10, lanes=product("x", "y"))
 def matmul_integer(
     b: Builder, x: Tensor, y: Tensor, x_zero: Tensor | None = None, y_zero: Tensor | None = None
 ) -> Tensor:
     return integer_matmul(b, x, x_zero and _by_row(x_zero), y, y_zero, Rescaling())
 
 
-@op("QLinearMatMul", since=10)
+@op("QLinearMatMul", since=10, lanes=product("x", "y"))
 def qlinear_matmul(
     b: Builder,
     x: Tensor,
-    x_scale: Tensor,
+    x_scale: Scale,
     x_zero: Tensor,
     y: Tensor,
-    y_scale: Tensor,
+    y_scale: Scale,
     y_zero: Tensor,
-    out_scale: Tensor,
+    out_scale: Scale,
     out_zero: Tensor,
 ) -> Tensor:
     scale = compute(b, Term(_by_row(x_scale)) * y_scale / out_scale, DType.float32)
@@ -71,7 +73,12 @@ def dynamic_quantize_matmul(
     return matmul_integer_to_float(b, codes, y, scale, y_scale, zero, y_zero, bias)
 
 
-@op("QGemm", domain=MICROSOFT)
+def _gemm_rows(call: Application) -> Iterator[Lane]:
+    bias = [call.position("bias")]
+    yield call.lane({0: call.argument("transA"), **call.aligned(0, bias)}, 0, broadcast=frozenset(bias))
+
+
+@op("QGemm", domain=MICROSOFT, lanes=_gemm_rows, gives_codes=True)
 def quantized_gemm(
     b: Builder,
     x: Tensor,
@@ -100,10 +107,10 @@ def quantized_gemm(
     return integer_matmul(b, x, x_zero, y, y_zero, rescaling)
 
 
-@op("ConvInteger", since=10)
+@op("ConvInteger", since=10, lanes=leading())
 def conv_integer(
     b: Builder,
-    x: Tensor,
+    x: Image,
     w: Tensor,
     x_zero: Tensor | None = None,
     w_zero: Tensor | None = None,
@@ -122,17 +129,17 @@ def conv_integer(
     return integer_convolve(b, x, x_zero, w, w_zero, Rescaling(), window, group)
 
 
-@op("QLinearConv", since=10)
-@op("QLinearConv", domain=MICROSOFT)
+@op("QLinearConv", since=10, lanes=leading(), gives_codes=True)
+@op("QLinearConv", domain=MICROSOFT, lanes=leading(), gives_codes=True)
 def qlinear_conv(
     b: Builder,
-    x: Tensor,
-    x_scale: Tensor,
+    x: Image,
+    x_scale: Scale,
     x_zero: Tensor,
     w: Tensor,
-    w_scale: Tensor,
+    w_scale: Scale,
     w_zero: Tensor,
-    out_scale: Tensor,
+    out_scale: Scale,
     out_zero: Tensor,
     bias: Tensor | None = None,
     *,

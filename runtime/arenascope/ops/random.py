@@ -3,12 +3,15 @@
 import math
 import zlib
 from collections.abc import Sequence
+from typing import Annotated
 
 from arenascope.ir.dtype import DType
 from arenascope.ir.tensor import Shape, Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.ops.arguments import dtype_of
-from arenascope.ops.registry import Outline, Setting, op
+from arenascope.ops.lanes import elementwise
+from arenascope.ops.operands import FRACTION, Outline, Setting, Usually
+from arenascope.ops.registry import op
 
 _HASH_VALUES = 1 << 24
 
@@ -51,14 +54,14 @@ def random_normal(
     return b.cast(b.map("add", b.map("mul", radius, direction), mean), dtype_of(dtype))
 
 
-@op("RandomUniformLike")
+@op("RandomUniformLike", lanes=elementwise)
 def random_uniform_like(
     b: Builder, x: Outline, *, dtype: int = 0, low: float = 0.0, high: float = 1.0, seed: float | None = None
 ) -> Tensor:
     return random_uniform(b, shape=x.shape, dtype=dtype or x.dtype.code, low=low, high=high, seed=seed)
 
 
-@op("RandomNormalLike")
+@op("RandomNormalLike", lanes=elementwise)
 def random_normal_like(
     b: Builder,
     x: Outline,
@@ -71,23 +74,25 @@ def random_normal_like(
     return random_normal(b, shape=x.shape, dtype=dtype or x.dtype.code, mean=mean, scale=scale, seed=seed)
 
 
-@op("Bernoulli")
-def bernoulli(b: Builder, x: Tensor, *, dtype: int = 0, seed: float | None = None) -> Tensor:
+@op("Bernoulli", lanes=elementwise)
+def bernoulli(
+    b: Builder, x: Annotated[Tensor, FRACTION], *, dtype: int = 0, seed: float | None = None
+) -> Tensor:
     drawn = b.map("lt", uniform(b, x.shape, seed), b.cast(x, DType.float32))
     return b.cast(drawn, dtype_of(dtype or x.dtype.code))
 
 
-@op("Dropout", since=7)
+@op("Dropout", since=7, lanes=elementwise)
 def dropout_at_inference(b: Builder, x: Tensor, *, ratio: float = 0.5, opset: int) -> tuple[Tensor, Tensor]:
     return x, b.full(x.shape, 1, DType.bool if opset >= 10 else x.dtype)
 
 
-@op("Dropout", since=12)
+@op("Dropout", since=12, lanes=elementwise)
 def dropout(
     b: Builder,
     x: Tensor,
-    ratio: Setting | None = None,
-    training: Setting | None = None,
+    ratio: Annotated[Setting, Usually(0.5)] | None = None,
+    training: Annotated[Setting, Usually(0)] | None = None,
     *,
     seed: int | None = None,
 ) -> tuple[Tensor, Tensor]:

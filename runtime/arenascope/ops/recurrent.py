@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
@@ -15,6 +15,8 @@ from arenascope.kernels.matmul import matmul
 from arenascope.kernels.recurrent import STATE_PLANES, Activation, Cell, Recurrent
 from arenascope.kernels.rows import require_float
 from arenascope.ops.arguments import one_of, unsupported_choice
+from arenascope.ops.lanes import Application, Lane
+from arenascope.ops.operands import Holds, Rank
 from arenascope.ops.quantized_products import dynamic_quantize_matmul
 from arenascope.ops.registry import MICROSOFT, op
 
@@ -183,14 +185,21 @@ def _limits(node: Node, constants: Mapping[str, Weight]) -> str | None:
     return unsupported_choice("activation", unknown[0], _PARAMETERS) if unknown else None
 
 
-@op("RNN", since=7, limits=_limits)
+def _sequences(call: Application) -> Iterator[Lane]:
+    axis = 0 if call.argument("layout") else 1
+    axes = {"x": axis, "lengths": 0, "initial_hidden": axis, "initial_cell": axis}
+    inputs = {at: axes[name] for at, name in enumerate(call.names) if name in axes and at in call.inputs}
+    yield Lane(inputs, {at: axis if at else 2 * axis for at in call.outputs})
+
+
+@op("RNN", since=7, limits=_limits, float64=False, lanes=_sequences)
 def rnn(
     b: Builder,
-    x: Tensor,
+    x: Annotated[Tensor, Rank(3)],
     w: Tensor,
     r: Tensor,
     bias: Tensor | None = None,
-    lengths: Tensor | None = None,
+    lengths: Annotated[Tensor, Holds.STEP_COUNTS] | None = None,
     initial_hidden: Tensor | None = None,
     *,
     activation_alpha: Sequence[float] = (),
@@ -206,14 +215,14 @@ def rnn(
     return _Layer("rnn", options, *inputs).lower(b)
 
 
-@op("GRU", since=7, limits=_limits)
+@op("GRU", since=7, limits=_limits, float64=False, lanes=_sequences)
 def gru(
     b: Builder,
-    x: Tensor,
+    x: Annotated[Tensor, Rank(3)],
     w: Tensor,
     r: Tensor,
     bias: Tensor | None = None,
-    lengths: Tensor | None = None,
+    lengths: Annotated[Tensor, Holds.STEP_COUNTS] | None = None,
     initial_hidden: Tensor | None = None,
     *,
     activation_alpha: Sequence[float] = (),
@@ -230,15 +239,15 @@ def gru(
     return _Layer("gru" if linear_before_reset else "gru_reset_first", options, *inputs).lower(b)
 
 
-@op("LSTM", since=7, limits=_limits)
+@op("LSTM", since=7, limits=_limits, float64=False, lanes=_sequences)
 @op("DynamicQuantizeLSTM", domain=MICROSOFT, limits=_limits)
 def lstm(
     b: Builder,
-    x: Tensor,
+    x: Annotated[Tensor, Rank(3)],
     w: Tensor,
     r: Tensor,
     bias: Tensor | None = None,
-    lengths: Tensor | None = None,
+    lengths: Annotated[Tensor, Holds.STEP_COUNTS] | None = None,
     initial_hidden: Tensor | None = None,
     initial_cell: Tensor | None = None,
     peepholes: Tensor | None = None,

@@ -11,7 +11,9 @@ from arenascope.kernels.combine import accumulator
 from arenascope.kernels.indexing import positions_along
 from arenascope.kernels.reduce import arg_reduce, reduce
 from arenascope.ops.arguments import axis_index
-from arenascope.ops.registry import Setting, op
+from arenascope.ops.lanes import before, other_than
+from arenascope.ops.operands import POSITIVE, Axes, Fact, Flow
+from arenascope.ops.registry import op
 
 Reduction = Callable[[Builder, Tensor, Sequence[int], bool], Tensor]
 
@@ -36,17 +38,21 @@ def _log_sum_exp(b: Builder, x: Tensor, axes: Sequence[int], keepdims: bool) -> 
     )
 
 
-def _register(name: str, reduction: Reduction, *, axes_input_since: int = 18) -> None:
-    @op(name)
+def _register(
+    name: str, reduction: Reduction, *facts: Fact, axes_input_since: int = 18, float64: bool = True
+) -> None:
+    register = partial(op, name, lanes=other_than("axes"), float64=float64, facts={"x": facts})
+
+    @register()
     def by_attribute(b: Builder, x: Tensor, *, axes: Sequence[int] = (), keepdims: int = 1) -> Tensor:
         chosen = sorted({axis_index(axis, x.rank) for axis in axes}) or range(x.rank)
         return reduction(b, x, chosen, bool(keepdims))
 
-    @op(name, since=axes_input_since)
+    @register(since=axes_input_since)
     def by_input(
         b: Builder,
         x: Tensor,
-        axes: Setting | None = None,
+        axes: Axes | None = None,
         *,
         keepdims: int = 1,
         noop_with_empty_axes: int = 0,
@@ -60,26 +66,26 @@ def _register(name: str, reduction: Reduction, *, axes_input_since: int = 18) ->
 _register("ReduceSum", partial(_plain, "sum"), axes_input_since=13)
 _register("ReduceMean", partial(_plain, "mean"))
 _register("ReduceProd", partial(_plain, "prod"))
-_register("ReduceMax", partial(_plain, "max"))
-_register("ReduceMin", partial(_plain, "min"))
+_register("ReduceMax", partial(_plain, "max"), Flow.MOVED)
+_register("ReduceMin", partial(_plain, "min"), Flow.MOVED)
 _register("ReduceL1", partial(_plain, "sum", of="abs"))
 _register("ReduceSumSquare", partial(_plain, "sum", of="square"))
 _register("ReduceL2", partial(_of_sum, "sqrt", "square"))
-_register("ReduceLogSum", partial(_of_sum, "log", None))
-_register("ReduceLogSumExp", _log_sum_exp)
+_register("ReduceLogSum", partial(_of_sum, "log", None), POSITIVE)
+_register("ReduceLogSumExp", _log_sum_exp, float64=False)
 
 
-@op("ArgMax")
+@op("ArgMax", lanes=other_than("axis"))
 def arg_max(b: Builder, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
     return arg_reduce(b, "max", x, axis_index(axis, x.rank), bool(keepdims), last=bool(select_last_index))
 
 
-@op("ArgMin")
+@op("ArgMin", lanes=other_than("axis"))
 def arg_min(b: Builder, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
     return arg_reduce(b, "min", x, axis_index(axis, x.rank), bool(keepdims), last=bool(select_last_index))
 
 
-@op("Hardmax", since=13)
+@op("Hardmax", since=13, lanes=other_than("axis"))
 def hardmax(b: Builder, x: Tensor, *, axis: int = -1) -> Tensor:
     axis = axis_index(axis, x.rank)
     if not x.size:
@@ -87,7 +93,7 @@ def hardmax(b: Builder, x: Tensor, *, axis: int = -1) -> Tensor:
     return b.cast(b.map("eq", positions_along(b, x.shape, axis), arg_reduce(b, "max", x, axis)), x.dtype)
 
 
-@op("Hardmax")
+@op("Hardmax", lanes=before("axis"))
 def hardmax_of_rows(b: Builder, x: Tensor, *, axis: int = 1) -> Tensor:
     axis = axis_index(axis, x.rank)
     return b.reshape(hardmax(b, b.reshape(x, (prod(x.shape[:axis]), prod(x.shape[axis:])))), x.shape)

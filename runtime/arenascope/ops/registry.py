@@ -10,19 +10,12 @@ from arenascope.ir.graph import Node
 from arenascope.ir.tensor import Tensor, TensorList
 from arenascope.ir.weight import Weight
 from arenascope.kernels.builder import Builder
+from arenascope.ops.lanes import LaneRule
+from arenascope.ops.operands import Fact, Role
 
 MICROSOFT = "com.microsoft"
 FUSED = "arenascope"
 """The domain of operators that only rewrites produce."""
-
-Setting = Annotated[Tensor, "setting"]
-"""An input that the operator reads with `b.value`. A constant there is not uploaded."""
-
-Outline = Annotated[Tensor, "outline"]
-"""An input of which only the shape and type matter."""
-
-Unsupported = Annotated[None, "unsupported"]
-"""An input that is refused at load, under the parameter's name."""
 
 Limits = Callable[[Node, Mapping[str, Weight]], str | None]
 """Why a node with these constants cannot run, for what its operator's signature cannot say."""
@@ -43,17 +36,28 @@ class Operator:
 
     function: Callable[..., Any]
     since: int
-    roles: tuple[str, ...]  # of the named inputs: "data", "setting", "outline" or "unsupported"
     input_names: tuple[str, ...]
+    input_facts: tuple[tuple[Fact, ...], ...]  # of the named inputs, and last of all further ones
     variadic: bool
     lists: bool  # whether an input may be a `TensorList`
     keywords: frozenset[str]
+    defaults: Mapping[str, Any]
     required: frozenset[str]
     choices: Mapping[str, tuple[object, ...]]
     limits: Limits | None
+    lanes: LaneRule | None
+    float64: bool | Callable[[Node], bool]
+    gives_codes: bool
 
-    def role(self, position: int) -> str:
-        return self.roles[position] if position < len(self.roles) else "data"
+    def facts(self, position: int) -> tuple[Fact, ...]:
+        return self.input_facts[min(position, len(self.input_names))]
+
+    def role(self, position: int) -> Role | None:
+        """None for an input that is computed with."""
+        return next((fact for fact in self.facts(position) if isinstance(fact, Role)), None)
+
+    def attribute(self, node: Node, name: str) -> Any:
+        return node.attributes.get(name, self.defaults.get(name))
 
     def arguments(self, node: Node) -> dict[str, Any]:
         context: dict[str, Any] = {"opset": node.opset, "output_count": len(node.outputs)}
@@ -69,7 +73,7 @@ class Operator:
             if not self.lists and TensorList in map(type, inputs):
                 raise ModelError("it is given a sequence where a tensor is needed")
             returned = self.function(
-                b, *(inputs if self.variadic else inputs[: len(self.roles)]), **arguments
+                b, *(inputs if self.variadic else inputs[: len(self.input_names)]), **arguments
             )
         except (InputError, ModelError) as error:
             if not hasattr(error, "node"):  # one from a subgraph has its own
@@ -96,28 +100,48 @@ OPERATORS: dict[tuple[str, str], list[Operator]] = {}
 
 
 def op(
-    name: str, *, since: int = 1, domain: str = "", lists: bool = False, limits: Limits | None = None
+    name: str,
+    *,
+    since: int = 1,
+    domain: str = "",
+    lists: bool = False,
+    limits: Limits | None = None,
+    lanes: LaneRule | None = None,
+    float64: bool | Callable[[Node], bool] = True,
+    gives_codes: bool = False,
+    facts: Mapping[str, Sequence[Fact]] | None = None,
 ) -> Callable[[_Function], _Function]:
-    """Register a function as the meaning of an operator from opset `since` until the next registered one."""
+    """Register a function as the meaning of an operator from opset `since` until the next registered one.
+
+    `lanes` says how axes pass through it. Without `float64` it takes that type only where the result is
+    computed while planning. `gives_codes` marks a quantized result, where no schema tells the type. `facts`
+    adds to the annotations of a function that several operators share.
+    """
 
     def register(function: _Function) -> _Function:
         parameters = list(inspect.signature(function).parameters.values())[1:]
         keywords = [p for p in parameters if p.kind is p.KEYWORD_ONLY]
         inputs = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+        further = [p for p in parameters if p.kind is p.VAR_POSITIONAL]
+        declared = [(*_facts(p.annotation), *(facts or {}).get(p.name, ())) for p in inputs + further]
         versions = OPERATORS.setdefault((domain, name), [])
         assert all(version.since != since for version in versions), f"{name} is registered twice"
         versions.append(
             Operator(
                 function,
                 since,
-                roles=tuple(_role(p.annotation) for p in inputs),
                 input_names=tuple(p.name for p in inputs),
-                variadic=any(p.kind is p.VAR_POSITIONAL for p in parameters),
+                input_facts=tuple(declared if further else [*declared, ()]),
+                variadic=bool(further),
                 lists=lists,
                 keywords=frozenset(p.name for p in keywords),
+                defaults={p.name: p.default for p in keywords if p.default is not p.empty},
                 required=frozenset(p.name for p in keywords if p.default is p.empty),
                 choices={p.name: values for p in keywords if (values := _choices(p.annotation))},
                 limits=limits,
+                lanes=lanes,
+                float64=float64,
+                gives_codes=gives_codes,
             )
         )
         versions.sort(key=lambda version: -version.since)
@@ -126,10 +150,9 @@ def op(
     return register
 
 
-def _role(annotation: Any) -> str:
-    options = (annotation, *get_args(annotation))
-    marked = ((Setting, "setting"), (Outline, "outline"), (Unsupported, "unsupported"))
-    return next((role for mark, role in marked if mark in options), "data")
+def _facts(annotation: Any) -> tuple[Fact, ...]:
+    annotated = (each for each in (annotation, *get_args(annotation)) if get_origin(each) is Annotated)
+    return tuple(fact for each in annotated for fact in get_args(each)[1:])
 
 
 def _choices(annotation: Any) -> tuple[object, ...]:

@@ -1,18 +1,21 @@
 """Resize and its forerunner Upsample."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
 
 from arenascope.errors import ModelError, ShapeError
+from arenascope.ir.graph import Node
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.resize import Filter, Stretch, resize
 from arenascope.ops.arguments import axis_indices
-from arenascope.ops.registry import Setting, op
+from arenascope.ops.lanes import Application, Lane
+from arenascope.ops.operands import Holds, Setting
+from arenascope.ops.registry import op
 
 _OldMode = Literal["nearest", "linear", "bilinear"]
 _HALF_PIXEL = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric")
@@ -25,13 +28,32 @@ _REPEATING = {("asymmetric", "floor"), ("tf_half_pixel_for_nn", "floor")} | {
 }
 
 
-@op("Resize", since=11)
+def _is_nearest(node: Node) -> bool:
+    return bool(node.attributes.get("mode", "nearest") == "nearest")
+
+
+def _unstretched(call: Application) -> Iterator[Lane]:
+    axes = call.axes("axes") or list(range(call.rank))
+    sizes, scales = call.argument("sizes"), call.argument("scales")
+    cropped = call.argument("coordinate_transformation_mode") == _CROP
+    for axis in range(call.rank):
+        if axis not in axes:
+            yield call.lane({0: axis}, axis)
+        elif cropped or call.inputs[0][axis] != call.result[axis]:
+            continue
+        elif sizes and call.argument("keep_aspect_ratio_policy") == "stretch":
+            yield call.lane({0: axis}, axis, stated=(call.position("sizes"), axes.index(axis)))
+        elif not sizes and scales[axes.index(axis)] == 1:
+            yield call.lane({0: axis}, axis)
+
+
+@op("Resize", since=11, lanes=_unstretched, float64=_is_nearest)
 def resize_tensor(
     b: Builder,
     x: Tensor,
-    roi: Setting | None = None,
-    scales: Setting | None = None,
-    sizes: Setting | None = None,
+    roi: Annotated[Setting, Holds.REGION] | None = None,
+    scales: Annotated[Setting, Holds.SCALES] | None = None,
+    sizes: Annotated[Setting, Holds.RESIZED_SHAPE] | None = None,
     *,
     mode: Literal["nearest", "linear", "cubic"] = "nearest",
     coordinate_transformation_mode: Annotated[str, _TRANSFORMS] = "half_pixel",
@@ -81,7 +103,7 @@ def resize_tensor(
     return resize(b, x, stretches, Filter(mode, nearest_mode, cubic_coeff_a, bool(exclude_outside), fill))
 
 
-@op("Upsample", since=7)
+@op("Upsample", since=7, lanes=_unstretched, float64=_is_nearest)
 def upsample(
     b: Builder,
     x: Tensor,
@@ -102,9 +124,11 @@ def upsample(
     return resize(b, x, [each for each in stretches if each.denominator > 1], Filter(mode, "floor"))
 
 
-@op("Resize", since=10)
-@op("Upsample", since=9)
-def upsample_by_input(b: Builder, x: Tensor, scales: Setting, *, mode: _OldMode = "nearest") -> Tensor:
+@op("Resize", since=10, lanes=_unstretched, float64=_is_nearest)
+@op("Upsample", since=9, lanes=_unstretched, float64=_is_nearest)
+def upsample_by_input(
+    b: Builder, x: Tensor, scales: Annotated[Setting, Holds.SCALES], *, mode: _OldMode = "nearest"
+) -> Tensor:
     return upsample(b, x, scales=b.value(scales).reshape(-1).tolist(), mode=mode)
 
 

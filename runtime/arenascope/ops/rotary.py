@@ -1,6 +1,6 @@
 """Rotary position embeddings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from math import prod
 from typing import Annotated, Literal
 
@@ -13,6 +13,8 @@ from arenascope.kernels.builder import Builder
 from arenascope.kernels.gather import gather, gather_elements
 from arenascope.kernels.terms import Term, compute_into
 from arenascope.ops.heads import merge_heads, split_heads
+from arenascope.ops.lanes import Application, Lane, Measure, leading
+from arenascope.ops.operands import Indexes
 from arenascope.ops.registry import MICROSOFT, op
 
 
@@ -55,13 +57,20 @@ def _embed(
     return out if x.rank == 4 else merge_heads(b, out)
 
 
-@op("RotaryEmbedding", since=23)
+def _sequences(call: Application) -> Iterable[Lane | Measure]:
+    """The angles come for each sequence, or its positions do, or one first position serves all."""
+    positions = call.inputs.get(call.position("positions"))
+    own = ["cos", "sin"] if positions is None else ["positions"] if len(positions) == 2 else []
+    return leading(*own)(call)
+
+
+@op("RotaryEmbedding", since=23, lanes=_sequences)
 def rotary_embedding(
     b: Builder,
     x: Tensor,
     cos: Tensor,
     sin: Tensor,
-    positions: Tensor | None = None,
+    positions: Annotated[Tensor, Indexes("cos")] | None = None,
     *,
     interleaved: int = 0,
     num_heads: int = 0,
@@ -71,11 +80,11 @@ def rotary_embedding(
     return _embed(b, x, angles, num_heads, rotary_embedding_dim, interleaved)
 
 
-@op("RotaryEmbedding", domain=MICROSOFT)
+@op("RotaryEmbedding", domain=MICROSOFT, lanes=_sequences)
 def contributed_rotary_embedding(
     b: Builder,
     x: Tensor,
-    positions: Tensor,
+    positions: Annotated[Tensor, Indexes("cos")],
     cos: Tensor,
     sin: Tensor,
     *,
@@ -97,7 +106,7 @@ def contributed_rotary_embedding(
 def multimodal_rotary_embedding(
     b: Builder,
     x: Tensor,
-    positions: Tensor,
+    positions: Annotated[Tensor, Indexes("cos")],
     cos: Tensor,
     sin: Tensor,
     *,

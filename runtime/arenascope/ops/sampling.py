@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import prod
-from typing import Literal
+from typing import Annotated, Literal
 
 from arenascope.errors import ShapeError
 from arenascope.ir.dtype import DType
@@ -13,11 +13,13 @@ from arenascope.kernels.matmul import matmul
 from arenascope.kernels.sample import sample
 from arenascope.kernels.terms import Term, compute, compute_into
 from arenascope.kernels.window import sliding_window
-from arenascope.ops.registry import MICROSOFT, Setting, op
+from arenascope.ops.lanes import leading
+from arenascope.ops.operands import Holds, Image, Setting
+from arenascope.ops.registry import MICROSOFT, op
 
 
-@op("GridSample", since=16)
-@op("GridSample", domain=MICROSOFT)
+@op("GridSample", since=16, lanes=leading("grid"), float64=False)
+@op("GridSample", domain=MICROSOFT, lanes=leading("grid"), float64=False)
 def grid_sample(
     b: Builder,
     x: Tensor,
@@ -31,8 +33,10 @@ def grid_sample(
     return sample(b, x, grid, interpolation, padding_mode, "centers" if align_corners else "corners")
 
 
-@op("AffineGrid", since=20)
-def affine_grid(b: Builder, theta: Tensor, size: Setting, *, align_corners: int = 0) -> Tensor:
+@op("AffineGrid", since=20, lanes=lambda call: [call.lane({0: 0}, 0, stated=(1, 0))], float64=False)
+def affine_grid(
+    b: Builder, theta: Tensor, size: Annotated[Setting, Holds.GRID_SHAPE], *, align_corners: int = 0
+) -> Tensor:
     batch, _, *sizes = b.ints(size)
     rank = len(sizes)
     if rank not in (2, 3) or theta.shape != (batch, rank, rank + 1):
@@ -47,10 +51,10 @@ def affine_grid(b: Builder, theta: Tensor, size: Setting, *, align_corners: int 
     return b.cast(grid, theta.dtype)
 
 
-@op("DeformConv", since=19)
+@op("DeformConv", since=19, lanes=leading("offsets", "mask"), float64=False)
 def deformable_convolution(
     b: Builder,
-    x: Tensor,
+    x: Image,
     w: Tensor,
     offsets: Tensor,
     bias: Tensor | None = None,

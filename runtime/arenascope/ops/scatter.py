@@ -5,23 +5,30 @@ from math import prod
 from typing import Annotated, Literal
 
 from arenascope.errors import ModelError, ShapeError
+from arenascope.ir.graph import Node
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.indexing import positions_along
 from arenascope.kernels.scatter import REDUCTIONS, scatter_elements, scatter_tuples
 from arenascope.kernels.window import transposed_window
 from arenascope.ops.arguments import axis_index
-from arenascope.ops.registry import Setting, op
+from arenascope.ops.lanes import leading, other_than
+from arenascope.ops.operands import Holds, Image, Indexes, Moved, Setting, Usually
+from arenascope.ops.registry import op
 
 _Reduction = Annotated[str, (*REDUCTIONS, "mean")]
 
 
-@op("Scatter", since=9)
-@op("ScatterElements", since=11)
+def _replaces(node: Node) -> bool:
+    return bool(node.attributes.get("reduction", "none") == "none")
+
+
+@op("Scatter", since=9, lanes=other_than("axis"), float64=_replaces)
+@op("ScatterElements", since=11, lanes=other_than("axis"), float64=_replaces)
 def scatter_each(
     b: Builder,
     data: Tensor,
-    indices: Tensor,
+    indices: Annotated[Tensor, Indexes("data", "axis", distinct=True)],
     updates: Tensor,
     *,
     axis: int = 0,
@@ -30,11 +37,11 @@ def scatter_each(
     return scatter_elements(b, data, indices, updates, axis_index(axis, data.rank), reduction)
 
 
-@op("ScatterND", since=11)
+@op("ScatterND", since=11, float64=_replaces)
 def scatter_slices(
     b: Builder,
-    data: Tensor,
-    indices: Tensor,
+    data: Moved,
+    indices: Annotated[Tensor, Indexes("data", tuples=True, distinct=True)],
     updates: Tensor,
     *,
     reduction: _Reduction = "none",
@@ -42,12 +49,12 @@ def scatter_slices(
     return scatter_tuples(b, data, indices, updates, reduction)
 
 
-@op("TensorScatter", since=24)
+@op("TensorScatter", since=24, lanes=leading("update", "starts"))
 def update_cache(
     b: Builder,
     cache: Tensor,
     update: Tensor,
-    starts: Tensor | None = None,
+    starts: Annotated[Tensor, Usually(0)] | None = None,
     *,
     axis: int = -2,
     mode: Literal["linear", "circular"] = "linear",
@@ -73,9 +80,9 @@ def update_cache(
 @op("MaxUnpool", since=9)
 def max_unpool(
     b: Builder,
-    x: Tensor,
-    positions: Tensor,
-    output_shape: Setting | None = None,
+    x: Image,
+    positions: Annotated[Tensor, Indexes("x", None)],
+    output_shape: Annotated[Setting, Holds.RESIZED_SHAPE] | None = None,
     *,
     kernel_shape: Sequence[int],
     strides: Sequence[int] = (),

@@ -1,6 +1,7 @@
 """Operators that select and order elements. Where the data decides how many, that count is read back."""
 
 from math import prod
+from typing import Annotated
 
 from arenascope.errors import ShapeError
 from arenascope.ir.dtype import DType
@@ -14,23 +15,31 @@ from arenascope.kernels.scatter import scatter_elements
 from arenascope.kernels.sort import sorted_order, top_k
 from arenascope.kernels.terms import Term, compute
 from arenascope.ops.arguments import axis_index, dtype_of
+from arenascope.ops.lanes import leading, other_than
+from arenascope.ops.operands import Holds, Moved, Rank, Setting, Usually
 from arenascope.ops.random import uniform
-from arenascope.ops.registry import Setting, op
+from arenascope.ops.registry import op
 
 
-@op("TopK")
+@op("TopK", lanes=other_than("axis"))
 def top_k_by_attribute(b: Builder, x: Tensor, *, k: int, axis: int = -1) -> tuple[Tensor, Tensor]:
     return top_k(b, x, k, axis_index(axis, x.rank))
 
 
-@op("TopK", since=10)
+@op("TopK", since=10, lanes=other_than("axis"))
 def top_k_by_input(
-    b: Builder, x: Tensor, k: Setting, *, axis: int = -1, largest: int = 1, sorted: int = 1
+    b: Builder,
+    x: Tensor,
+    k: Annotated[Setting, Holds.HOW_MANY, Rank(1)],
+    *,
+    axis: int = -1,
+    largest: int = 1,
+    sorted: int = 1,
 ) -> tuple[Tensor, Tensor]:
     return top_k(b, x, b.item(k), axis_index(axis, x.rank), bool(largest))
 
 
-@op("Multinomial", since=7)
+@op("Multinomial", since=7, lanes=leading())
 def multinomial(
     b: Builder, logits: Tensor, *, sample_size: int = 1, dtype: int = 6, seed: float | None = None
 ) -> Tensor:
@@ -53,7 +62,9 @@ def non_zero(b: Builder, x: Tensor) -> Tensor:
 
 
 @op("Compress", since=9)
-def compress(b: Builder, x: Tensor, condition: Tensor, *, axis: int | None = None) -> Tensor:
+def compress(
+    b: Builder, x: Moved, condition: Annotated[Tensor, Usually(1)], *, axis: int | None = None
+) -> Tensor:
     if condition.rank != 1:
         raise ShapeError(f"its condition {list(condition.shape)} is no vector")
     x, axis = (b.reshape(x, (x.size,)), 0) if axis is None else (x, axis_index(axis, x.rank))
@@ -61,7 +72,7 @@ def compress(b: Builder, x: Tensor, condition: Tensor, *, axis: int | None = Non
 
 
 @op("Unique", since=11)
-def unique(b: Builder, x: Tensor, *, axis: int | None = None, sorted: int = 1) -> tuple[Tensor, ...]:
+def unique(b: Builder, x: Moved, *, axis: int | None = None, sorted: int = 1) -> tuple[Tensor, ...]:
     x, axis = (b.reshape(x, (x.size,)), 0) if axis is None else (x, axis_index(axis, x.rank))
     count = x.shape[axis]
     if not count:

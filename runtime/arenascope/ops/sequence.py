@@ -5,7 +5,8 @@ from arenascope.ir.tensor import Tensor, TensorList
 from arenascope.kernels.builder import Builder
 from arenascope.limits import MAX_LOOP_TRIPS
 from arenascope.ops.arguments import axis_index
-from arenascope.ops.registry import Outline, Setting, op
+from arenascope.ops.operands import Outline, Setting
+from arenascope.ops.registry import op
 from arenascope.ops.shape import split_by_attribute
 from arenascope.units import ceil_div
 

@@ -3,22 +3,26 @@
 import math
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import Annotated
 
 from arenascope.errors import InputError, ModelError, ShapeError
 from arenascope.ir.dtype import HALVES, DType
 from arenascope.ir.tensor import Shape, Tensor, broadcast_shapes
 from arenascope.ir.weight import Weight
 from arenascope.kernels.builder import Builder
+from arenascope.ops import shape_lanes
 from arenascope.ops.arguments import axis_index, axis_indices
-from arenascope.ops.registry import Outline, Setting, op
+from arenascope.ops.lanes import elementwise, other_than
+from arenascope.ops.operands import MODEST, Axes, Flow, Holds, Kept, Moved, Outline, Rank, Setting, Usually
+from arenascope.ops.registry import op
 from arenascope.units import ceil_div
 
 
-@op("Identity", lists=True)
-@op("OptionalGetElement", since=18)
-@op("MemcpyFromHost")
-@op("MemcpyToHost")
-def identity(b: Builder, x: Tensor) -> Tensor:
+@op("Identity", lists=True, lanes=elementwise)
+@op("OptionalGetElement", since=18, lanes=elementwise)
+@op("MemcpyFromHost", lanes=elementwise)
+@op("MemcpyToHost", lanes=elementwise)
+def identity(b: Builder, x: Kept) -> Tensor:
     return x
 
 
@@ -28,7 +32,7 @@ def has_element(b: Builder, x: Outline | None = None) -> Tensor:
     return b.constant(x is not None)
 
 
-@op("Shape")
+@op("Shape", lanes=shape_lanes.measured)
 def shape_of(b: Builder, x: Outline, *, start: int = 0, end: int | None = None) -> Tensor:
     return b.constant(x.shape[start:end], DType.int64)
 
@@ -56,19 +60,21 @@ def resolve_shape(source: Shape, wanted: list[int], *, keep_zero: bool) -> list[
     return sizes
 
 
-@op("Reshape", since=5)
-def reshape(b: Builder, x: Tensor, shape: Setting, *, allowzero: int = 0) -> Tensor:
+@op("Reshape", since=5, lanes=shape_lanes.reshaped)
+def reshape(
+    b: Builder, x: Moved, shape: Annotated[Setting, Holds.NEW_SHAPE, Rank(1)], *, allowzero: int = 0
+) -> Tensor:
     return b.reshape(x, resolve_shape(x.shape, b.ints(shape), keep_zero=bool(allowzero)))
 
 
-@op("Flatten")
-def flatten(b: Builder, x: Tensor, *, axis: int = 1) -> Tensor:
+@op("Flatten", lanes=shape_lanes.flattened)
+def flatten(b: Builder, x: Moved, *, axis: int = 1) -> Tensor:
     split = axis if axis == x.rank else axis_index(axis, x.rank)
     return b.reshape(x, (math.prod(x.shape[:split]), math.prod(x.shape[split:])))
 
 
-@op("Squeeze")
-def squeeze_by_attribute(b: Builder, x: Tensor, *, axes: Sequence[int] = ()) -> Tensor:
+@op("Squeeze", lanes=shape_lanes.squeezed)
+def squeeze_by_attribute(b: Builder, x: Moved, *, axes: Sequence[int] = ()) -> Tensor:
     dropped = axis_indices(axes, x.rank) if axes else [axis for axis, size in enumerate(x.shape) if size == 1]
     for axis in sorted(dropped, reverse=True):
         if x.shape[axis] != 1:
@@ -77,41 +83,43 @@ def squeeze_by_attribute(b: Builder, x: Tensor, *, axes: Sequence[int] = ()) -> 
     return x
 
 
-@op("Squeeze", since=13)
-def squeeze(b: Builder, x: Tensor, axes: Setting | None = None) -> Tensor:
+@op("Squeeze", since=13, lanes=shape_lanes.squeezed)
+def squeeze(b: Builder, x: Moved, axes: Annotated[Setting, Holds.AXES_OF_SIZE_ONE] | None = None) -> Tensor:
     return squeeze_by_attribute(b, x, axes=b.ints(axes) if axes else ())
 
 
-@op("Unsqueeze")
-def unsqueeze_by_attribute(b: Builder, x: Tensor, *, axes: Sequence[int]) -> Tensor:
+@op("Unsqueeze", lanes=shape_lanes.unsqueezed)
+def unsqueeze_by_attribute(b: Builder, x: Moved, *, axes: Sequence[int]) -> Tensor:
     for axis in sorted(axis_indices(axes, x.rank + len(axes))):
         x = x.unsqueeze(axis)
     return x
 
 
-@op("Unsqueeze", since=13)
-def unsqueeze(b: Builder, x: Tensor, axes: Setting) -> Tensor:
+@op("Unsqueeze", since=13, lanes=shape_lanes.unsqueezed)
+def unsqueeze(b: Builder, x: Moved, axes: Axes) -> Tensor:
     return unsqueeze_by_attribute(b, x, axes=b.ints(axes))
 
 
-@op("Transpose")
-def transpose(b: Builder, x: Tensor, *, perm: Sequence[int] | None = None) -> Tensor:
+@op("Transpose", lanes=shape_lanes.transposed)
+def transpose(
+    b: Builder, x: Annotated[Tensor, Flow.MOVED, Rank(listing="perm")], *, perm: Sequence[int] | None = None
+) -> Tensor:
     order = range(x.rank)[::-1] if perm is None else axis_indices(perm, x.rank)
     if len(order) != x.rank:
         raise ShapeError(f"perm {list(order)} does not suit the shape {list(x.shape)}")
     return x.permute(order)
 
 
-@op("Expand")
-def expand(b: Builder, x: Tensor, shape: Setting) -> Tensor:
+@op("Expand", lanes=shape_lanes.expanded)
+def expand(b: Builder, x: Moved, shape: Annotated[Setting, Holds.BROADCAST_SHAPE, Rank(1)]) -> Tensor:
     sizes = tuple(b.ints(shape))
     if min(sizes, default=0) < 0:
         raise ShapeError(f"{list(x.shape)} cannot be expanded to {list(sizes)}")
     return x.expand(broadcast_shapes(x.shape, sizes))
 
 
-@op("Tile", since=6)
-def tile(b: Builder, x: Tensor, repeats: Setting) -> Tensor:
+@op("Tile", since=6, lanes=shape_lanes.tiled)
+def tile(b: Builder, x: Moved, repeats: Annotated[Setting, Usually(1), Rank(1)]) -> Tensor:
     counts = b.ints(repeats)
     if len(counts) != x.rank or min(counts, default=0) < 0:
         raise ShapeError(f"{list(x.shape)} cannot be repeated {counts} times")
@@ -137,22 +145,22 @@ def _sliced(
     return x
 
 
-@op("Slice")
+@op("Slice", lanes=shape_lanes.sliced)
 def slice_by_attributes(
-    b: Builder, x: Tensor, *, starts: Sequence[int], ends: Sequence[int], axes: Sequence[int] = ()
+    b: Builder, x: Moved, *, starts: Sequence[int], ends: Sequence[int], axes: Sequence[int] = ()
 ) -> Tensor:
     return _sliced(x, starts, ends, axes, ())
 
 
-@op("Slice", since=10)
-@op("DynamicSlice")
+@op("Slice", since=10, lanes=shape_lanes.sliced)
+@op("DynamicSlice", lanes=shape_lanes.sliced)
 def slice_by_inputs(
     b: Builder,
-    x: Tensor,
-    starts: Setting,
-    ends: Setting,
-    axes: Setting | None = None,
-    steps: Setting | None = None,
+    x: Moved,
+    starts: Annotated[Setting, Usually(0)],
+    ends: Annotated[Setting, Holds.SLICE_ENDS],
+    axes: Axes | None = None,
+    steps: Annotated[Setting, Usually(1)] | None = None,
 ) -> Tensor:
     view = _sliced(
         x, b.ints(starts), b.ints(ends), b.ints(axes) if axes else (), b.ints(steps) if steps else ()
@@ -160,9 +168,9 @@ def slice_by_inputs(
     return b.copy(view) if min(view.strides, default=0) < 0 else view
 
 
-@op("Split")
+@op("Split", lanes=other_than("axis"))
 def split_by_attribute(
-    b: Builder, x: Tensor, *, output_count: int, axis: int = 0, split: Sequence[int] = ()
+    b: Builder, x: Moved, *, output_count: int, axis: int = 0, split: Sequence[int] = ()
 ) -> list[Tensor]:
     axis = axis_index(axis, x.rank)
     size = x.shape[axis]
@@ -173,11 +181,11 @@ def split_by_attribute(
     return [x.narrow(axis, end - count, count) for count, end in zip(sizes, accumulate(sizes), strict=True)]
 
 
-@op("Split", since=13)
+@op("Split", since=13, lanes=other_than("axis"))
 def split(
     b: Builder,
-    x: Tensor,
-    sizes: Setting | None = None,
+    x: Moved,
+    sizes: Annotated[Setting, Holds.PART_SIZES] | None = None,
     *,
     output_count: int,
     axis: int = 0,
@@ -191,13 +199,15 @@ def split(
     return split_by_attribute(b, x, output_count=output_count, axis=axis, split=parts)
 
 
-@op("Concat", since=4)
-def concat(b: Builder, *parts: Tensor, axis: int) -> Tensor:
+@op("Concat", since=4, lanes=other_than("axis"))
+def concat(b: Builder, *parts: Moved, axis: int) -> Tensor:
     return b.concat(parts, axis_index(axis, max(part.rank for part in parts)))
 
 
 @op("ConstantOfShape")
-def constant_of_shape(b: Builder, shape: Setting, *, value: Weight | None = None) -> Tensor:
+def constant_of_shape(
+    b: Builder, shape: Annotated[Setting, Holds.FILLED_SHAPE, Rank(1)], *, value: Weight | None = None
+) -> Tensor:
     if value is not None and value.size != 1:
         raise ModelError(f"its value has {value.size} elements, not one")
     fill, dtype = (0, DType.float32) if value is None else (value.read().item(), value.dtype)
@@ -206,7 +216,12 @@ def constant_of_shape(b: Builder, shape: Setting, *, value: Weight | None = None
 
 @op("Range")
 def number_range(
-    b: Builder, start: Setting, limit: Setting, delta: Setting, *, stash_type: int = 1
+    b: Builder,
+    start: Annotated[Setting, Usually(0), Rank(0)],
+    limit: Annotated[Setting, Usually(MODEST), Rank(0), Holds.RANGE_END],
+    delta: Annotated[Setting, Usually(1), Rank(0)],
+    *,
+    stash_type: int = 1,
 ) -> Tensor:
     first, end, step = b.item(start), b.item(limit), b.item(delta)
     if step == 0 or not math.isfinite((end - first) / step):

@@ -1,5 +1,8 @@
 """Fourier transforms and the mel filter bank."""
 
+from collections.abc import Iterator
+from typing import Annotated
+
 import numpy as np
 
 from arenascope.errors import ModelError, ShapeError
@@ -10,12 +13,19 @@ from arenascope.kernels.fourier import fourier
 from arenascope.kernels.pad import pad
 from arenascope.kernels.terms import Term, compute
 from arenascope.ops.arguments import axis_index, dtype_of
-from arenascope.ops.registry import Setting, op
+from arenascope.ops.lanes import Application, Lane, leading
+from arenascope.ops.operands import Setting, Usually
+from arenascope.ops.registry import op
 
 _MAX_MEL_BINS = 1 << 20  # their edges are computed on the host
 
 
-@op("DFT", since=17)
+def _untransformed(call: Application) -> Iterator[Lane]:
+    along = call.axes("axis") or [call.rank - 2]
+    return (call.lane({0: axis}, axis) for axis in range(call.rank - 1) if axis not in along)
+
+
+@op("DFT", since=17, float64=False, lanes=_untransformed)
 def dft(
     b: Builder,
     x: Tensor,
@@ -39,12 +49,12 @@ def dft(
     return b.cast(out, x.dtype).move_axis(-2, axis)
 
 
-@op("DFT", since=20)
+@op("DFT", since=20, float64=False, lanes=_untransformed)
 def dft_with_axis_input(
     b: Builder,
     x: Tensor,
     length: Setting | None = None,
-    axis: Setting | None = None,
+    axis: Annotated[Setting, Usually(1)] | None = None,
     *,
     inverse: int = 0,
     onesided: int = 0,
@@ -52,11 +62,11 @@ def dft_with_axis_input(
     return dft(b, x, length, axis=-2 if axis is None else b.item(axis), inverse=inverse, onesided=onesided)
 
 
-@op("STFT", since=17)
+@op("STFT", since=17, float64=False, lanes=leading())
 def stft(
     b: Builder,
     signal: Tensor,
-    frame_step: Setting,
+    frame_step: Annotated[Setting, Usually(1)],
     window: Tensor | None = None,
     frame_length: Setting | None = None,
     *,
@@ -104,11 +114,11 @@ def _doubled(b: Builder, half: Tensor, length: int) -> Tensor:
 @op("MelWeightMatrix", since=17)
 def mel_weight_matrix(
     b: Builder,
-    bins: Setting,
-    dft_length: Setting,
+    bins: Annotated[Setting, Usually(16)],
+    dft_length: Annotated[Setting, Usually(16)],
     sample_rate: Setting,
-    lower_hertz: Setting,
-    upper_hertz: Setting,
+    lower_hertz: Annotated[Setting, Usually(16)],
+    upper_hertz: Annotated[Setting, Usually(4000)],
     *,
     output_datatype: int = 1,
 ) -> Tensor:

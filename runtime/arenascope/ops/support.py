@@ -5,19 +5,8 @@ from collections.abc import Iterator, Mapping
 from arenascope.ir.graph import Node
 from arenascope.ir.weight import Weight
 from arenascope.ops.arguments import unsupported_choice
-from arenascope.ops.registry import FUSED, MALFORMED_NODE_ERRORS, OPERATORS, is_supported, operator_of
-
-# They take float64 only where it follows from constants and shapes, and is computed while planning.
-_WITHOUT_FLOAT64 = frozenset(
-    {
-        *("Acos", "Asin", "Atan", "Tan", "Erf", "Mod", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu"),
-        *("PRelu", "Softplus", "Mish", "Swish", "LogCumSumExp", "ReduceLogSumExp", "Det", "DFT", "STFT"),
-        *("Conv", "ConvTranspose", "DeformConv", "Col2Im", "AffineGrid", "GridSample", "RoiAlign"),
-        *("AveragePool", "MaxPool", "LpPool", "GlobalLpPool", "Attention", "RNN", "GRU", "LSTM", "LRN"),
-        *("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LayerNormalization"),
-        *("LpNormalization", "RMSNormalization", "Binarizer", "Adagrad", "Adam", "Momentum"),
-    }
-)
+from arenascope.ops.operands import Role
+from arenascope.ops.registry import FUSED, MALFORMED_NODE_ERRORS, OPERATORS, find, is_supported, operator_of
 
 
 def refusal(node: Node, constants: Mapping[str, Weight]) -> str | None:
@@ -35,17 +24,27 @@ def refusal(node: Node, constants: Mapping[str, Weight]) -> str | None:
 
 
 def lacks_float64(node: Node) -> bool:
-    if node.op_type in ("Resize", "Upsample"):
-        return bool(node.attributes.get("mode", "nearest") != "nearest")
-    if node.op_type in ("ScatterElements", "ScatterND"):
-        return bool(node.attributes.get("reduction", "none") != "none")
-    return node.op_type in _WITHOUT_FLOAT64
+    operator = find(node.domain, node.op_type, node.opset)
+    takes = operator is None or operator.float64
+    return not (takes if isinstance(takes, bool) else takes(node))
+
+
+def gives_first_float_type(node: Node) -> bool:
+    """Whether the first result has the type of the first input that is a float, for want of a schema."""
+    operator = find(node.domain, node.op_type, node.opset)
+    return operator is not None and not operator.gives_codes
+
+
+def handed_inputs(node: Node) -> tuple[str, ...]:
+    """Those that a node passes on to its subgraphs, whose inputs they line up with at the end."""
+    operator = find(node.domain, node.op_type, node.opset)
+    return tuple(name for at, name in enumerate(node.inputs) if not (operator and operator.role(at)))
 
 
 def data_inputs(node: Node) -> list[str]:
     """Those that a supported node computes with, as opposed to reading their shape or a setting."""
     operator = operator_of(node)
-    return [name for position, name in enumerate(node.inputs) if name and operator.role(position) == "data"]
+    return [name for position, name in enumerate(node.inputs) if name and not operator.role(position)]
 
 
 def _departures(node: Node) -> Iterator[str]:
@@ -58,8 +57,8 @@ def _departures(node: Node) -> Iterator[str]:
     for name, values in operator.choices.items():
         if name in node.attributes and node.attributes[name] not in values:
             yield unsupported_choice(name, node.attributes[name], values)
-    for role, name, given in zip(operator.roles, operator.input_names, node.inputs, strict=False):
-        if given and role == "unsupported":
+    for facts, name, given in zip(operator.input_facts, operator.input_names, node.inputs, strict=False):
+        if given and Role.UNSUPPORTED in facts:
             yield f"its input {name} is not supported"
-    if not operator.variadic and any(node.inputs[len(operator.roles) :]):
-        yield f"only its first {len(operator.roles)} inputs are supported"
+    if not operator.variadic and any(node.inputs[len(operator.input_names) :]):
+        yield f"only its first {len(operator.input_names)} inputs are supported"

@@ -47,7 +47,7 @@ def filled(value: float) -> Exact:
 
 
 @dataclass(frozen=True)
-class Site:
+class SizedInput:
     input: Input
     binding: Binding
     index: GraphIndex
@@ -68,14 +68,12 @@ class Site:
         """Contents given as a flat list, by a function of its length."""
         return Exact(lambda: np.reshape(make(self.size), self.shape))
 
-    def operand_shape(self, use: Use, position: int) -> Shape | None:
+    def operand_shape(self, use: Use, which: int | str) -> Shape | None:
         """The shape of another operand of the node, where it is that of a weight or an input."""
-        inputs = use.node.inputs
-        return self._shape_of(inputs[position]) if position < len(inputs) else None
+        return self._shape_of(use.operand(which))
 
-    def operand_value(self, use: Use, position: int) -> Array | None:
-        inputs = use.node.inputs
-        return self.index.small_constant(inputs[position]) if position < len(inputs) else None
+    def operand_value(self, use: Use, which: int | str) -> Array | None:
+        return self.index.small_constant(use.operand(which))
 
     def result_shape(self, use: Use, position: int = 0) -> Shape | None:
         """The shape that the file declares for an output of the node, where all of it is known."""
