@@ -37,6 +37,7 @@ analysis = Analysis(
     datas=[
         *collect_data_files("arenascope_resources"),
         *collect_data_files("arenascope_shaders", excludes=["glsl"]),
+        *collect_data_files("arenascope_app.ort.ort_child", include_py_files=True),  # for the user's Python
         *copy_metadata("arenascope", recursive=True),  # for the versions in a bug report
     ],
     # Operator modules are found by listing their package, and cffi's core is loaded by name.

@@ -1,0 +1,298 @@
+"""One session of ONNX Runtime, in a child process."""
+
+import os
+import re
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from threading import Event
+from typing import Any, Self
+
+from numpy.typing import NDArray
+
+from arenascope import InputError, ModelError, OutOfMemoryError, TensorInfo, format_bytes
+from arenascope_app.monitor.process_memory import ProcessMemory, Usage, free_host_bytes
+from arenascope_app.ort import tensors
+from arenascope_app.ort.errors import ChildLostError, UnavailableError
+from arenascope_app.ort.process import ChildProcess
+from arenascope_app.ort.settings import (
+    CPU,
+    SHRINKAGE,
+    Options,
+    Settings,
+    find_provider,
+    parse_settings,
+    short_name,
+)
+
+_GREETING_SECONDS = 120
+_RESIDENT_SLACK = 32 << 20  # code and threads that a first run touches count as resident too
+_NO_MEMORY = re.compile(
+    r"Failed to allocate|Available memory of \d+ is smaller|bad.alloc|out of (device )?memory"
+    r"|ALLOC_FAILED|MemoryError",
+    re.IGNORECASE,
+)
+_DEVICE_FAULT = re.compile(r"CUDA failure|CUDA error|device (is |was )?lost|DXGI_ERROR", re.IGNORECASE)
+_NO_PROVIDER = re.compile(
+    r"did not start|finds no device|Failed to load (shared )?library|LoadLibrary failed"
+)
+_SOURCE_PLACE = re.compile(
+    r"\S+\.(?:cc|h|cu):\d+ (?:[^()]*?::[^()]*\([^()]*\)(?: const)?(?: \[with [^\]]*\])?|\S+) "
+)
+_PACKAGES = {"cuda": "onnxruntime-gpu", "tensorrt": "onnxruntime-gpu", "webgpu": "onnxruntime-ep-webgpu"}
+_PACKAGES |= dict.fromkeys(("dml", "directml"), "onnxruntime-directml")
+
+
+@dataclass(frozen=True, slots=True)
+class Counters:
+    """The provider's arena, as ONNX Runtime counts it."""
+
+    held: int  # TotalAllocated
+    in_use: int
+    peak_in_use: int  # since the session began
+    largest_allocation: int
+    allocations: int
+    reserves: int
+    extensions: int
+    shrinkages: int
+
+
+_COUNTER_NAMES = (
+    *("TotalAllocated", "InUse", "MaxInUse", "MaxAllocSize"),
+    *("NumAllocs", "NumReserves", "NumArenaExtensions", "NumArenaShrinkages"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Ran:
+    ms: float  # of the call itself, inside the child
+    counters: Counters | None  # after the outputs were released
+    profile: str | None = None  # the text of this run's profile
+    outputs: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+
+
+class OrtClient:
+    """Starts the child, which then opens one model. For one thread at a time.
+
+    A crash, a hang, a cancelled call and running out of memory each end the child, and `is_alive` turns
+    false. After inputs that the model refuses, the session goes on.
+    """
+
+    def __init__(self, python: str | os.PathLike[str] | None = None, cancel: Event | None = None) -> None:
+        self._child = ChildProcess(python)
+        self.counters: Counters | None = None  # now; None where the version, provider or settings have none
+        self.settings = Settings()
+        self.inputs: tuple[TensorInfo, ...] = ()
+        self.outputs: tuple[TensorInfo, ...] = ()
+        self.can_profile = False
+        self.memory_limit: int | None = None  # on `total_bytes`; a run that passes it is stopped
+        self.constant_bytes = 0  # the weights outside the arena, for the caller to set
+        greeting = self._greet(cancel)
+        self.version: str = greeting["version"]
+        self.providers: tuple[str, ...] = tuple(greeting["providers"])
+        self._child.adopt(greeting["pid"])
+        self._memory = ProcessMemory(self.pid)
+        self._loaded = (0, 0)  # resident and held bytes once the model was open
+
+    @property
+    def pid(self) -> int:
+        return self._child.process.pid
+
+    @property
+    def python(self) -> str:
+        return self._child.python
+
+    @property
+    def is_alive(self) -> bool:
+        return self._child.is_alive
+
+    def usage(self) -> Usage:
+        """The child's memory now. Between runs it holds no input and no output."""
+        return Usage(self._memory.host_bytes()) if self.settings.provider == CPU else self._memory.read()
+
+    def total_bytes(self) -> int:
+        """What a limit applies to: on a GPU all that the process has there, or else weights and arena."""
+        usage = self.usage()
+        held = self.counters.held if self.counters else max((usage.host_bytes or 0) - self._loaded[0], 0)
+        if usage.gpu_bytes is not None:
+            return max(usage.gpu_bytes, self.counters.held if self.counters else 0)
+        return self.constant_bytes + held
+
+    def provider(self, name: str | None) -> str:
+        """The full name of one of this installation's providers. Raises UnavailableError."""
+        if found := find_provider(name, self.providers):
+            return found
+        package = _PACKAGES.get(str(name).lower().removesuffix("executionprovider"))
+        raise UnavailableError(
+            f"ONNX Runtime {self.version} in {self.python} has no provider {name!r}. "
+            f"It has {', '.join(map(short_name, self.providers))}."
+            + (f" Install {package}, or name an environment that has it with --python." if package else "")
+        )
+
+    def open(
+        self,
+        path: Path,
+        provider: str | None = None,
+        options: Options = (),
+        *,
+        optimize: bool = True,
+        save_optimized: Path | None = None,
+        cancel: Event | None = None,
+    ) -> None:
+        """`save_optimized` gets the graph as it runs, in ONNX Runtime's own format if it ends in `.ort`."""
+        self.settings = parse_settings(self.provider(provider), options, optimize=optimize)
+        settings = asdict(self.settings)
+        if save_optimized is not None:
+            settings["session"]["optimized_model_filepath"] = str(save_optimized.absolute())
+        reply, _ = self._call(
+            {"do": "open", "path": str(path.absolute()), "settings": settings}, cancel=cancel
+        )
+        if "error" in reply:
+            raise self._refusal_to_open(path, reply["error"])
+        self.inputs = tuple(tensors.described(*each) for each in reply["inputs"])
+        self.outputs = tuple(tensors.described(*each) for each in reply["outputs"])
+        self.can_profile = reply["can_profile"]
+        self._loaded = self._memory.host_bytes() or 0, self.counters.held if self.counters else 0
+
+    def run(
+        self,
+        feeds: Mapping[str, NDArray[Any]],
+        *,
+        profile: bool = False,
+        fetch: bool = False,
+        shrink: bool = False,
+        cancel: Event | None = None,
+    ) -> Ran:
+        """`profile` is granted where `can_profile`. `fetch` brings back the outputs that are numbers.
+        `shrink` has the arena give back its free regions at the end of this run."""
+        inputs = [tensors.packed(name, array) for name, array in feeds.items()]
+        input_bytes = sum(array.nbytes for array in feeds.values())
+        if input_bytes > _RESIDENT_SLACK and input_bytes > free_host_bytes():
+            raise OutOfMemoryError(
+                f"Out of host memory: ONNX Runtime's copy of the inputs takes {format_bytes(input_bytes)}, "
+                f"and this computer has {format_bytes(free_host_bytes())} free.",
+                shortage="host",
+            )
+        config = {**self._shrinkage(), **self.settings.run} if shrink else self.settings.run
+        with ExitStack() as stack:
+            folder = None
+            if profile and self.can_profile:
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="arenascope-")))
+            request = {
+                "do": "run",
+                "config": config,
+                "profile": folder and str(folder / "run"),
+                "fetch": fetch,
+            }
+            reply, outputs = self._call(request, inputs, cancel, lambda: self._check_during_run(input_bytes))
+            if "error" in reply:
+                raise self._refusal_to_run(reply["error"])
+            self.check_limit()
+            written = next(folder.iterdir(), None) if folder else None
+            text = written.read_text(encoding="utf-8", errors="replace") if written else None
+        arrays = {each.name: tensors.unpacked(each) for each in outputs}
+        return Ran(reply["seconds"] * 1000, self.counters, text, arrays)
+
+    def trim(self) -> None:
+        """Give back the arena's regions that are wholly free."""
+        self._call({"do": "trim", "config": self._shrinkage()})
+
+    def check_limit(self) -> None:
+        """End the child and raise OutOfMemoryError, if it holds more than `memory_limit`."""
+        if self.memory_limit is not None:
+            self._require_within_limit(self.total_bytes(), "held")
+
+    def close(self) -> None:
+        self._child.close()
+        self.counters = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _shrinkage(self) -> dict[str, str]:
+        return {SHRINKAGE: self.settings.arena_device}
+
+    def _greet(self, cancel: Event | None) -> dict[str, Any]:
+        try:
+            greeting, _ = self._child.call({"do": "greet"}, timeout=_GREETING_SECONDS, cancel=cancel)
+        except ChildLostError as error:
+            raise UnavailableError(f"{self.python} does not run as Python 3.8 or later. {error}") from None
+        if "error" not in greeting:
+            return greeting
+        self.close()
+        if greeting["kind"] != "ModuleNotFoundError":
+            raise UnavailableError(f"ONNX Runtime in {self.python} does not start: {greeting['error']}")
+        raise UnavailableError(
+            f"ONNX Runtime is not installed in {self.python} ({greeting['error']}). Install it there with "
+            "`pip install onnxruntime`, as the extra arenascope[onnxruntime] does, or name an environment "
+            "that has it with --python."
+        )
+
+    def _call(
+        self,
+        request: dict[str, Any],
+        inputs: list[Any] | tuple[()] = (),
+        cancel: Event | None = None,
+        guard: Callable[[], None] = lambda: None,
+    ) -> tuple[dict[str, Any], list[Any]]:
+        self.counters = None
+        timeout = self.settings.timeout_seconds
+        reply, outputs = self._child.call(request, inputs, timeout=timeout, cancel=cancel, guard=guard)
+        counted = reply.get("counters", {})
+        # An allocator that is no arena answers with no counters, or with zeros and no limit.
+        if counted.get("Limit"):
+            self.counters = Counters(*(counted[name] for name in _COUNTER_NAMES))
+        return reply, outputs
+
+    def _check_during_run(self, input_bytes: int) -> None:
+        """The arena's own cap would change how it grows, so the process is watched from outside."""
+        if self.memory_limit is not None:
+            usage = self.usage()
+            risen = (usage.host_bytes or 0) - self._loaded[0] - input_bytes - _RESIDENT_SLACK
+            on_host = self.constant_bytes + risen
+            self._require_within_limit(on_host if usage.gpu_bytes is None else usage.gpu_bytes, "had reached")
+
+    def _require_within_limit(self, total: int, verb: str) -> None:
+        if self.memory_limit is not None and total > self.memory_limit:
+            self.close()
+            raise OutOfMemoryError(
+                f"Out of memory: ONNX Runtime {verb} {format_bytes(total)}, and the limit is "
+                f"{format_bytes(self.memory_limit)}. Its process was ended.",
+                shortage="arena",
+                needed_bytes=total,
+                limit_bytes=self.memory_limit,
+            )
+
+    def _refusal_to_open(self, path: Path, message: str) -> Exception:
+        logged = self._child.last_words()
+        self.close()
+        if _NO_MEMORY.search(message):
+            return OutOfMemoryError(
+                f"Out of memory: ONNX Runtime says: {_plain(message)}", shortage="weights"
+            )
+        if _NO_PROVIDER.search(message) or _DEVICE_FAULT.search(message):
+            cause = _plain(logged if logged and "did not start" in message else message)
+            return UnavailableError(
+                f"The {short_name(self.settings.provider)} provider does not start: {cause}"
+            )
+        return ModelError(f"ONNX Runtime {self.version} cannot open {path.name}: {_plain(message)}")
+
+    def _refusal_to_run(self, message: str) -> Exception:
+        if _NO_MEMORY.search(message):
+            self.close()  # what it took on the way would distort every later figure
+            shortage: Any = "host" if self.settings.provider == CPU else "driver"
+            return OutOfMemoryError(f"Out of memory: ONNX Runtime says: {_plain(message)}", shortage=shortage)
+        if _DEVICE_FAULT.search(message):
+            self.close()
+            return ChildLostError(f"ONNX Runtime's device failed: {_plain(message)}")
+        return InputError(f"ONNX Runtime refuses these inputs: {_plain(message)}")
+
+
+def _plain(message: str) -> str:
+    """Without the places in ONNX Runtime's source."""
+    return " ".join(_SOURCE_PLACE.sub("", message[:4000]).split())
