@@ -1,34 +1,36 @@
 """Offsets for intervals, such that no two that are alive together overlap."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
+from arenascope.cancellation import check_cancelled, checked, checked_sort
 from arenascope.ir.step import ALIGNMENT
+from arenascope.planning.occupancy import Interval, Occupancy, tree_places, within_block
+from arenascope.planning.skyline import stack_up
 from arenascope.units import round_up
 
-_BUCKET_STEPS = 16  # placed intervals are indexed by time, so that finding neighbours stays cheap
+__all__ = ["Interval", "place"]
+
 _CLOSE_ENOUGH = 1.005
 _MAX_RETRIES = 16
 _RETRIED_INTERVALS = 8000  # in all the retries together, which bounds their time
+_MAX_SQUEEZES = 16
 _PROMOTION = 1.7
+_RANGES_PER_INTERVAL = 512  # that one order may look at on average, which keeps its time linear
 
-
-class Interval(NamedTuple):
-    nbytes: int
-    first: int
-    last: int
-    pinned: int | None = None  # the offset that it already has
-
+Order = Callable[[Interval], tuple[int, ...]]
 
 # Largest first is nearly always within a fraction of the live peak. The others catch most of the rest.
-_ORDERS: tuple[Callable[[Interval], tuple[int, ...]], ...] = (
+_ORDERS: tuple[Order, ...] = (
     lambda interval: (-interval.nbytes, interval.first),
     lambda interval: (-interval.nbytes, -interval.last),
     lambda interval: (-interval.nbytes * (interval.last - interval.first + 1),),
     lambda interval: (interval.first, -interval.nbytes),
     lambda interval: (-interval.last, -interval.nbytes),
 )
+
+
+class _CrowdedError(Exception):
+    """Thousands of intervals of mixed sizes are alive together, and the gaps are too many to compare."""
 
 
 def place(
@@ -39,74 +41,113 @@ def place(
     No interval that fits a block crosses a multiple of `block_bytes`.
     """
     if block_bytes is None or floor > block_bytes:
-        return _search(intervals, block_bytes, floor)
+        return _Search(intervals, block_bytes, floor).run()
     # Blocks would steer the search even where its result fits in one, and a plan must hold on every adapter.
-    unsplit = _search(intervals, None, floor)
-    return unsplit if unsplit[1] <= block_bytes else _search(intervals, block_bytes, floor)
+    unsplit = _Search(intervals, None, floor).run()
+    return unsplit if unsplit[1] <= block_bytes else _Search(intervals, block_bytes, floor).run()
 
 
-def _search(intervals: Sequence[Interval], block_bytes: int | None, floor: int) -> tuple[list[int], int]:
-    best: tuple[list[int], int] | None = None
-    for offsets in _placements(intervals, block_bytes, floor):
-        top = max((at + interval.nbytes for at, interval in zip(offsets, intervals, strict=True)), default=0)
-        if best is None or top < best[1]:
-            best = offsets, top
-        if best[1] <= floor * _CLOSE_ENOUGH + 16 * ALIGNMENT:
-            break
-    assert best is not None
-    return best
+class _Search:
+    def __init__(self, intervals: Sequence[Interval], block_bytes: int | None, floor: int) -> None:
+        self._intervals = intervals
+        self._block_bytes = block_bytes
+        self._floor = floor
+        self._places = tree_places(intervals)
+        self._retries = min(_MAX_RETRIES, _RETRIED_INTERVALS // max(len(intervals), 1))
+        self._best: tuple[list[int], int] = [], 0
+
+    def run(self) -> tuple[list[int], int]:
+        for offsets in self._placements():
+            top = max(self._tops(offsets), default=0)
+            if not self._best[0] or top < self._best[1]:
+                self._best = offsets, top
+            if self._best[1] <= self._floor * _CLOSE_ENOUGH + 16 * ALIGNMENT:
+                break
+        return self._best
+
+    def _tops(self, offsets: list[int]) -> list[int]:
+        return [at + x.nbytes for at, x in zip(offsets, checked(self._intervals), strict=True)]
+
+    def _placements(self) -> Iterator[list[int]]:
+        try:
+            yield (largest_first := self._in_order(_ORDERS[0]))
+            yield from map(self._in_order, _ORDERS[1:])
+            yield from self._retried(largest_first)
+            if self._block_bytes is not None:
+                yield from self._squeezed()
+        except _CrowdedError:
+            for backwards in (False, True):
+                yield stack_up(self._intervals, self._block_bytes, backwards=backwards)
+
+    def _retried(self, offsets: list[int]) -> Iterator[list[int]]:
+        """Largest first again and again, with those that stuck out above the floor counting as larger."""
+        weights = [float(x.nbytes) for x in checked(self._intervals)]
+        for _ in range(1, self._retries):
+            for index, top in enumerate(self._tops(offsets)):
+                if top > self._floor * _CLOSE_ENOUGH:
+                    weights[index] *= _PROMOTION
+            offsets = self._ranked([(-w, x.first) for w, x in zip(weights, self._intervals, strict=True)])
+            yield offsets
+
+    def _squeezed(self) -> Iterator[list[int]]:
+        """With blocks the floor is often out of reach, so these rounds aim just below the best so far.
+
+        They fill the blocks like bins, the last one cut off at that aim. What is left over goes earlier.
+        """
+        weights = [float(x.nbytes) for x in checked(self._intervals)]
+        for _ in range(min(_MAX_SQUEEZES, _RETRIED_INTERVALS // len(self._intervals))):
+            aim = int(self._best[1] / _CLOSE_ENOUGH)
+            ranks = [(-w, x.first) for w, x in zip(weights, self._intervals, strict=True)]
+            yield (offsets := self._ranked(ranks, aim))
+            for index, top in enumerate(self._tops(offsets)):
+                if top > aim:
+                    weights[index] *= _PROMOTION
+
+    def _in_order(self, order: Order) -> list[int]:
+        return self._ranked([order(x) for x in checked(self._intervals)])
+
+    def _ranked(self, ranks: Sequence[tuple[float, ...]], aim: int | None = None) -> list[int]:
+        """The pinned intervals, then each of the others by its rank into the tightest gap."""
+        intervals = self._intervals
+        offsets = [0] * len(intervals)
+        occupancy = Occupancy()
+        allowance = _RANGES_PER_INTERVAL * len(intervals)
+        for index in checked_sort(range(len(intervals)), lambda i: (intervals[i].pinned is None, ranks[i])):
+            check_cancelled()
+            nbytes, offset = intervals[index].nbytes, intervals[index].pinned
+            if not nbytes:
+                continue
+            if offset is None:
+                starts, ends = occupancy.taken(self._places[index])
+                if (allowance := allowance - len(starts)) < 0:
+                    raise _CrowdedError
+                if aim is not None and self._block_bytes is not None:
+                    offset = _tightest_piece([*starts, aim], ends, nbytes, self._block_bytes)
+                if offset is None:
+                    offset = _tightest_gap(starts, ends, nbytes, self._block_bytes)
+            offsets[index] = offset
+            occupancy.take(self._places[index], offset, round_up(offset + nbytes, ALIGNMENT))
+        return offsets
 
 
-def _placements(intervals: Sequence[Interval], block_bytes: int | None, floor: int) -> Iterator[list[int]]:
-    def in_order(order: Callable[[Interval], tuple[int, ...]]) -> list[int]:
-        return _place_in_order(intervals, [order(interval) for interval in intervals], block_bytes)
-
-    offsets = in_order(_ORDERS[0])
-    yield offsets
-    yield from map(in_order, _ORDERS[1:])
-    # Largest first again and again, with those that have stuck out above the floor counting as larger.
-    weights = [float(interval.nbytes) for interval in intervals]
-    for _ in range(1, min(_MAX_RETRIES, _RETRIED_INTERVALS // max(len(intervals), 1))):
-        for index, (at, interval) in enumerate(zip(offsets, intervals, strict=True)):
-            if at + interval.nbytes > floor * _CLOSE_ENOUGH:
-                weights[index] *= _PROMOTION
-        ranks = [(-weight, interval.first) for weight, interval in zip(weights, intervals, strict=True)]
-        offsets = _place_in_order(intervals, ranks, block_bytes)
-        yield offsets
-
-
-def _place_in_order(
-    intervals: Sequence[Interval], ranks: Sequence[tuple[float, ...]], block_bytes: int | None
-) -> list[int]:
-    offsets = [0] * len(intervals)
-    buckets: dict[int, list[tuple[int, int, int, int]]] = defaultdict(list)
-    for index in sorted(range(len(intervals)), key=lambda i: (intervals[i].pinned is None, ranks[i])):
-        nbytes, first, last, offset = intervals[index]
-        if not nbytes:
-            continue
-        nearby = [buckets[at] for at in range(first // _BUCKET_STEPS, last // _BUCKET_STEPS + 1)]
-        if offset is None:
-            taken = {entry for bucket in nearby for entry in bucket if entry[2] <= last and entry[3] >= first}
-            offset = _tightest_gap(sorted(taken), nbytes, block_bytes)
-        offsets[index] = offset
-        entry = (offset, round_up(offset + nbytes, ALIGNMENT), first, last)
-        for bucket in nearby:
-            bucket.append(entry)
-    return offsets
-
-
-def _tightest_gap(taken: list[tuple[int, int, int, int]], nbytes: int, block_bytes: int | None) -> int:
-    def within_block(start: int) -> int:
-        crosses = block_bytes is not None and start % block_bytes + nbytes > block_bytes >= nbytes
-        return round_up(start, block_bytes) if block_bytes and crosses else start
-
-    best, best_room, free_from = None, 0, 0
-    for start, end, _, _ in taken:
+def _tightest_gap(starts: list[int], ends: list[int], nbytes: int, block_bytes: int | None) -> int:
+    best, best_room = None, 0
+    for free_from, start in zip([0, *ends], starts, strict=False):
         if start - free_from >= nbytes:
-            candidate = within_block(free_from)
+            candidate = within_block(free_from, nbytes, block_bytes)
             room = start - candidate
             if room >= nbytes and (best is None or room < best_room):
                 best, best_room = candidate, room
-        if end > free_from:
-            free_from = end
-    return within_block(free_from) if best is None else best
+    return within_block(ends[-1] if ends else 0, nbytes, block_bytes) if best is None else best
+
+
+def _tightest_piece(starts: list[int], ends: list[int], nbytes: int, block_bytes: int) -> int | None:
+    """Of the gaps below the last of `starts`, each cut where it passes into another block."""
+    pieces = []
+    for low, start in zip([0, *ends], starts, strict=True):
+        if (high := min(start, starts[-1])) - low >= nbytes:
+            second_block, last_block = low - low % block_bytes + block_bytes, high - high % block_bytes
+            for at in (low, second_block, max(last_block, low)):
+                if (room := min(high - at, block_bytes - at % block_bytes)) >= nbytes:
+                    pieces.append((room, at))
+    return min(pieces)[1] if pieces else None
