@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from threading import Event
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from numpy.typing import NDArray
 
@@ -71,6 +71,19 @@ class Ran:
     counters: Counters | None  # after the outputs were released
     profile: str | None = None  # the text of this run's profile
     outputs: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+
+
+class AllocatorCall(NamedTuple):
+    us: float  # on the profile's clock
+    address: int
+    nbytes: int  # 0 for a release
+    reserved: bool
+    stream: int
+
+
+class Traced(NamedTuple):
+    calls: list[AllocatorCall]
+    profile: str
 
 
 class OrtClient:
@@ -139,16 +152,17 @@ class OrtClient:
         *,
         optimize: bool = True,
         save_optimized: Path | None = None,
+        trace: Path | None = None,
         cancel: Event | None = None,
     ) -> None:
-        """`save_optimized` gets the graph as it runs, in ONNX Runtime's own format if it ends in `.ort`."""
+        """`save_optimized` gets the graph as it runs, in ONNX Runtime's own format if it ends in `.ort`.
+        With `trace`, a folder, every allocation is noted until `end_trace`, and there is no arena."""
         self.settings = parse_settings(self.provider(provider), options, optimize=optimize)
         settings = asdict(self.settings)
         if save_optimized is not None:
             settings["session"]["optimized_model_filepath"] = str(save_optimized.absolute())
-        reply, _ = self._call(
-            {"do": "open", "path": str(path.absolute()), "settings": settings}, cancel=cancel
-        )
+        request = {"do": "open", "path": str(path.absolute()), "settings": settings}
+        reply, _ = self._call({**request, "trace": trace and str(trace)}, cancel=cancel)
         if "error" in reply:
             raise self._refusal_to_open(path, reply["error"])
         self.inputs = tuple(tensors.described(*each) for each in reply["inputs"])
@@ -194,6 +208,14 @@ class OrtClient:
             text = written.read_text(encoding="utf-8", errors="replace") if written else None
         arrays = {each.name: tensors.unpacked(each) for each in outputs}
         return Ran(reply["seconds"] * 1000, self.counters, text, arrays)
+
+    def end_trace(self, cancel: Event | None = None) -> Traced | None:
+        """None where the version or the provider cannot be traced."""
+        reply, _ = self._call({"do": "end_trace"}, cancel=cancel)
+        if "error" in reply:
+            return None
+        profile = Path(reply["profile"]).read_text(encoding="utf-8", errors="replace")
+        return Traced([AllocatorCall(*call) for call in reply["calls"]], profile)
 
     def trim(self) -> None:
         """Give back the arena's regions that are wholly free."""

@@ -59,10 +59,7 @@ class Session:
             memory = api.get("CreateMemoryInfo", b"Cuda", _ARENA_ALLOCATOR, int(given.get("device_id", 0)), 0)
         else:
             memory = api.get("CreateMemoryInfo", b"Cpu", _ARENA_ALLOCATOR, 0, 0)
-        if settings["arena"]:
-            keys, values = texts(settings["arena"]), array(c_size_t, settings["arena"].values())
-            arena = api.get("CreateArenaCfgV2", keys, values, c_size_t(len(keys)))
-            api.call("CreateAndRegisterAllocator", environment, memory, arena)
+        self._set_up_memory(environment, options, memory, settings)
         self._session = api.get("CreateSession", environment, native_path(path), options)
         self._arena = api.get("CreateAllocator", self._session, memory)
         self.inputs, self.outputs = self._signature("Input"), self._signature("Output")
@@ -108,6 +105,12 @@ class Session:
                 if outputs is not None and element_type not in (0, STRING):
                     outputs.append(self._copied(name, element_type, result))
         return seconds
+
+    def _set_up_memory(self, environment: Any, options: Any, memory: Any, settings: dict[str, Any]) -> None:
+        if settings["arena"]:
+            keys, values = texts(settings["arena"]), array(c_size_t, settings["arena"].values())
+            arena = self._api.get("CreateArenaCfgV2", keys, values, c_size_t(len(keys)))
+            self._api.call("CreateAndRegisterAllocator", environment, memory, arena)
 
     def _options(self, settings: dict[str, Any]) -> Any:
         options = self._api.get("CreateSessionOptions")

@@ -67,12 +67,18 @@ class _Server:
 
         return {"pid": os.getpid(), "version": bindings.VERSION, "providers": bindings.providers()}
 
-    def open(self, *_: Any, path: str, settings: dict[str, Any]) -> dict[str, Any]:
-        from . import bindings, c_session
+    def open(self, *_: Any, path: str, settings: dict[str, Any], trace: str | None = None) -> dict[str, Any]:
+        from . import bindings, c_session, tracing
 
         bindings.load_libraries(settings["provider"])
         library = c_session.library_for(settings["provider"])
-        session = c_session.Session(library, path, settings) if library else bindings.Session(path, settings)
+        session: Any
+        if not library:
+            session = bindings.Session(path, settings)
+        elif trace:
+            session = tracing.Session(library, path, settings, trace)
+        else:
+            session = c_session.Session(library, path, settings)
         self._session = session
         return {"inputs": session.inputs, "outputs": session.outputs, "can_profile": session.can_profile}
 
@@ -85,6 +91,9 @@ class _Server:
             for each in inputs
         ]
         return {"seconds": seconds}
+
+    def end_trace(self, *_: Any) -> Any:
+        return self._session.end_trace()
 
     def trim(self, *_: Any, config: dict[str, str]) -> dict[str, Any]:
         """An arena shrinks only at the end of a run. One that is stopped before its first node will do."""

@@ -1,0 +1,84 @@
+"""The small runs of a calibration, each series in a new child process."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from threading import Event
+from typing import Any
+
+from arenascope import InputError, Model, OutOfMemoryError, Plan
+from arenascope_app.ort.client import OrtClient
+from arenascope_app.ort.errors import ChildLostError
+from arenascope_app.ort.settings import CPU, short_name
+from arenascope_app.prediction.attribution import attribute
+from arenascope_app.prediction.errors import UnpredictableError
+from arenascope_app.prediction.records import Counters, Measurement, Trace
+from arenascope_app.prediction.setup import Setup
+
+
+class ChildProbe:
+    def __init__(
+        self, model: Model, values: Mapping[str, Any] | None, setup: Setup, cancel: Event | None
+    ) -> None:
+        if model.path is None:
+            raise UnpredictableError("ONNX Runtime needs the model as a file")
+        self._model, self._path, self._values = model, model.path, values
+        self._setup, self._cancel = setup, cancel
+
+    def trace(self, runs: Sequence[Plan], *, pattern: bool) -> Trace:
+        off = {} if pattern else {"enable_mem_pattern": "false"}
+        with TemporaryDirectory(prefix="arenascope-") as folder, self._open(off, Path(folder)) as client:
+            for plan in runs:
+                self._run(client, plan)
+            if (traced := client.end_trace(self._cancel)) is None:
+                raise _no_counters(client)
+        return attribute(traced)
+
+    def measure(self, runs: Sequence[Plan]) -> Measurement:
+        with self._open({}) as client:
+            loaded = _counters(client)
+            counters = []
+            for plan in runs:
+                self._run(client, plan)
+                counters.append(_counters(client))
+            if client.settings.provider == CPU:
+                weights = sum(weight.nbytes for weight in self._model.weights(optimize=False))
+                return Measurement(tuple(counters), max(weights - loaded.held_bytes, 0), 0)
+            if (on_gpu := client.usage().gpu_bytes) is None:
+                raise UnpredictableError("the driver does not say how much of the GPU a process has")
+            return Measurement(tuple(counters), 0, max(on_gpu - counters[-1].held_bytes, 0))
+
+    @contextmanager
+    def _open(self, options: Mapping[str, str], trace: Path | None = None) -> Iterator[OrtClient]:
+        setup = self._setup
+        with OrtClient(setup.python, self._cancel) as client:
+            client.open(
+                self._path,
+                setup.provider,
+                {**dict(setup.options), **options},
+                optimize=setup.optimize,
+                trace=trace,
+                cancel=self._cancel,
+            )
+            yield client
+
+    def _run(self, client: OrtClient, plan: Plan) -> None:
+        try:
+            client.run(self._model.make_inputs(plan.input_shapes, values=self._values), cancel=self._cancel)
+        except (InputError, OutOfMemoryError, ChildLostError) as error:
+            sizes = ", ".join(f"{name}={size}" for name, size in plan.dimensions.items())
+            raise UnpredictableError(f"a small run ({sizes}) failed. {str(error).rstrip('.')}") from error
+
+
+def _counters(client: OrtClient) -> Counters:
+    if client.counters is None:
+        raise _no_counters(client)
+    return Counters(client.counters.held, client.counters.peak_in_use)
+
+
+def _no_counters(client: OrtClient) -> UnpredictableError:
+    return UnpredictableError(
+        f"this build of {client.version} does not show the arena of its "
+        f"{short_name(client.settings.provider)} provider, which takes version 1.23 or later with its shared library"
+    )

@@ -1,0 +1,96 @@
+"""Calibrates once for each model, setup and set of values."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from functools import partial
+from threading import Event, Lock
+from typing import Any
+
+import numpy as np
+
+from arenascope import CancelledError, Model
+from arenascope_app.ort.client import OrtClient
+from arenascope_app.ort.errors import UnavailableError
+from arenascope_app.ort.settings import (
+    CPU,
+    CUDA,
+    SHRINKAGE,
+    STRATEGY,
+    find_provider,
+    parse_settings,
+    short_name,
+)
+from arenascope_app.prediction.answer import Scope
+from arenascope_app.prediction.errors import UnpredictableError
+from arenascope_app.prediction.predictor import Predictor
+from arenascope_app.prediction.probe import ChildProbe
+from arenascope_app.prediction.setup import Setup, arena_rules
+
+Values = Mapping[str, Any]
+
+_KNOWN_ERROR = {CPU: 0.05, CUDA: 0.10}  # docs/prediction.md
+_KEPT = 8
+_POLL_SECONDS = 0.05
+
+_lock = (
+    Lock()
+)  # one calibration at a time: two would take turns on the cores, and count each other's GPU memory
+_known: dict[Hashable, Predictor | UnpredictableError] = {}
+
+
+def predictor_for(
+    model: Model, setup: Setup | None = None, values: Values | None = None, cancel: Event | None = None
+) -> Predictor:
+    """The first call loads the model in ONNX Runtime three times and runs it at a dozen small shapes.
+
+    For CUDA where it does not start, the predictor gives estimates. Raises `UnpredictableError`, and
+    `UnavailableError` where ONNX Runtime is not installed.
+    """
+    setup = setup or Setup()
+    key = model, setup, tuple(sorted((name, _fingerprint(value)) for name, value in (values or {}).items()))
+    if (found := _known.get(key)) is None:
+        while not _lock.acquire(timeout=_POLL_SECONDS):
+            if cancel is not None and cancel.is_set():
+                raise CancelledError("Cancelled.")
+        try:
+            found = _known[key] = _known.get(key) or _calibrated(model, setup, values, cancel)
+            if len(_known) > _KEPT:
+                del _known[next(iter(_known))]
+        finally:
+            _lock.release()
+    if isinstance(found, UnpredictableError):
+        raise UnpredictableError(found.reason)
+    return found
+
+
+def _calibrated(
+    model: Model, setup: Setup, values: Values | None, cancel: Event | None
+) -> Predictor | UnpredictableError:
+    with OrtClient(setup.python, cancel) as client:
+        version = client.version
+        provider = find_provider(setup.provider, [CUDA]) or client.provider(setup.provider)
+    try:
+        settings = parse_settings(provider, setup.options, optimize=setup.optimize)
+        rules = arena_rules(settings)
+        scope = Scope(version, short_name(provider), setup.options, False, _KNOWN_ERROR[provider])
+        try:
+            return Predictor(model, values, scope, rules, partial(ChildProbe, model, values, setup), cancel)
+        except UnavailableError:
+            if provider != CUDA:
+                raise
+        shared = tuple(
+            (key, value)
+            for key, value in setup.options
+            if key not in settings.provider_options
+            and key not in (SHRINKAGE, STRATEGY, "enable_cpu_mem_arena")
+        )
+        probe = partial(ChildProbe, model, values, replace(setup, provider=CPU, options=shared))
+        scope = replace(scope, is_estimate=True, error=None)
+        return Predictor(model, values, scope, arena_rules(parse_settings(CPU, shared)), probe, cancel)
+    except UnpredictableError as error:
+        return error
+
+
+def _fingerprint(value: Any) -> Hashable:
+    array = np.asarray(value)
+    return isinstance(value, np.ndarray), str(array.dtype), array.shape, hash(array.tobytes())
