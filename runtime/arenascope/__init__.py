@@ -11,7 +11,7 @@ from arenascope.errors import (
     SessionError,
 )
 from arenascope.model import Dimension, Model, TensorInfo, load
-from arenascope.plan import Plan, PlanStep, PlanTensor, PlanWeight
+from arenascope.plan import MissedFusion, Plan, PlanStep, PlanTensor, PlanWeight
 from arenascope.session import Session
 from arenascope.sizing.fit import Fit
 from arenascope.stats import Adapter, Heap, SessionInfo
@@ -29,6 +29,7 @@ __all__ = [
     "Fit",
     "Heap",
     "InputError",
+    "MissedFusion",
     "Model",
     "ModelError",
     "OutOfMemoryError",

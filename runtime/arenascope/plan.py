@@ -51,7 +51,27 @@ class PlanWeight:
     nbytes: int
 
 
-Layout = tuple[tuple[PlanStep, ...], tuple[PlanTensor, ...]]
+@dataclass(frozen=True, slots=True)
+class MissedFusion:
+    """A `pattern`, such as `attention`, that was not fused. `reason` goes on from the name of the `node`.
+
+    `tensors` are in the arena because of it.
+    """
+
+    pattern: str
+    node: str
+    reason: str
+    tensors: tuple[PlanTensor, ...]
+
+    def __str__(self) -> str:
+        return f"{self.pattern.capitalize()} is not fused: {self.node} {self.reason}."
+
+    def bytes_at(self, step: int) -> int:
+        """What its tensors hold at `step`."""
+        return sum(tensor.nbytes for tensor in self.tensors if tensor.first_step <= step <= tensor.last_step)
+
+
+Layout = tuple[tuple[PlanStep, ...], tuple[PlanTensor, ...], tuple[MissedFusion, ...]]
 
 
 def arena_capacity(required_bytes: int) -> int:
@@ -105,6 +125,16 @@ class Plan:
     def tensors(self) -> tuple[PlanTensor, ...]:
         """In the order in which they come alive."""
         return self._details[1]
+
+    @property
+    def missed_fusions(self) -> tuple[MissedFusion, ...]:
+        """In running order. There are none without `optimize`, which tries no fusion."""
+        return self._details[2]
+
+    def missed_at(self, step: int) -> tuple[MissedFusion, ...]:
+        """The missed fusions that cost memory at `step`, dearest first."""
+        costly = [missed for missed in self.missed_fusions if missed.bytes_at(step)]
+        return tuple(sorted(costly, key=lambda missed: -missed.bytes_at(step)))
 
     @cached_property
     def live_bytes(self) -> tuple[int, ...]:

@@ -97,6 +97,10 @@ def temperature_for_each_head(g):
     return mix(g, g.Softmax(g.Mul(scores(g), normal(HEADS, 1, 1)), axis=-1))
 
 
+def scaled_for_each_key(g):
+    return mix(g, g.Softmax(g.Mul(scores(g), "bias"), axis=-1))
+
+
 def three_biases(g):
     return mix(g, g.Softmax(g.Sum(scores(g), normal(LENGTH), "bias", normal(LENGTH, LENGTH)), axis=-1))
 
@@ -124,7 +128,7 @@ def run(build):
     [
         *(bert, torch_sdpa, gpt2, distilbert, gemma, opt, grouped_heads, keras, channels_first, keys_first),
         *(maximum_subtracted, mask_subtracted, scaled_after_the_masks, temperature_for_each_head),
-        *(three_biases, two_masks, filled_after_the_bias),
+        *(three_biases, two_masks, filled_after_the_bias, scaled_for_each_key),
     ],
 )
 def test_scores_are_never_stored(build):
@@ -147,8 +151,8 @@ def softmax_over_queries(g):
     return mix(g, g.Softmax(scores(g), axis=2))
 
 
-def scaled_for_each_key(g):
-    return mix(g, g.Softmax(g.Mul(scores(g), "bias"), axis=-1))
+def scaled_for_each_key_after_a_bias(g):
+    return mix(g, g.Softmax(g.Mul(g.Add(scores(g), "bias"), "bias"), axis=-1))
 
 
 def transposed_weights(g):
@@ -156,7 +160,8 @@ def transposed_weights(g):
 
 
 @pytest.mark.parametrize(
-    "build", [weights_are_an_output, softmax_over_queries, scaled_for_each_key, transposed_weights]
+    "build",
+    [weights_are_an_output, softmax_over_queries, scaled_for_each_key_after_a_bias, transposed_weights],
 )
 def test_what_only_resembles_attention_is_left_alone(build):
     assert "attention" not in primitives(run(build))

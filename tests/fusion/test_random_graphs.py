@@ -3,6 +3,7 @@
 import math
 import random
 
+import numpy as np
 import pytest
 
 import arenascope
@@ -80,6 +81,98 @@ def test_results_agree_with_onnxruntime(seed, optimize):
 @pytest.mark.parametrize("seed", range(16, 400))
 def test_many_more_agree(seed):
     check(*random_model(seed), atol=1e-4)
+
+
+EXTREMES = (0.0, 1e-20, -1e20, 3e38, -3e38, math.inf, -math.inf, math.nan)
+
+
+class Patterns:
+    """Spells out what the rewrites look for, with constants that may add axes or be extreme."""
+
+    def __init__(self, rng, extreme):
+        self.g, self.rng, self.extreme = Sketch(), rng, extreme
+        self.rank = 3  # of the latest value
+
+    def number(self, value):
+        rank = self.rng.choice([0, 0, 0, 1, self.rank, min(self.rank + 1, 6)])
+        self.rank = max(self.rank, rank)
+        return np.full((1,) * rank, value, np.float32)
+
+    def any_number(self):
+        wild = self.rng.random() < self.extreme
+        return self.number(self.rng.choice(EXTREMES if wild else (0.25, -0.7, 2.0)))
+
+    def row(self):
+        row = normal(6, seed=self.rng.randrange(99))
+        row[self.rng.randrange(6)] = self.any_number().item()
+        return row
+
+    def norm(self, x):
+        g, axes = self.g, [self.rng.choice([-1, self.rank - 1, self.rank - 2])]
+        x = g.Sub(x, g.ReduceMean(x, axes=axes)) if self.rng.random() < 0.5 else x
+        variance = g.ReduceMean(g.Pow(x, self.number(2)), axes=axes)
+        return g.Mul(g.Div(x, g.Sqrt(g.Add(variance, self.number(1e-2)))), self.row())
+
+    def activation(self, x):
+        g = self.g
+        if self.rng.random() < 0.5:
+            return g.Mul(x, g.Sigmoid(g.Mul(g.Mul(x, self.any_number()), self.any_number())))
+        gate = g.Add(g.Erf(g.Div(x, self.number(math.sqrt(2)))), self.number(1))
+        return g.Mul(g.Mul(x, gate), self.number(0.5))
+
+    def product(self, x):
+        y = self.g.MatMul(x, normal(6, 6) / 3)
+        for _ in range(self.rng.randrange(1, 4)):
+            operand = self.rng.choice([self.any_number, self.any_number, self.row])()
+            y = getattr(self.g, self.rng.choice(["Mul", "Div", "Add"]))(y, operand)
+        return y
+
+    def attention(self, x):
+        g, keep = self.g, normal(6, 6, seed=self.rng.randrange(99)) > -0.5
+        changes = (
+            lambda scores: g.Mul(scores, self.any_number()),
+            lambda scores: g.Mul(scores, self.row()),
+            lambda scores: g.Add(scores, self.row()),
+            lambda scores: g.Where(keep, scores, self.any_number()),
+            lambda scores: g.Where(keep, scores, -math.inf),
+        )
+        scores = g.MatMul(g.Mul(x, self.any_number()), "keys")
+        for change in self.rng.choices(changes, k=self.rng.randrange(4)):
+            scores = change(scores)
+        weights = g.Softmax(scores, axis=-1)
+        return g.MatMul(
+            g.Where(g.IsNaN(weights), 0.0, weights) if self.rng.random() < 0.6 else weights, "values"
+        )
+
+    def chain(self, x):
+        other = getattr(self.g, self.rng.choice(["Add", "Mul"]))(x, self.any_number())
+        return getattr(self.g, self.rng.choice(["Sub", "Div", "Max"]))(other, self.rng.choice([x, other]))
+
+
+def check_patterns(seed):
+    """Odd seeds have one pattern and extreme values. Through several, those would magnify any rounding."""
+    rng = random.Random(seed)
+    patterns = Patterns(rng, extreme=0.4 * (seed % 2))
+    feeds = {"x": normal(2, 6, 6), "keys": normal(6, 6, seed=1), "values": normal(6, 6, seed=2)}
+    if seed % 2:
+        feeds["x"][0, :3, 0] = rng.sample([math.inf, -math.inf, math.nan, 0.0, 1e-20], 3)
+    y = "x"
+    for name in rng.choices(
+        ["norm", "activation", "product", "attention", "attention", "chain"], k=2 - seed % 2
+    ):
+        y = getattr(patterns, name)(y)
+    check(patterns.g.model(feeds, y), feeds, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_patterns_with_added_axes_and_extreme_values_agree(seed):
+    check_patterns(seed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(24, 400))
+def test_many_more_patterns_agree(seed):
+    check_patterns(seed)
 
 
 def test_optimizing_never_raises_the_peak():

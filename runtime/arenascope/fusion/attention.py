@@ -3,27 +3,39 @@
 import math
 from dataclasses import replace
 
+from arenascope.cancellation import check_cancelled
 from arenascope.fusion.flow import Flow, factor_of, single_operation
-from arenascope.fusion.scores import Match
+from arenascope.fusion.missed import NotFusedError, note_missed_attention
+from arenascope.fusion.scores import UNKNOWN_CHANGE, Match
 from arenascope.fusion.views import as_read
 from arenascope.ir.dtype import REALS
+from arenascope.ir.factors import is_moderate, joint_factor
+from arenascope.ir.step import Step
 from arenascope.ir.tensor import Shape, Tensor
-from arenascope.kernels.attention import Attention
-from arenascope.kernels.elementwise import POSITIONS
+from arenascope.kernels.attention import MAX_HEAD_SIZE, Attention
+from arenascope.kernels.elementwise import POSITIONS, Expression
 from arenascope.kernels.epilogue import Epilogue
 from arenascope.kernels.matmul import Matmul
 from arenascope.kernels.softmax import Softmax
 
 _MAX_STEPS_BETWEEN = 10
+_REARRANGED = "reads the scores sliced, repeated or in another order"
 
 
 def fuse_attention(flow: Flow) -> None:
     if not any(isinstance(step, Softmax) for step in flow.steps.values()):
         return
+    obstacles: dict[int, tuple[Step, str]] = {}
     for at in list(flow.steps):
         product = flow.steps.get(at)
         if isinstance(product, Matmul) and product.in_float32:
-            _follow(flow, Match(product, [at]))
+            check_cancelled()
+            match = Match(product, [at])
+            try:
+                _follow(flow, match)
+            except NotFusedError as error:
+                obstacles[at] = flow.steps[match.positions[-1]], str(error)
+    note_missed_attention(flow, obstacles)
 
 
 def _swapped(matrices: Tensor) -> Tensor:
@@ -37,56 +49,70 @@ def _transposed(product: Matmul) -> Matmul:
     return Matmul(x=_swapped(product.y), y=_swapped(product.x), out=_swapped(product.out), epilogue=epilogue)
 
 
-def _next_reader(flow: Flow, match: Match, scores: Tensor) -> Tensor | None:
+def _next_reader(flow: Flow, match: Match, scores: Tensor) -> Tensor:
     """Adds the scores' only reader to the match, and gives its view of them."""
-    link = flow.link(scores.storage) if scores.is_whole and scores.dtype in REALS else None
-    views = [t for t in flow.steps[link[1]].reads if t.storage is scores.storage] if link else []
-    if not link or len(views) != 1 or len(match.positions) > _MAX_STEPS_BETWEEN:
-        return None
+    if scores.dtype not in REALS:
+        raise NotFusedError(f"converts the scores to {scores.dtype}")
+    if not scores.is_whole:
+        raise NotFusedError("joins the scores with other values")
+    link = flow.link(scores.storage)
+    if link is None:
+        if flow.is_kept(scores.storage):
+            raise NotFusedError("gives the scores as an output, or keeps them across a read-back")
+        raise NotFusedError("passes the scores to more than one node")
+    if len(match.positions) > _MAX_STEPS_BETWEEN:
+        raise NotFusedError(f"is not the last of more than {_MAX_STEPS_BETWEEN} steps on the scores")
     match.positions.append(link[1])
-    match.shapes.append(views[0].shape)
-    return views[0]
+    view, *others = [t for t in flow.steps[link[1]].reads if t.storage is scores.storage]
+    if others:
+        raise NotFusedError("reads the scores twice")
+    match.shapes.append(view.shape)
+    return view
+
+
+def _operation(step: Step, view: Tensor) -> tuple[str, tuple[Expression, ...]]:
+    if not view.is_whole:
+        raise NotFusedError(_REARRANGED)
+    if (described := single_operation(step)) is None:
+        quantizes = step.writes[0].dtype.is_integer
+        raise NotFusedError("quantizes the scores" if quantizes else UNKNOWN_CHANGE)
+    return described
 
 
 def _follow(flow: Flow, match: Match) -> None:
-    scores = match.product.out
-    while (view := _next_reader(flow, match, scores)) is not None:
-        if scores is match.product.out:
-            # Keys times queries, and a transpose after it.
-            turned = not view.is_whole and view.shape[-2:] == scores.shape[:-3:-1] and _swapped(view).is_whole
-            if not (turned or view.is_whole):
-                return
-            match.product = _transposed(match.product) if turned else match.product
-            match.scale = match.product.epilogue.scale
-            match.biases += match.product.epilogue.reads
-        elif not view.is_whole:
-            return
-        step = flow.steps[match.positions[-1]]
-        if isinstance(step, Softmax):
-            over_keys = step.axis == view.rank - 1 and view.shape[-1] == match.product.out.shape[-1]
-            if over_keys and not step.log and step.out.is_whole:
-                _finish(flow, match, step.out)
-            return
-        described = single_operation(step)
-        if described is None or not match.apply(view, *described):
-            return
-        scores = step.writes[0]
+    view = _next_reader(flow, match, match.product.out)
+    # Keys times queries, and a transpose after it.
+    if not view.is_whole and view.shape[-2:] == match.product.out.shape[:-3:-1] and _swapped(view).is_whole:
+        match.product, in_order = _transposed(match.product), Tensor(view.storage, view.shape)
+    else:
+        in_order = view
+    match.scale = match.product.epilogue.scale
+    match.biases += match.product.epilogue.reads
+    while not isinstance(step := flow.steps[match.positions[-1]], Softmax):
+        match.apply(view, *_operation(step, in_order))
+        view = in_order = _next_reader(flow, match, step.writes[0])
+    if not in_order.is_whole:
+        raise NotFusedError(_REARRANGED)
+    if step.log:
+        raise NotFusedError("takes the logarithm of the softmax")
+    if step.axis != view.rank - 1 or view.shape[-1] != match.product.out.shape[-1]:
+        raise NotFusedError("takes the softmax along another axis than that of the keys")
+    _finish(flow, match, step.out)
 
 
 def _finish(flow: Flow, match: Match, weights: Tensor) -> None:
-    weights = _past_nan_guard(flow, match, weights)
-    while (view := _next_reader(flow, match, weights)) is not None:
-        step = flow.steps[match.positions[-1]]
-        if isinstance(step, Matmul):
-            # Convolutional models keep channels first, and so multiply values by transposed weights.
-            second = step if step.x is view else _transposed(step)
-            in_order = second.x.is_whole and second.x.shape[-2:] == match.product.out.shape[-2:]
-            if in_order and step.epilogue == Epilogue():
-                _merge(flow, match, second)
-            return
-        if not view.is_whole or (described := single_operation(step)) is None or described[0] != "copy":
-            return
-        weights = step.writes[0]
+    view = _next_reader(flow, match, _past_nan_guard(flow, match, weights))
+    while not isinstance(step := flow.steps[match.positions[-1]], Matmul):
+        if _operation(step, view)[0] != "copy":
+            raise NotFusedError("changes the scores after the softmax")
+        view = _next_reader(flow, match, step.writes[0])
+    if step.epilogue != Epilogue():
+        raise NotFusedError("scales the product with the values, or adds to it")
+    # Convolutional models keep channels first, and so multiply values by transposed weights.
+    second = step if step.x is view else _transposed(step)
+    if not second.x.is_whole or second.x.shape[-2:] != match.product.out.shape[-2:]:
+        raise NotFusedError(_REARRANGED)
+    _merge(flow, match, second)
 
 
 def _past_nan_guard(flow: Flow, match: Match, weights: Tensor) -> Tensor:
@@ -104,18 +130,19 @@ def _past_nan_guard(flow: Flow, match: Match, weights: Tensor) -> Tensor:
     if flow.link(flags.storage) is None or flow.needed_from(weights.storage, readers[1] + 1):
         return weights
     match.positions += readers
-    match.options["zero_empty_rows"] = True
+    match.options["guarded"] = True
     return flow.steps[readers[1]].writes[0]
 
 
 def _merge(flow: Flow, match: Match, second: Matmul) -> None:
     first, last = match.product, match.positions[-1]
     queries, keys = first.out.shape[-2:]
-    masks = [*match.biases, *filter(None, [match.options.get("keep")])]
+    masks = [*match.biases, *filter(None, [match.options.get("keep"), match.factors])]
     if any(mask.storage is POSITIONS or min(mask.strides) < 0 for mask in masks):
-        return
+        raise NotFusedError("follows a mask that is read backwards")
     if not all(flow.complete_before(flow.steps[at].reads, at) for at in match.positions):
-        return
+        raise NotFusedError("follows operands that are changed in between")
+    reason = "has heads or masks that cannot be lined up with the scores without a copy"
     # Repeated keys and values, as for grouped heads, are views only once the head axis is split as they are.
     shapes = [*_source_shapes(flow, second.y), first.out.shape, *match.shapes]
     for batch in dict.fromkeys(shape[:-2] for shape in shapes):
@@ -127,19 +154,21 @@ def _merge(flow: Flow, match: Match, second: Matmul) -> None:
             continue
         q, k, v, out, *arranged = filter(None, views)
         absorbed: list[int] = []
-        q, q_factor = _at_source(flow, q, absorbed, scaled=True)
-        k, k_factor = _at_source(flow, k, absorbed, scaled=True)
-        v, _ = _at_source(flow, v, absorbed, scaled=False)
+        q, scale = _at_source(flow, q, absorbed, match.scale)
+        k, scale = _at_source(flow, k, absorbed, scale)
+        v, _ = _at_source(flow, v, absorbed, 1.0, scaled=False)
         k = _swapped(k)
         if Attention.supports(q, k, v) and out.dtype is q.dtype:
-            scale = match.scale * q_factor * k_factor
-            step = Attention(q=q, k=k, v=v, out=out, scale=scale, **match.options)
+            step = Attention(q=q, k=k, v=v, out=out, scale=scale, divides=match.divides, **match.options)
+            step.factors = arranged.pop() if match.factors else None
             keep = arranged.pop() if step.keep else None
             for at, side_step in match.side_steps.items():
                 flow.merge(at, side_step, ())
             absorbed += [at for at in match.positions if at not in match.side_steps]
             flow.merge(last, replace(step, keep=keep, biases=tuple(arranged)), absorbed)
             return
+        reason = f"mixes types, or has too many batch axes or heads of over {MAX_HEAD_SIZE:,} elements"
+    raise NotFusedError(reason)
 
 
 def _source_shapes(flow: Flow, tensor: Tensor) -> list[Shape]:
@@ -147,15 +176,21 @@ def _source_shapes(flow: Flow, tensor: Tensor) -> list[Shape]:
     return [flow.steps[link[0]].writes[0].shape] if link else []
 
 
-def _at_source(flow: Flow, tensor: Tensor, absorbed: list[int], *, scaled: bool) -> tuple[Tensor, float]:
-    """The operand as it was before it was copied, or multiplied by a number, for this attention alone."""
-    total = 1.0
+def _at_source(
+    flow: Flow, tensor: Tensor, absorbed: list[int], scale: float, *, scaled: bool = True
+) -> tuple[Tensor, float]:
+    """The operand as it was before it was copied, or multiplied by a number, for this attention alone.
+
+    Such a number goes into the `scale` of the scores.
+    """
     while (link := flow.link(tensor.storage)) and (
         described := single_operation(step := flow.steps[link[0]])
     ):
         factor = 1.0 if described[0] == "copy" else factor_of(*described) if scaled else None
         reader = flow.steps[link[1]]
-        if factor is None or len(step.reads) != 1 or not step.writes[0].is_whole:
+        if factor is None or not is_moderate(factor) or joint_factor(scale, factor) is None:
+            break
+        if len(step.reads) != 1 or not step.writes[0].is_whole:
             break
         if sum(other.storage is tensor.storage for other in reader.reads) != 1:
             break
@@ -170,5 +205,5 @@ def _at_source(flow: Flow, tensor: Tensor, absorbed: list[int], *, scaled: bool)
         if not flow.complete_before([source], link[0]):
             break
         absorbed.append(link[0])
-        tensor, total = source, total * factor
-    return tensor, total
+        tensor, scale = source, scale * factor
+    return tensor, scale

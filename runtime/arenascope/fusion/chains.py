@@ -2,14 +2,19 @@
 
 from collections.abc import Callable
 
+from arenascope.cancellation import check_cancelled
 from arenascope.fusion.flow import Flow
 from arenascope.fusion.views import as_read, as_written
 from arenascope.ir.dtype import HALVES, DType
 from arenascope.ir.tensor import Storage, Tensor
 from arenascope.kernels.elementwise import Apply, Elementwise, Expression, substitute
-from arenascope.kernels.operations import Domain
+from arenascope.kernels.operations import OPERATIONS, ROUNDINGS, Domain
 
 _SLACK = 1.01  # a scale or a row of zero points beside a large operand
+# Their results jump, so that the least difference in an operand can show in full.
+_ABRUPT = {name for name, operation in OPERATIONS.items() if operation.predicate}.union(
+    ("floor", "ceil", "round", "sign", "mod", "fmod")
+)
 
 
 class _NoViewError(Exception):
@@ -18,6 +23,7 @@ class _NoViewError(Exception):
 
 def fuse_chains(flow: Flow) -> None:
     for at in list(flow.steps):
+        check_cancelled()
         while _absorb_one(flow, at):
             pass
 
@@ -60,16 +66,27 @@ def _joint_domain(writer: Elementwise, reader: Elementwise) -> Domain | None:
             return None  # a cast there and back is meant to round, and drivers drop it from one shader
     if reader.copied is not None:
         return writer.domain
-    # 16-bit floats skip their rounding, which only makes them more precise.
     half = stored in HALVES and writer.domain is Domain.FLOAT
     held = stored.name == writer.domain.value or stored is DType.bool or half
     return reader.domain if held and writer.domain is reader.domain else None
+
+
+def _result(writer: Elementwise, reader: Elementwise) -> Expression:
+    """16-bit floats skip their rounding, which only makes them more precise, unless the reader could tell."""
+    rounding, result = ROUNDINGS.get(writer.out.dtype), writer.expression
+    if rounding is None or not isinstance(result, Apply) or result.operation == rounding:
+        return result
+    tells = reader.out.dtype is not writer.out.dtype or any(
+        part.operation in _ABRUPT for part in reader.program[2]
+    )
+    return Apply(rounding, (result,)) if tells else result
 
 
 def _merged(writer: Elementwise, reader: Elementwise, storage: Storage, domain: Domain) -> Elementwise | None:
     views = [tensor for tensor in reader.reads if tensor.storage is storage]
     if isinstance(writer.expression, Apply) and any(view.size > writer.out.size for view in views):
         return None  # it would be computed again for each repeat
+    result = _result(writer, reader)
     shared: dict[object, Tensor] = {}
 
     def operand(tensor: Tensor | None) -> Tensor:
@@ -87,15 +104,13 @@ def _merged(writer: Elementwise, reader: Elementwise, storage: Storage, domain: 
         return Elementwise(out=operand(moved(reader.out)), expression=expression, domain=domain)
 
     try:
-        return rebuilt(
-            lambda view: substitute(writer.expression, lambda t: operand(as_read(t, view))), lambda t: t
-        )
+        return rebuilt(lambda view: substitute(result, lambda t: operand(as_read(t, view))), lambda t: t)
     except _NoViewError:
         if len({_identity(view) for view in views}) > 1:
             return None
     try:
         return rebuilt(
-            lambda _: substitute(writer.expression, operand),
+            lambda _: substitute(result, operand),
             lambda t: as_written(t, views[0], writer.out.shape),
         )
     except _NoViewError:

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+from arenascope.cancellation import check_cancelled
 from arenascope.fusion.flow import Flow, factor_of, single_operation
 from arenascope.fusion.views import as_written
+from arenascope.ir.factors import joint_factor
 from arenascope.ir.step import Step
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.attention import Attention
@@ -15,6 +17,7 @@ from arenascope.kernels.rows import walkable
 
 def fuse_epilogues(flow: Flow) -> None:
     for at in list(flow.steps):
+        check_cancelled()
         while at in flow.steps and _absorb_next(flow, at):
             pass
 
@@ -75,7 +78,8 @@ def _extended(
     if epilogue.activation is not None or other is not None:
         return None
     if (factor := factor_of(operation, arguments)) is not None and not epilogue.reads:
-        return replace(epilogue, scale=epilogue.scale * factor)
+        scale = joint_factor(epilogue.scale, factor)
+        return None if scale is None else replace(epilogue, scale=scale)
     if operation in ACTIVATIONS and isinstance(arguments[0], Tensor):
         numbers = tuple([float(number) for number in arguments if isinstance(number, int | float)])
         return replace(epilogue, activation=operation, activation_arguments=numbers)

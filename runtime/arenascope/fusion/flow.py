@@ -1,8 +1,10 @@
 """Steps being fused, with who writes and who reads each storage."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
+from arenascope.cancellation import check_cancelled
 from arenascope.ir.step import Step
 from arenascope.ir.tensor import Storage, Tensor
 from arenascope.kernels.elementwise import Apply, Elementwise, Expression
@@ -13,6 +15,7 @@ def without_dead_steps(steps: Sequence[Step], kept: Collection[Storage]) -> list
     needed = set(kept)
     alive = []
     for step in reversed(steps):
+        check_cancelled()
         if any(tensor.storage in needed for tensor in step.writes):
             needed.update([tensor.storage for tensor in step.reads])
             alive.append(step)
@@ -25,9 +28,11 @@ class Flow:
     def __init__(self, steps: Sequence[Step], kept: Collection[Storage]) -> None:
         self.steps = dict(enumerate(steps))
         self._kept = kept
+        self._assembled: dict[Storage, bool] = {}
         self._writers: dict[Storage, set[int]] = defaultdict(set)
         self._readers: dict[Storage, set[int]] = defaultdict(set)
         for at in self.steps:
+            check_cancelled()
             self._index(at)
 
     def _index(self, at: int) -> None:
@@ -60,6 +65,12 @@ class Flow:
     def readers(self, storage: Storage) -> list[int]:
         return sorted(self._readers[storage])
 
+    def writers(self, storage: Storage) -> list[int]:
+        return sorted(self._writers[storage])
+
+    def is_kept(self, storage: Storage) -> bool:
+        return storage in self._kept
+
     def sole_writer(self, storage: Storage) -> int | None:
         """The step whose first result is all of the storage, if nothing else writes there."""
         if len(self._writers[storage]) != 1:
@@ -70,9 +81,12 @@ class Flow:
 
     def is_assembled(self, storage: Storage) -> bool:
         """Whether its writers fill separate parts before anything reads it, so that their order is free."""
-        writers = self._writers[storage]
-        written = sum(t.nbytes for at in writers for t in self.steps[at].writes if t.storage is storage)
-        return written == storage.nbytes and all(reader > max(writers) for reader in self._readers[storage])
+        if storage not in self._assembled:  # asked for each part, and moving a writer up keeps it true
+            writers = self._writers[storage]
+            written = sum(t.nbytes for at in writers for t in self.steps[at].writes if t.storage is storage)
+            unread = max(writers) < min(self._readers[storage], default=math.inf)
+            self._assembled[storage] = written == storage.nbytes and unread
+        return self._assembled[storage]
 
     def complete_before(self, tensors: Iterable[Tensor], at: int) -> bool:
         """Whether they can be read at `at` or anywhere later, with the same outcome."""

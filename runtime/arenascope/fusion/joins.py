@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from arenascope.cancellation import check_cancelled
 from arenascope.fusion.flow import Flow
 from arenascope.fusion.views import as_written
 from arenascope.ir.step import Step
@@ -15,6 +16,7 @@ def joined_in_place(steps: Sequence[Step], kept: Collection[Storage]) -> list[St
     """This saves copies but brings the whole to life with its first part, so the peak may go either way."""
     flow = Flow(steps, kept)
     for at, copy in enumerate(steps):
+        check_cancelled()
         source = copy.copied if type(copy) is Elementwise else None
         link = source and flow.link(source.storage)
         writer = flow.steps[link[0]] if link else None

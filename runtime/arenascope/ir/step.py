@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from arenascope.ir.dtype import Array
-from arenascope.ir.tensor import Tensor
+from arenascope.ir.tensor import Storage, Tensor
 
 ALIGNMENT = 64
 """Every storage starts at a multiple of this, in the arena and among the weights."""
@@ -55,6 +55,15 @@ def spread(groups: int) -> tuple[int, int, int]:
     return -(-groups // (rows * layers)), rows, layers
 
 
+class Miss(NamedTuple):
+    """A fusion that did not apply because `node` does what `reason` says, and the storages that it spares."""
+
+    pattern: str
+    node: str
+    reason: str
+    storages: tuple[Storage, ...]
+
+
 @dataclass(eq=False, kw_only=True)
 class Step:
     """One use of a primitive. It declares all that it reads and writes; the planner trusts nothing else."""
@@ -63,6 +72,7 @@ class Step:
     evaluable: ClassVar[bool] = False
 
     nodes: tuple[str, ...] = ()  # the file's nodes that it came from; the builder fills this in
+    missed: Miss | None = None  # the fusion that would have taken it in; only for telling the user
 
     @property
     def reads(self) -> tuple[Tensor, ...]:

@@ -29,8 +29,8 @@ class Attention(Step):
     """`out = softmax(scores) @ v` for `q` [*batch, L, D], `k` [*batch, S, D] and `v` [*batch, S, E].
 
     All views take any strides, and grouped heads are a batch axis with stride 0. A score is `scale * q . k`,
-    changed by the fields below in their order. `keep` (bool) and `biases` (any of
-    `REALS`) are views of [*batch, L, S].
+    changed by the fields below in their order. `keep` (bool), `factors` and `biases` (any of `REALS`) are
+    views of [*batch, L, S].
     """
 
     primitive = "attention"
@@ -40,17 +40,21 @@ class Attention(Step):
     v: Tensor
     out: Tensor
     scale: float
+    factors: Tensor | None = None
+    divides: bool = False  # by the factors
     softcap: float = 0.0  # `softcap * tanh(score / softcap)`, unless 0
     keep: Tensor | None = None  # where it differs from `keep_when`, the score becomes `fill`
     keep_when: bool = True
     fill: float = -math.inf
     biases: tuple[Tensor, ...] = ()
+    biases_before_fill: int = 0  # so many of them are added first, and the fill replaces the sum
     floor: float = -math.inf  # no score is lower
     causal_offset: int | None = None  # query i sees key j only if j <= i + offset,
     window: int | None = None  # and j > i + offset - window
     key_lengths: Tensor | None = None  # [*batch]: later keys are not seen, and the offset is length - L
     sinks: Tensor | None = None  # [*batch]: the score of one more key, whose value is zero
     zero_empty_rows: bool = False  # a row of only -inf gives zeros, not NaN
+    guarded: bool = False  # weights that would be NaN, for whatever reason, are 0
 
     @staticmethod
     def supports(q: Tensor, k: Tensor, v: Tensor) -> bool:
@@ -68,7 +72,7 @@ class Attention(Step):
 
     @property
     def reads(self) -> tuple[Tensor, ...]:
-        optional = [tensor for tensor in (self.keep, self.key_lengths, self.sinks) if tensor is not None]
+        optional = [tensor for tensor in (self.keep, self.factors, self.key_lengths, self.sinks) if tensor]
         return (self.q, self.k, self.v, *self.biases, *optional)
 
     @property
@@ -112,7 +116,7 @@ class Attention(Step):
         axes = [axis for axis, size in enumerate(batch) if size != 1][::-1]
         per_head = [each and each.unsqueeze(-1).unsqueeze(-1) for each in (self.key_lengths, self.sinks)]
         biases = (*self.biases, None, None)[:MAX_BIASES]
-        views = (self.q, self.k, self.v, self.out, self.keep, *biases, *per_head)
+        views = (self.q, self.k, self.v, self.out, self.keep, *biases, *per_head, self.factors)
         constants = tiling.constants | {
             f"VIEW{index}": _kind(view, axes, index in tiling.vector_views, is_mask=index >= 4)
             for index, view in enumerate(views)
@@ -121,7 +125,10 @@ class Attention(Step):
             "VALUE_CHUNKS": self._value_chunks,
             "CAUSAL": self.causal_offset is not None,
             "CAPPED": self.softcap != 0,
-            "FLOORED": self.floor > -math.inf,
+            "FLOORED": self.floor != -math.inf,
+            "DIVIDES": self.divides,
+            "BIASES_BEFORE_FILL": self.biases_before_fill,
+            "GUARDED": self.guarded,
         }
         params = {
             "views": [view and _described(view, axes) for view in views],

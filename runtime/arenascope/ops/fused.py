@@ -5,10 +5,13 @@
 
 from collections.abc import Sequence
 
+from arenascope.ir.dtype import DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.norm import normalize
-from arenascope.ops.arguments import axis_indices
+from arenascope.kernels.reduce import reduce
+from arenascope.ops import float64
+from arenascope.ops.arguments import axis_index
 from arenascope.ops.registry import FUSED, op
 
 
@@ -16,8 +19,15 @@ def _with_rank(x: Tensor, rank: int) -> Tensor:
     return x.expand((1,) * (rank - x.rank) + x.shape)
 
 
+def _reduced(x: Tensor, axes: Sequence[int]) -> list[int]:
+    """No axes stand for those of a global pool."""
+    return sorted({axis_index(axis, x.rank) for axis in axes or range(2, x.rank)})
+
+
 @op("Activation", domain=FUSED)
 def activation(b: Builder, x: Tensor, *, operation: str, arguments: Sequence[float], rank: int) -> Tensor:
+    if x.dtype is DType.float64:  # only `x * sigmoid(x)` gets here, having no constant to show its type
+        return _with_rank(b.map("mul", x, float64.UNARY["sigmoid"](b, x)), rank)
     return _with_rank(b.map(operation, x, *arguments), rank)
 
 
@@ -31,9 +41,15 @@ def norm(
     axes: Sequence[int],
     epsilon: float,
     centered: int,
+    square_rank: int,
     rank: int,
 ) -> Tensor:
-    reduced = axis_indices(axes or range(2, x.rank), x.rank)  # none stands for those of a global pool
+    """`square_rank` is that of the constants in the square, which broadcast before `axes` are counted."""
+    widened = _with_rank(x, square_rank)
+    reduced = _reduced(widened, axes)
+    if centered and [axis + widened.rank - x.rank for axis in _reduced(x, axes)] != reduced:
+        widened, centered = b.map("sub", widened, reduce(b, "mean", x, _reduced(x, axes))), 0
+    x = widened
     order = sorted(range(x.rank), key=lambda axis: axis in reduced)
     y = normalize(b, x.permute(order), x.rank - len(reduced), epsilon=epsilon, centered=bool(centered))
     y = _with_rank(y.permute([order.index(axis) for axis in range(x.rank)]), rank)

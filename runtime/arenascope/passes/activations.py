@@ -9,6 +9,8 @@ from arenascope.passes.products import Matcher
 
 Activation = tuple[str, tuple[float, ...]]
 
+_SMALLEST, _LARGEST = 1e-37, 1e38  # of float32, in which the kernel takes its arguments
+
 
 def fuse_activation(editor: Editor, node: Node) -> Node | None:
     """Each of them is `x` times a gate that depends on `x`."""
@@ -55,7 +57,8 @@ def _swish(matcher: Matcher, x: str, gate: str, coefficient: float) -> Activatio
     if sigmoid is None or coefficient != 1:
         return None
     inner = matcher.product(sigmoid.inputs[0])
-    return ("swish", (inner.coefficient,)) if inner.powers == {x: 1} else None
+    held = _SMALLEST < abs(inner.coefficient) < _LARGEST
+    return ("swish", (inner.coefficient,)) if held and inner.powers == {x: 1} else None
 
 
 def _hard_swish(matcher: Matcher, x: str, gate: str, coefficient: float) -> Activation | None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from arenascope.cancellation import check_cancelled
 from arenascope.ir.graph import Graph
 from arenascope.ir.tensor import Kind, Storage, Tensor
 from arenascope.ir.weight import Weight
@@ -15,6 +16,7 @@ def is_at_hand(weight: Weight) -> bool:
 
 
 def as_tensor(weight: Weight, *, on_device: bool, read: bool) -> Tensor:
+    check_cancelled()  # models have thousands of constants, and some are computed when read
     storage = Storage(
         weight.name, weight.dtype, weight.shape, Kind.WEIGHT if on_device else Kind.INTERMEDIATE
     )
@@ -36,6 +38,7 @@ def device_weights(graph: Graph) -> list[Weight]:
 
     def visit(part: Graph) -> None:
         for node in part.nodes:
+            check_cancelled()
             subgraphs = list(node.subgraphs())
             for subgraph in subgraphs:
                 varying.update(value.name for value in subgraph.inputs)

@@ -5,9 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from arenascope.ir.dtype import Array
+from arenascope.errors import ModelError
+from arenascope.ir.dtype import Array, DType
+from arenascope.ir.factors import is_moderate
 from arenascope.ir.graph import Node
 from arenascope.ir.weight import DerivedWeight, Weight
+from arenascope.passes.constants import is_at_hand
 from arenascope.passes.editor import Editor
 from arenascope.passes.fold import MAX_HOST_BYTES
 
@@ -44,12 +47,32 @@ def _folded(editor: Editor, convolution: Node, node: Node, parameters: tuple[Wei
 
     def new_kernel() -> Array:
         factor = np.reshape(affine()[0], (-1,) + (1,) * (len(kernel.shape) - 1 - transposed))
-        return (kernel.read() * factor.astype(np.float32)).astype(kernel.dtype.numpy, copy=False)
+        wide = np.float64 if kernel.dtype is DType.float64 else np.float32
+        try:
+            with np.errstate(all="ignore", over="raise"):
+                return (kernel.read() * factor.astype(wide)).astype(kernel.dtype.numpy, copy=False)
+        except FloatingPointError:
+            raise ModelError(
+                f"The weight '{kernel.name}' overflows {kernel.dtype} when the node '{node.name}' is folded "
+                "into it. Run the model without optimizing."
+            ) from None
+
+    def exact_bias(factor: Array | float, shift: Array | float) -> Array:
+        return np.asarray((bias.read().astype(np.float64) if bias else np.zeros(channels)) * factor + shift)
 
     def new_bias() -> Array:
-        factor, shift = affine()
-        return ((bias.read() if bias else np.zeros(channels)) * factor + shift).astype(kernel.dtype.numpy)
+        with np.errstate(all="ignore"):
+            return exact_bias(*affine()).astype(kernel.dtype.numpy)
 
+    # A model without its data can be planned but not run.
+    if not any(weight.problem() for weight in (kernel, *parameters, *filter(None, [bias]))):
+        with np.errstate(all="ignore"):
+            factor, shift = affine()
+            sizes = np.abs(np.reshape(factor, -1))
+            if not (
+                _holds(kernel.dtype, exact_bias(factor, shift)) and _can_scale(kernel, sizes, transposed)
+            ):
+                return None
     if node.op_type != "Add":
         scaled = DerivedWeight(kernel.name, kernel.dtype, kernel.shape, (kernel, *parameters), new_kernel)
         kernel_name = editor.add_constant(kernel_name, scaled)
@@ -60,6 +83,29 @@ def _folded(editor: Editor, convolution: Node, node: Node, parameters: tuple[Wei
         )
         bias_name = editor.add_constant(shifted.name, shifted)
     return replace(convolution, inputs=(x, kernel_name, bias_name), outputs=node.outputs[:1])
+
+
+def _holds(dtype: DType, values: Array) -> bool:
+    return bool((np.abs(values) <= dtype.limits[1]).all())
+
+
+def _can_scale(kernel: Weight, factor: Array, channel_axis: int) -> bool:
+    """Whether each channel of the kernel stays within the range of its type."""
+    if (factor == 1).all() or not kernel.size:
+        return True
+    # Planning reads no large weight without cause. Only absurd ones can overflow here, and the upload checks.
+    moderate = all(is_moderate(each) for each in (factor.min(), factor.max()))
+    if moderate and kernel.dtype is not DType.float16 and not is_at_hand(kernel):
+        return True
+    by_channel = np.moveaxis(kernel.read(), channel_axis, 0).reshape(kernel.shape[channel_axis], -1)
+    largest = np.abs(by_channel).max(1).astype(np.float64) * factor
+    lost = (factor < 1) & (largest > 0) & (largest < _smallest_normal(kernel.dtype))
+    return _holds(kernel.dtype, largest) and _holds(DType.float32, factor) and not lost.any()
+
+
+def _smallest_normal(dtype: DType) -> float:
+    """Of the type, or of float32, which the factors pass through."""
+    return float(np.finfo(np.float16 if dtype is DType.float16 else np.float32).smallest_normal)
 
 
 def _affine(node: Node, parameters: tuple[Weight, ...], channels: int, rank: int) -> Affine | None:

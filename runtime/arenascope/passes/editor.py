@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
+from arenascope.cancellation import check_cancelled
 from arenascope.ir.graph import Graph, Node
 from arenascope.ir.weight import Weight
 from arenascope.passes.constants import is_at_hand
@@ -66,6 +67,7 @@ class Editor:
     def rewrite(self, rule: Callable[["Editor", Node], Node | None]) -> None:
         """Offer each node in turn to `rule`, which may give another to make the same outputs."""
         for position, node in enumerate(self.nodes):
+            check_cancelled()
             if node in self._removed or (new := rule(self, node)) is None:
                 continue
             self._absorbed = []
@@ -102,6 +104,7 @@ class Editor:
         needed = {value.name for value in self._graph.outputs}
         kept = []
         for node in reversed(self.nodes):
+            check_cancelled()
             if node not in self._removed and not needed.isdisjoint(node.outputs):
                 needed.update(node.reads())
                 kept.append(node)

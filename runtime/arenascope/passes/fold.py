@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from arenascope.cancellation import check_cancelled
 from arenascope.errors import Error, ModelError
 from arenascope.ir.dtype import Array
 from arenascope.ir.graph import Node
@@ -28,6 +29,7 @@ _MAX_DERIVATIONS = 32  # a derived weight reads its sources again each time, so 
 def fold_constants(editor: Editor) -> None:
     derivations: dict[Weight, int] = {}
     for node in editor.nodes:
+        check_cancelled()
         if not editor.is_used(node) or any(node.subgraphs()):
             continue
         if not all(name in editor.constants for name in node.reads()):

@@ -1,10 +1,23 @@
 """Layer and RMS normalization from their spelled-out forms."""
 
+from typing import Any, NamedTuple
+
 from arenascope.ir.dtype import DType
 from arenascope.ir.graph import Node
 from arenascope.ops.registry import FUSED
 from arenascope.passes.editor import Editor
 from arenascope.passes.products import Matcher, Product
+
+
+class _Spread(NamedTuple):
+    squared: str
+    axes: tuple[int, ...]
+    epsilon: float
+    rank: int  # of the constants in the square: the axes count in the result of broadcasting with them
+
+    def attributes(self, matcher: Matcher, *, centered: bool) -> dict[str, Any]:
+        ranks = {"square_rank": self.rank, "rank": matcher.rank}
+        return {"axes": self.axes, "epsilon": self.epsilon, "centered": int(centered), **ranks}
 
 
 def fuse_norm(editor: Editor, node: Node) -> Node | None:
@@ -16,7 +29,7 @@ def fuse_norm(editor: Editor, node: Node) -> Node | None:
     spread = _spread(matcher, product)
     if spread is None:
         return None
-    squared, axes, epsilon = spread
+    squared, axes = spread.squared, spread.axes
     scale = [name for name in product.powers if name in editor.constants]
     others = [name for name in product.powers if name not in scale]
     if len(others) != 1 or len(scale) > 1 or set(product.powers.values()) != {1}:
@@ -27,7 +40,7 @@ def fuse_norm(editor: Editor, node: Node) -> Node | None:
     centre = _centred(editor, others[0], axes)
     if others[0] != squared and (centre is None or centre != _centred(editor, squared, axes)):
         return None
-    attributes = {"axes": axes, "epsilon": epsilon, "centered": int(centre is not None), "rank": matcher.rank}
+    attributes = spread.attributes(matcher, centered=centre is not None)
     return Node(node.name, "Norm", (centre or squared, *scale), node.outputs, attributes, FUSED)
 
 
@@ -49,25 +62,26 @@ def fuse_distributed_norm(editor: Editor, node: Node) -> Node | None:
             spread = _spread(matcher, product)
             if spread is None or list(product.powers.values()) != [1]:
                 continue
-            (squared, axes, epsilon), (scale,) = spread, product.powers
+            squared, axes, (scale,) = spread.squared, spread.axes, product.powers
             if editor.reduction(means[0], "ReduceMean") == (x, axes) and _centred(editor, squared, axes) == x:
-                attributes = {"axes": axes, "epsilon": epsilon, "centered": 1, "rank": matcher.rank}
+                attributes = spread.attributes(matcher, centered=True)
                 return Node(node.name, "Norm", (x, scale, shift.inputs[0]), node.outputs, attributes, FUSED)
     return None
 
 
-def _spread(matcher: Matcher, product: Product) -> tuple[str, tuple[int, ...], float] | None:
-    """Takes `(mean(value^2) + epsilon)^-0.5` out of the product, and gives the value, axes and epsilon."""
+def _spread(matcher: Matcher, product: Product) -> _Spread | None:
+    """Takes `(mean(value^2) + epsilon)^-0.5` out of the product."""
     roots = [name for name, power in product.powers.items() if power == -0.5]
     guarded = matcher.plus_number(roots[0]) if len(roots) == 1 and product.coefficient == 1 else None
     variance = guarded and matcher.editor.reduction(guarded[0], "ReduceMean")
     if not guarded or not variance:
         return None
-    square = matcher.product(variance[0])
+    inner = Matcher(matcher.editor)
+    square = inner.product(variance[0])
     if list(square.powers.values()) != [2] or square.coefficient != 1:
         return None
     del product.powers[roots[0]]
-    return next(iter(square.powers)), variance[1], guarded[1]
+    return _Spread(next(iter(square.powers)), variance[1], guarded[1], inner.rank)
 
 
 def _unwidened(editor: Editor, name: str) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from arenascope.cancellation import check_cancelled
 from arenascope.ir.graph import Graph, Node
 from arenascope.ir.tensor import Tensor
 from arenascope.ir.weight import Weight
@@ -69,6 +70,7 @@ def _rewritten(graph: Graph, outer_constants: dict[str, Weight], names: set[str]
     for rule in _REWRITES if optimize else ():
         editor.rewrite(rule)
     for position, node in enumerate(editor.nodes):
+        check_cancelled()
         subgraphs = {
             key: _rewritten(value, editor.constants, names, optimize)
             for key, value in node.attributes.items()
@@ -80,6 +82,7 @@ def _rewritten(graph: Graph, outer_constants: dict[str, Weight], names: set[str]
 
 
 def _call(node: Node, last_used: list[str]) -> Call:
+    check_cancelled()
     operator = operator_of(node)
     subgraphs = {key: value for key, value in node.attributes.items() if isinstance(value, Graph)}
     return Call(operator, operator.arguments(node), subgraphs, last_used)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 from arenascope.ir.dtype import REALS
+from arenascope.ir.factors import joint_factor
 from arenascope.ir.graph import Node
 from arenascope.passes.editor import Editor
 
@@ -13,10 +14,17 @@ _MAX_DEPTH = 5
 
 @dataclass
 class Product:
-    """`coefficient` times each named value to its power."""
+    """`coefficient` times each named value to its power. A power of NaN matches no pattern."""
 
     coefficient: float = 1.0
     powers: dict[str, float] = field(default_factory=dict)
+
+    def include(self, name: str, power: float) -> None:
+        """Only repeated factors add up: `x / x` and `sqrt(x) * sqrt(x)` are NaN for some `x`."""
+        if name in self.powers:
+            earlier = self.powers[name]
+            power = earlier + power if all(p > 0 and p % 1 == 0 for p in (earlier, power)) else math.nan
+        self.powers[name] = power
 
 
 class Matcher:
@@ -67,15 +75,15 @@ class Matcher:
 
     def _multiply(self, product: Product, name: str, power: float, depth: int) -> None:
         number = self.number(name)
-        if number and abs(power) == 1:
-            product.coefficient *= number**power
+        if number and abs(power) == 1 and (joint := joint_factor(product.coefficient, number**power)):
+            product.coefficient = joint
             return
         private = depth == 0 or (depth < _MAX_DEPTH and self.editor.uses[name] == 1)
         node = self.editor.maker(name, *PRODUCT_OPERATORS) if private else None
         # Roots and powers do not distribute over a product whose factors may be negative.
         exponents = self._exponents(node) if node and abs(power) == 1 else None
         if node is None or exponents is None:
-            product.powers[name] = product.powers.get(name, 0) + power
+            product.include(name, power)
             return
         for operand, exponent in zip(node.inputs, exponents, strict=False):
             self._multiply(product, operand, power * exponent, depth + 1)

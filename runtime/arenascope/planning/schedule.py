@@ -10,7 +10,7 @@ from arenascope.ir.dtype import Array
 from arenascope.ir.segment import Segment
 from arenascope.ir.tensor import Shape, Storage
 from arenascope.passes import Prepared
-from arenascope.plan import Layout, Plan, PlanStep, PlanTensor, PlanWeight
+from arenascope.plan import Layout, MissedFusion, Plan, PlanStep, PlanTensor, PlanWeight
 from arenascope.planning.relocation import Move
 
 
@@ -108,4 +108,13 @@ def _layout(segments: tuple[Segment, ...]) -> Layout:
         )
         for stay in stays
     ]
-    return tuple(steps), tuple(tensors)
+    placed = {stay.storage: tensor for stay, tensor in zip(stays, tensors, strict=True)}
+    missed = [
+        MissedFusion(
+            miss.pattern, miss.node, miss.reason, tuple(placed[s] for s in miss.storages if s in placed)
+        )
+        for segment in segments
+        for step in segment.steps
+        if (miss := step.missed)
+    ]
+    return tuple(steps), tuple(tensors), tuple(missed)

@@ -18,7 +18,8 @@
 #define BIAS 5 // and the next
 #define LENGTHS 7
 #define SINKS 8
-#define VIEWS 9
+#define FACTORS 9
+#define VIEWS 10
 
 // A view's type, or 0 if it is absent, and above that the flags that the macros below take out.
 layout(constant_id = 0) const uint VIEW0 = 1;
@@ -35,6 +36,14 @@ layout(constant_id = 10) const bool FLOORED = false;
 layout(constant_id = 11) const bool READS_CARRY = false;
 layout(constant_id = 12) const bool WRITES_CARRY = false;
 layout(constant_id = 13) const uint VIEW8 = 0;
+layout(constant_id = 14) const uint VIEW9 = 0;
+layout(constant_id = 15) const bool DIVIDES = false;
+layout(constant_id = 16) const uint BIASES_BEFORE_FILL = 0;
+layout(constant_id = 17) const bool GUARDED = false;
+
+// Under a guard, the largest float stands for a score that would make all weights of its row NaN.
+#define SPOILED uintBitsToFloat(0x7F7FFFFFu)
+#define LARGEST_SCORE uintBitsToFloat(0x7F7FFFFEu)
 
 #define TYPE(kind) (kind & 255)
 #define VECTORS(kind) ((kind & 256) != 0)    // four columns are one load
@@ -132,9 +141,10 @@ vec4 load_quad(uint view, uint kind, uint row, uint column, uint end) {
 struct Masks {
     bvec4 filled;
     vec4 biases[2];
+    vec4 factors;
 };
 
-#define NO_MASKS Masks(bvec4(false), vec4[](vec4(0), vec4(0)))
+#define NO_MASKS Masks(bvec4(false), vec4[](vec4(0), vec4(0)), vec4(1))
 
 // `masks` holds those of an earlier query for the same keys, unless this is the `first`.
 void load_masks(inout Masks masks, bool first, uint query, uint key, uint count) {
@@ -153,17 +163,28 @@ void load_masks(inout Masks masks, bool first, uint query, uint key, uint count)
     }
     if (VIEW5 != 0 && (first || !ROWS_EQUAL(VIEW5))) masks.biases[0] = load_columns(BIAS, VIEW5, row, key, count, key_count);
     if (VIEW6 != 0 && (first || !ROWS_EQUAL(VIEW6))) masks.biases[1] = load_columns(BIAS + 1, VIEW6, row, key, count, key_count);
+    if (VIEW9 != 0 && (first || !ROWS_EQUAL(VIEW9))) masks.factors = load_columns(FACTORS, VIEW9, row, key, count, key_count);
 }
 
 vec4 to_scores(vec4 products, Masks masks) {
     vec4 scores = products * scale;
+    if (VIEW9 != 0) scores = DIVIDES ? scores / masks.factors : scores * masks.factors;
     if (CAPPED) {
         [[unroll]] for (uint i = 0; i < 4; i++) scores[i] = softcap * hyperbolic_tangent(scores[i] / softcap);
     }
-    if (VIEW4 != 0) scores = mix(scores, vec4(fill), masks.filled);
+    if (VIEW4 != 0 && BIASES_BEFORE_FILL == 0) scores = mix(scores, vec4(fill), masks.filled);
     if (VIEW5 != 0) scores += masks.biases[0];
+    if (VIEW4 != 0 && BIASES_BEFORE_FILL == 1) scores = mix(scores, vec4(fill), masks.filled);
     if (VIEW6 != 0) scores += masks.biases[1];
-    return FLOORED ? mix(scores, vec4(score_floor), lessThan(scores, vec4(score_floor))) : scores;
+    if (VIEW4 != 0 && BIASES_BEFORE_FILL == 2) scores = mix(scores, vec4(fill), masks.filled);
+    [[unroll]] for (uint i = 0; i < 4; i++) {
+        if (FLOORED) scores[i] = nan_max(scores[i], score_floor);
+        if (GUARDED) {
+            bool spoils = is_nan(scores[i]) || floatBitsToUint(scores[i]) == 0x7F800000u;
+            scores[i] = spoils ? SPOILED : min(scores[i], LARGEST_SCORE);
+        }
+    }
+    return scores;
 }
 
 bool is_seen(uint query, uint key) {
@@ -200,6 +221,10 @@ void store_quad(uint query, uint column, vec4 sums, float peak, float total) {
         total = total * kept + exp(sink - reference);
     }
     vec4 value = total == 0.0 ? vec4(empty_row) : sums / total;
+    if (GUARDED && (total == 0.0 || peak == SPOILED)) {
+        // The guard makes every weight 0, and 0 times a value that is not finite is still NaN.
+        [[unroll]] for (uint i = 0; i < 4; i++) value[i] = is_finite(sums[i]) ? 0.0 : NOT_A_NUMBER;
+    }
     uint index = starts[RESULT] + query * views[RESULT].row_stride;
     if (VECTORS(VIEW3)) {
         store_real4(views[RESULT].storage, index + column, TYPE(VIEW3), value);

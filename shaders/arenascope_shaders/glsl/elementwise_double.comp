@@ -33,7 +33,7 @@ bool less(double a, double b) { return a < b; }
 double operate(uint operation, double a, double b, double c) {
     switch (operation) {
         SHARED_OPERATIONS
-        case OP_DIV: return a / b;
+        case OP_DIV: { precise double quotient = a / b; return quotient; }
         case OP_MIN: return is_nan(b) || b < a ? b : a;
         case OP_MAX: return is_nan(b) || b > a ? b : a;
         case OP_ABS: return abs(a);

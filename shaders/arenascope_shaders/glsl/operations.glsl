@@ -55,11 +55,12 @@ const uint OP_HARD_SIGMOID = 53;
 const uint OP_HARD_SWISH = 54;
 const uint OP_ROUND_TO_BFLOAT = 55;
 
-// The cases that read the same for every kind of number.
+// The cases that read the same for every kind of number. Without `precise`, a driver simplifies across the
+// operations of a program: x - x becomes 0 even for inf, and (x + y) - y becomes x.
 #define SHARED_OPERATIONS \
-    case OP_ADD: return a + b; \
-    case OP_SUB: return a - b; \
-    case OP_MUL: return a * b; \
+    case OP_ADD: { precise Number sum = a + b; return sum; } \
+    case OP_SUB: { precise Number difference = a - b; return difference; } \
+    case OP_MUL: { precise Number product = a * b; return product; } \
     case OP_NEG: return -a; \
     case OP_EQ: return Number(a == b); \
     case OP_NE: return Number(!(a == b)); \
