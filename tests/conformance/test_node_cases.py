@@ -9,9 +9,10 @@ import arenascope
 from support.node_cases import node_cases
 from support.oracle import assert_same
 
-REQUIRED_PASSES = 1700
+# As docs/operators.md gives them: of the cases of plain types, and of the others.
+PASSES = {True: 1832, False: 171}
 
-# Cases of plain types that are refused: the pattern of their names, what the error says, and why.
+# The cases that are refused: the pattern of their names, what the error says, and why. All others must pass.
 REFUSED = [
     ("image_decoder_.*", "ImageDecoder", "decoding image files is work for the host"),
     ("ai_onnx_ml_tree_ensemble_set_membership", "TreeEnsemble", "decision trees are not supported"),
@@ -19,6 +20,24 @@ REFUSED = [
         "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
         "disagree",
         "the case counts taps beyond the padding, and ONNX Runtime does not",
+    ),
+    ("ai_onnx_ml_tree_ensemble_single_tree", "TreeEnsemble", "decision trees are not supported"),
+    ("ai_onnx_ml_label_encoder_.*|string_.*|strnormalizer_.*|regex_.*|equal_string.*", "string", "text"),
+    (
+        "cast.*_(FLOAT8|FLOAT4|U?INT2).*|(de)?quantizelinear_(e4m3fn.*|e5m2|u?int2|float4e2m1)",
+        "type (float8|float4|u?int2).* is not supported",
+        "no kernel reads these types",
+    ),
+    (
+        "identity_(sequence|opt)|if_(seq|opt)|loop1[36]_seq.*|sequence_(map|insert)_.*|split_to_sequence_.*"
+        "|optional_get_element_(optional_.*|sequence)|optional_has_element_(tensor|optional|empty_optional)_input",
+        "sequence|[oO]ptional",
+        "a session takes and gives tensors only",
+    ),
+    (
+        r"geglu_double.*|logcumsumexp_axis_-?\d|mod_.*float64.*|reduce_log_sum_exp_.*keepdims_(example|random)",
+        "float64",
+        "these operators have no float64 kernel",
     ),
 ]
 
@@ -51,10 +70,9 @@ def random_check_for(case):
 
 
 def pytest_generate_tests(metafunc):
-    for argument, plain in (("plain_case", True), ("other_case", False)):
-        if argument in metafunc.fixturenames:
-            cases = [case for case in node_cases(metafunc.config) if case.plain == plain]
-            metafunc.parametrize(argument, cases, ids=[case.name for case in cases])
+    if "case" in metafunc.fixturenames:
+        cases = node_cases(metafunc.config)
+        metafunc.parametrize("case", cases, ids=[case.name for case in cases])
 
 
 def run_and_compare(case):
@@ -89,27 +107,20 @@ def run_and_compare(case):
                 assert_same({name: outputs[name]}, {name: want}, **tolerances)
 
 
-def test_plain(plain_case):
-    if message := refusal_for(plain_case):
+def test_it_passes_unless_listed_as_refused(case):
+    if message := refusal_for(case):
         with pytest.raises(arenascope.ModelError, match=message):
-            run_and_compare(plain_case)
+            run_and_compare(case)
     else:
-        run_and_compare(plain_case)
+        run_and_compare(case)
 
 
-def test_other_types_are_right_or_refused(other_case):
-    try:
-        run_and_compare(other_case)
-    except arenascope.ModelError as error:
-        assert "do not go together" not in str(error), "a valid node was called malformed"
-
-
-def test_enough_cases_must_pass(pytestconfig):
-    """`test_plain` requires each of these to pass."""
-    plain = [case for case in node_cases(pytestconfig) if case.plain]
-    assert sum(not refusal_for(case) and not random_check_for(case) for case in plain) >= REQUIRED_PASSES
+@pytest.mark.parametrize("plain", PASSES)
+def test_as_many_must_pass_as_the_manual_says(pytestconfig, plain):
+    cases = [case for case in node_cases(pytestconfig) if case.plain == plain]
+    assert sum(not refusal_for(case) and not random_check_for(case) for case in cases) == PASSES[plain]
 
 
 @pytest.mark.parametrize("names", [names for names, _, _ in REFUSED] + list(RANDOM))
 def test_every_exception_names_a_case(pytestconfig, names):
-    assert any(re.fullmatch(names, case.name) for case in node_cases(pytestconfig) if case.plain)
+    assert any(re.fullmatch(names, case.name) for case in node_cases(pytestconfig))
