@@ -59,7 +59,7 @@ def write_images():
         run_shapes(window, batch=64)
         capture("failure")
 
-        window.workspace.set_memory_limit(None)
+        window.workspace.setup.set_memory_limit(None)
         window.notices.withdraw("run")
         type_into(window.editor.fields["batch"], 16)
         click_tab(window, "Compare")

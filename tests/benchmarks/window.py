@@ -19,10 +19,10 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
 from arenascope_app.gui.application import keep_responsive
-from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.monitor.history import History
 from arenascope_app.monitor.requests import Run, Sweep
 from arenascope_app.monitor.snapshot import Snapshot
+from arenascope_app.state.named_history import NamedHistory
 from arenascope_resources import ATTENTION, LINEAR
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -62,13 +62,13 @@ def redraw_ms(window, count):
     """CPU time from a new snapshot to the repainted window: charts, table, tiles and verdict."""
     stream = snapshots(random.Random(0))
     source = NamedHistory(f"{count} snapshots", History(next(stream) for _ in range(count)))
-    window.workspace.show_source(source)
+    window.workspace.histories.show(source)
     pause(100)
     times = []
     for _ in range(REDRAWS):
         source.history.append(next(stream))
         started = time.thread_time()
-        window.workspace.appended.emit()
+        window.workspace.histories.appended.emit()
         QApplication.processEvents()
         window.repaint()
         times.append(time.thread_time() - started)
@@ -104,13 +104,13 @@ def write_large_model(path, megabytes):
 
 
 def flat_out(window, name, request, seconds, results):
-    before = len(window.workspace.live.history)
+    before = len(window.workspace.histories.live.history)
     with watch_gaps(name, results):
-        window.workspace.submit(request)
+        window.workspace.queue.submit(request)
         pause(int(1000 * seconds))
-    window.workspace.cancel()
+    window.workspace.queue.cancel()
     settle(window)
-    print(f"  {(len(window.workspace.live.history) - before) / seconds:,.0f} runs a second")
+    print(f"  {(len(window.workspace.histories.live.history) - before) / seconds:,.0f} runs a second")
 
 
 def main():
@@ -137,7 +137,9 @@ def main():
                 pause(2000)
             with watch_gaps(f"loading {large.stat().st_size / 1e6:.0f} MB", gaps):
                 drop(window, large)
-            assert window.workspace.snapshot.event == "load", window.workspace.snapshot.message
+            assert window.workspace.histories.snapshot.event == "load", (
+                window.workspace.histories.snapshot.message
+            )
             drop(window, LINEAR)
             run_shapes(window)
             flat_out(

@@ -51,8 +51,8 @@ def test_over_the_limit_the_card_offers_the_shape_that_fits(linear):
 
 
 def test_many_failures_make_one_card_that_a_later_run_takes_down(linear):
-    linear.workspace.set_memory_limit(2 * MIB)
-    linear.workspace.submit(Sweep("batch", tuple(range(500_000, 500_005))))
+    linear.workspace.setup.set_memory_limit(2 * MIB)
+    linear.workspace.queue.submit(Sweep("batch", tuple(range(500_000, 500_005))))
     settle(linear)
     assert list(linear.notices.cards) == ["run"] and "5 runs failed" in visible_text(linear.notices)
     run_shapes(linear, batch=2)
@@ -60,10 +60,10 @@ def test_many_failures_make_one_card_that_a_later_run_takes_down(linear):
 
 
 def test_the_card_holds_still_while_a_long_sweep_keeps_failing(linear):
-    linear.workspace.submit(Sweep("batch", tuple(range(500_000, 599_000)), memory_limit=2 * MIB))
+    linear.workspace.queue.submit(Sweep("batch", tuple(range(500_000, 599_000)), memory_limit=2 * MIB))
     wait_for(lambda: linear.notices.cards)
-    card, rows = linear.notices.cards["run"], len(linear.workspace.live.history)
-    wait_for(lambda: len(linear.workspace.live.history) > rows + 2)
+    card, rows = linear.notices.cards["run"], len(linear.workspace.histories.live.history)
+    wait_for(lambda: len(linear.workspace.histories.live.history) > rows + 2)
     assert linear.notices.cards["run"] is card
 
 
@@ -71,7 +71,7 @@ def test_a_limit_that_cannot_be_read_changes_nothing(linear):
     type_into(linear.limit_picker.lineEdit(), "lots", enter=True)
     settle(linear)
     assert "'lots'" in visible_text(linear.notices)
-    assert linear.workspace.memory_limit is None and linear.limit_picker.currentText() == "None"
+    assert linear.workspace.setup.memory_limit is None and linear.limit_picker.currentText() == "None"
 
 
 def test_a_bad_file_leaves_the_open_model_alone(linear):
@@ -91,8 +91,8 @@ def test_a_bad_file_leaves_the_open_model_alone(linear):
 def test_after_a_lost_device_one_click_resumes_the_queue(qtbot, tmp_path):
     with watch_vulkan() as spy, open_window(tmp_path, LaunchOptions(LINEAR)) as window:
         spy.fail("VK_ERROR_DEVICE_LOST", "vkQueueSubmit")
-        window.workspace.submit(Sweep("batch", (1, 2, 3)))
-        wait_for(lambda: window.notices.cards and window.workspace.queue.held)
+        window.workspace.queue.submit(Sweep("batch", (1, 2, 3)))
+        wait_for(lambda: window.notices.cards and window.workspace.queue.state.held)
         assert "device lost" in visible_text(window.queue_panel)
         click(button_named(window.notices, "Start a new session and resume"))
         settle(window)
@@ -140,7 +140,7 @@ def test_an_adapter_that_lacks_a_feature_is_listed_and_cannot_be_chosen(qtbot, t
         picker = window.adapter_picker
         assert picker.itemText(1) == "Discrete: Old card (lacks shaderInt64)"
         QTest.keyClick(picker, Qt.Key.Key_Down)
-        assert picker.currentIndex() == window.workspace.adapter.index == 0
+        assert picker.currentIndex() == window.workspace.setup.adapter.index == 0
 
 
 def test_an_internal_error_shows_no_traceback_but_diagnostics_have_it(linear, monkeypatch):
@@ -149,7 +149,7 @@ def test_an_internal_error_shows_no_traceback_but_diagnostics_have_it(linear, mo
     assert "ZeroDivisionError" in visible_text(linear.notices) and "Traceback" not in visible_text(linear)
     click(button_named(linear.notices, "Copy diagnostics"))
     copied = QApplication.clipboard().text()
-    for fact in ("Traceback", "linear.onnx", "batch=4", linear.workspace.adapter.driver_version):
+    for fact in ("Traceback", "linear.onnx", "batch=4", linear.workspace.setup.adapter.driver_version):
         assert fact in copied
 
 
@@ -176,6 +176,6 @@ def test_driver_and_other_is_usage_less_weights_and_arena(linear, monkeypatch):
 
 
 def test_a_full_queue_is_refused_with_a_card(linear):
-    linear.workspace.submit(Run({"batch": 1}, repeats=10**12))
+    linear.workspace.queue.submit(Run({"batch": 1}, repeats=10**12))
     settle(linear)
     assert "Too many runs" in visible_text(linear.notices)

@@ -38,7 +38,7 @@ def awkward(window, tmp_path):
     path = tmp_path / f"a&amp;b [x] {'name' * 40}.onnx"
     onnx.save(model, path)
     drop(window, path)
-    window.workspace.set_memory_limit(1)
+    window.workspace.setup.set_memory_limit(1)
     run_shapes(window)
     return window
 

@@ -12,9 +12,9 @@ import pytest
 import arenascope
 from arenascope_app.gui import settings
 from arenascope_app.gui.kit import theme
-from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.monitor import journal
 from arenascope_app.monitor.launch import LaunchOptions
+from arenascope_app.state.named_history import NamedHistory
 from arenascope_resources import LINEAR
 from support.text_models import SAMPLES
 from support.window import click, column_of, drop, open_window, run_shapes, settle, visible_text
@@ -33,15 +33,15 @@ def test_the_exported_csv_has_every_row_and_reopens_whole(window, tmp_path, answ
     assert "7 rows" in window.statusBar().currentMessage()
 
     drop(window, path)
-    live, reopened = window.workspace.sources
-    assert window.workspace.source is reopened and list(reopened.history) == list(live.history)
+    live, reopened = window.workspace.histories.all
+    assert window.workspace.histories.shown is reopened and list(reopened.history) == list(live.history)
     assert window.verdict_panel.headline.text() == "No leak"
 
 
 def test_a_trace_times_the_selected_run(linear, tmp_path, answer_dialogs):
     for batch in (6, 2):
         run_shapes(linear, batch=batch)
-    linear.workspace.select(1)
+    linear.workspace.histories.select(1)
     path = answer_dialogs(tmp_path / "trace.json")
     linear.menus.commands["Export Chrome trace"].trigger()
     settle(linear)
@@ -88,7 +88,7 @@ def test_the_adapter_is_remembered_by_name_and_forgotten_once_it_is_gone(qtbot, 
         window.adapter_picker.activated.emit(1)
     machine_has("new", "first", "second")
     with open_window(tmp_path) as window:
-        assert window.workspace.target.adapter == 2 and "second" in window.adapter_picker.currentText()
+        assert window.workspace.setup.asked.adapter == 2 and "second" in window.adapter_picker.currentText()
     machine_has("first")
     with open_window(tmp_path, LaunchOptions(LINEAR)) as window:
         assert column_of(window, "event") == ["load"]
@@ -123,7 +123,7 @@ def test_an_earlier_launch_comes_back_as_one_history_for_each_model(linear):
     run_shapes(linear, batch=4)
     drop(linear, SAMPLES / "minus-one-dim.onnx")
     run_shapes(linear)
-    before = [list(source.history) for source in linear.workspace.sources]
+    before = [list(source.history) for source in linear.workspace.histories.all]
     linear.close()
     (launch,) = journal.kept(linear.journal_folder)
     assert [list(source.history) for source in NamedHistory.of_journal(launch.read())] == before

@@ -46,7 +46,7 @@ def test_the_empty_window_plays_the_reference_case(window):
     assert tiles.arena.detail.text() == "0% in use"
     assert window.verdict_panel.headline.text() == "No leak"
     assert "at run 4" in window.verdict_panel.summary.text()
-    assert window.workspace.adapter.kind in window.adapter_picker.currentText().lower()
+    assert window.workspace.setup.adapter.kind in window.adapter_picker.currentText().lower()
     assert window.preferences.settings.recent == []
 
 
@@ -89,7 +89,7 @@ def test_the_open_command_and_recent_files(window, tmp_path, answer_dialogs):
     assert newest.text().endswith("second.onnx") and older.text().endswith("a&&b.onnx")
     older.trigger()
     settle(window)
-    assert window.workspace.model.name == "a&b.onnx"
+    assert window.workspace.next_run.model.name == "a&b.onnx"
 
 
 def test_launch_options_open_limit_and_enqueue(qtbot, tmp_path):
@@ -99,7 +99,7 @@ def test_launch_options_open_limit_and_enqueue(qtbot, tmp_path):
     with open_window(tmp_path, options, [written.append]) as window:
         assert column_of(window, "event") == ["load", "run", "failed", "run"]
         assert window.limit_picker.currentText() == "2 MiB"
-        assert written == list(window.workspace.source.history)
+        assert written == list(window.workspace.histories.shown.history)
         assert "run" in window.notices.cards, "the run that was already waiting must not hide the failure"
 
 
@@ -134,7 +134,7 @@ def test_a_profile_opens_as_the_other_runtimes_history(window, name, headline):
 
 def test_a_loaders_warning_is_shown(window):
     drop(window, SAMPLES / "newer-ir.onnx")
-    assert window.workspace.model.warnings[0] in visible_text(window.notices)
+    assert window.workspace.next_run.model.warnings[0] in visible_text(window.notices)
 
 
 def test_another_model_keeps_the_earlier_history(linear):
@@ -152,16 +152,16 @@ def test_another_model_keeps_the_earlier_history(linear):
 @pytest.mark.parametrize("paused", [False, True])
 def test_waiting_runs_give_way_only_to_a_model_that_loads(linear, tmp_path, paused):
     workspace = linear.workspace
-    workspace.pause(paused)
+    workspace.queue.pause(paused)
     workspace.enqueue(Run({"batch": 2}, repeats=1_000_000))
     broken = tmp_path / "broken.onnx"
     broken.write_text("<html>")
     drag_in(linear, broken)()
     wait_for(lambda: "HTML" in visible_text(linear))
-    assert workspace.is_working()
+    assert workspace.queue.has_work
     assert "Cannot open the model" in visible_text(linear.notices)
     assert button_named(linear.notices, "Open another…").isVisible()
 
     drop(linear, SAMPLES / "minus-one-dim.onnx")
     assert "minus-one-dim.onnx" in linear.windowTitle()
-    assert not workspace.is_working()
+    assert not workspace.queue.has_work

@@ -45,7 +45,7 @@ def test_sizes_beyond_32_bits_and_the_arrow_keys(linear):
     type_into(field, 2**40)
     QTest.keyClick(field, Qt.Key.Key_PageUp)
     QTest.keyClick(field, Qt.Key.Key_Up)
-    assert linear.workspace.shapes == {"batch": 2**41 + 1}
+    assert linear.workspace.next_run.shapes == {"batch": 2**41 + 1}
     run_shapes(linear)
     assert column_of(linear, "event")[-1] == "failed"
     type_into(field, "1x-2")
@@ -126,13 +126,13 @@ def test_the_queue_pauses_cancels_one_job_and_resumes(linear):
 
 
 def test_charts_grow_while_the_queue_runs_and_cancel_stops_it(linear):
-    linear.workspace.submit(Run({"batch": 4}, repeats=1_000_000))
+    linear.workspace.queue.submit(Run({"batch": 4}, repeats=1_000_000))
     steps = linear.tabs.view("Timeline").memory.steps
     wait_for(lambda: len(steps.edges) > 3)
     assert linear.queue_panel.rows[0].count.text().endswith("of 1,000,000")
     click(button_named(linear.queue_panel, "Cancel all"))
     settle(linear)
-    assert steps.edges[-1] == len(linear.workspace.live.history) < 1_000_000
+    assert steps.edges[-1] == len(linear.workspace.histories.live.history) < 1_000_000
 
 
 def test_loading_shows_progress_and_can_be_cancelled(window, monkeypatch):
@@ -168,13 +168,13 @@ def test_as_written_starts_a_history_of_its_own(linear):
     run_shapes(linear, batch=4)
     linear.editor.as_written.click()
     run_shapes(linear, batch=4)
-    fused, written = linear.workspace.sources
+    fused, written = linear.workspace.histories.all
     assert written.name == "linear.onnx, as written"
     assert [source.history[-1].optimize for source in (fused, written)] == [True, False]
-    assert linear.workspace.plan.optimized is False
+    assert linear.workspace.next_run.plan.optimized is False
     linear.editor.as_written.click()
     settle(linear)
-    assert linear.workspace.sources == [fused, written]
+    assert linear.workspace.histories.all == [fused, written]
     assert column_of(linear, "event") == ["load", "run", "load"]
 
 
@@ -196,8 +196,8 @@ def test_the_session_is_never_used_on_the_gui_thread(linear, monkeypatch):
 
 
 def test_closing_during_a_run_ends_the_worker(linear):
-    linear.workspace.submit(Run({"batch": 262144}, repeats=1_000_000))
-    wait_for(lambda: len(linear.workspace.live.history) > 1)
+    linear.workspace.queue.submit(Run({"batch": 262144}, repeats=1_000_000))
+    wait_for(lambda: len(linear.workspace.histories.live.history) > 1)
     assert linear.close()
     assert linear.worker_ended
     assert not any(thread.name == "arenascope-worker" for thread in threading.enumerate())

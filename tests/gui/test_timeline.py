@@ -13,10 +13,10 @@ from PySide6.QtWidgets import QApplication
 
 from arenascope_app.gui.kit import theme
 from arenascope_app.gui.kit.legend import HoverCard
-from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.timeline.envelope import Envelope, bucket_edges
 from arenascope_app.monitor.history import History
 from arenascope_app.monitor.snapshot import Snapshot
+from arenascope_app.state.named_history import NamedHistory
 from support.window import cells, click, pause, run_shapes, settle, type_into
 
 MIB = 1 << 20
@@ -93,7 +93,7 @@ def test_hover_shows_the_snapshot_and_enter_opens_its_peak(played):
     card = played.findChild(HoverCard)
     assert card.isVisible() and card.content.title == "Run 4: grew for a larger need"
     assert ("Arena", "4 MiB", "arena") in card.content.rows and card.content.note == "batch=262144"
-    played.workspace.select(4)
+    played.workspace.histories.select(4)
     QTest.keyClick(timeline.table, Qt.Key.Key_Return)
     assert played.tabs.current_title == "Peak" and not card.isVisible()
 
@@ -110,7 +110,7 @@ def test_a_failed_run_and_the_limit_are_marked(linear):
 def test_a_spike_in_the_newest_of_many_rows_is_painted_and_zoom_is_shared(window):
     level = Snapshot(event="run", run=1, arena_bytes=MIB, arena_allocations=1)
     history = History([level] * 50_002 + [Snapshot(event="run", run=2, arena_bytes=64 * MIB)])
-    window.workspace.show_source(NamedHistory("long", history))
+    window.workspace.histories.show(NamedHistory("long", history))
     pause(10)
     timeline = window.tabs.view("Timeline")
     memory = timeline.memory
@@ -152,7 +152,7 @@ def test_large_weights_do_not_flatten_the_arena(window):
         Snapshot(event="run", run=run, shapes=spec, constant_bytes=500 * MIB, arena_bytes=run * MIB)
         for run, spec in enumerate(shapes, 1)
     ]
-    window.workspace.show_source(NamedHistory("heavy", History(runs)))
+    window.workspace.histories.show(NamedHistory("heavy", History(runs)))
     pause(10)
     timeline = window.tabs.view("Timeline")
     memory = timeline.memory

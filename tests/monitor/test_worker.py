@@ -207,7 +207,7 @@ def test_a_model_that_cannot_be_opened_takes_its_runs_along_and_leaves_the_old_o
     rig, tmp_path, monkeypatch
 ):
     submitted, real = threading.Event(), arenascope.load
-    monkeypatch.setattr(arenascope, "load", lambda path: submitted.wait(PATIENCE) and real(path))
+    monkeypatch.setattr(arenascope, "load", lambda path, **_: submitted.wait(PATIENCE) and real(path))
     rig.worker.submit(OpenModel(tmp_path / "absent.onnx"))
     rig.worker.submit(Run(LARGE))
     submitted.set()

@@ -116,7 +116,7 @@ def visible_text(root):
 
 def column_of(window, name):
     """One field of every snapshot of the history on show."""
-    return [getattr(snapshot, name) for snapshot in window.workspace.source.history]
+    return [getattr(snapshot, name) for snapshot in window.workspace.histories.shown.history]
 
 
 def cells(table, title):

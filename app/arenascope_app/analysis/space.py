@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from threading import Event
 from typing import Any
 
-from arenascope import Adapter, CancelledError, Fit, InputError, Model, Plan
+from arenascope import Adapter, Fit, InputError, Model, Plan
 from arenascope_app.monitor.target import Target
 
 
@@ -38,14 +38,16 @@ class ShapeSpace:
     _steps: dict[str, Steps | None] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
-        self.base = self.model.resolve(self.shapes, values=self.values)
+        self.base = self.model.resolve(self.shapes, values=self.values, cancel=self.cancel)
 
     def plan(self, changes: Mapping[str, int] | None = None) -> Plan:
         """Raises `InputError` for a shape that the model does not take."""
-        if self.cancel is not None and self.cancel.is_set():
-            raise CancelledError("The analysis was cancelled.")
         return self.model.plan(
-            {**self.base, **(changes or {})}, optimize=self.target.optimize, values=self.values
+            {**self.base, **(changes or {})},
+            optimize=self.target.optimize,
+            values=self.values,
+            adapter=self.target.found_adapter,
+            cancel=self.cancel,
         )
 
     def try_plan(self, changes: Mapping[str, int]) -> Plan | None:

@@ -29,7 +29,7 @@ class Exporter(QObject):
         super().__init__(window)
         self._window, self._workspace = window, workspace
         self._traces: dict[int | None, Path] = {}  # by the job that is timing the run
-        workspace.recorded.connect(self._take_recorded)
+        workspace.queue.recorded.connect(self._take_recorded)
 
     def ask_csv(self) -> None:
         if path := dialogs.ask_save(self._window, "Export CSV", self._file_name(".csv"), "CSV (*.csv)"):
@@ -41,22 +41,28 @@ class Exporter(QObject):
             self.export_trace(path)
 
     def export_csv(self, path: Path) -> None:
-        assert self._workspace.source is not None
-        history = self._workspace.source.history
+        assert self._workspace.histories.shown is not None
+        history = self._workspace.histories.shown.history
         count = len(history)
         self._write(path, lambda: export_csv(islice(history, count), path), wording.counted(count, "row"))
 
     def export_trace(self, path: Path) -> None:
         """Of the run on show, or else the editor's. One whose steps were not timed is run again."""
         workspace = self._workspace
-        source, row, snapshot = workspace.source, workspace.shown_row, workspace.snapshot
+        source, row, snapshot = (
+            workspace.histories.shown,
+            workspace.histories.shown_row,
+            workspace.histories.snapshot,
+        )
         recorded = source.recorded(row) if source is not None and row is not None else None
         if recorded is not None and recorded.step_ms is not None:
             self._write_trace(path, recorded)
             return
-        ran = source is workspace.live and snapshot is not None and snapshot.event == "run"
-        shapes = parse_spec(snapshot.shapes) if snapshot and ran else workspace.shapes
-        self._traces[workspace.submit(Run(shapes, values=workspace.values, profile=True))] = path
+        ran = source is workspace.histories.live and snapshot is not None and snapshot.event == "run"
+        shapes = parse_spec(snapshot.shapes) if snapshot and ran else workspace.next_run.shapes
+        self._traces[workspace.queue.submit(Run(shapes, values=workspace.next_run.values, profile=True))] = (
+            path
+        )
         self.said.emit("Timing each step for the trace…")
 
     def _take_recorded(self, recorded: Recorded) -> None:
@@ -90,6 +96,6 @@ class Exporter(QObject):
         self._workspace.report(error)
 
     def _file_name(self, ending: str) -> str:
-        name = self._workspace.source.name if self._workspace.source else ""
+        name = self._workspace.histories.shown.name if self._workspace.histories.shown else ""
         stem = re.sub(r"\.(onnx|csv|json)\b", "", name, flags=re.IGNORECASE)
         return (re.sub(r"[^\w.]+", "-", stem).strip("-.") or "history") + ending

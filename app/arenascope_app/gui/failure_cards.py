@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from PySide6.QtCore import QObject, Qt
+from PySide6.QtCore import QObject
 
 from arenascope_app.gui import wording
 from arenascope_app.gui.panels.notices import Notice, Notices, Remedy
@@ -32,9 +32,9 @@ class FailureCards(QObject):
         self._request: WorkerRequest | None = None
         self._count = 0  # failures of that request
         self._last_job_before_card = 0
-        workspace.failed.connect(self._take_failure)
-        workspace.finished.connect(self._take_outcome)
-        workspace.sources_changed.connect(self._leave_live_history)
+        workspace.queue.failed.connect(self._take_failure)
+        workspace.queue.finished.connect(self._take_outcome)
+        workspace.histories.changed.connect(self._leave_live_history)
 
     def _take_failure(self, failure: Failure, request: WorkerRequest | None) -> None:
         again = request is not None and request is self._request
@@ -71,10 +71,13 @@ class FailureCards(QObject):
         advice = "" if failure.advice in message else failure.advice
         notice = Notice("danger", title, message, advice, list(self._remedies(failure, request)))
         self._notices.post("file" if failure.kind == "file" and not opening else "run", notice)
-        self._last_job_before_card = self._workspace.last_job
+        self._last_job_before_card = self._workspace.queue.last_job
 
     def _leave_live_history(self) -> None:
-        if self._workspace.source is not self._workspace.live and not self._workspace.queue.held:
+        if (
+            self._workspace.histories.shown is not self._workspace.histories.live
+            and not self._workspace.queue.state.held
+        ):
             self._notices.withdraw("run")
 
     def _remedies(self, failure: Failure, request: WorkerRequest | None) -> Iterator[Remedy]:
@@ -85,15 +88,15 @@ class FailureCards(QObject):
             if isinstance(request, RunRequest):
                 yield "Find what fits", lambda: workspace.show_view("Fit")
             own_limit = isinstance(request, Runs) and request.memory_limit is not None
-            if workspace.memory_limit is not None and not own_limit:
-                yield "Remove the limit", lambda: workspace.set_memory_limit(None)
+            if workspace.setup.memory_limit is not None and not own_limit:
+                yield "Remove the limit", lambda: workspace.setup.set_memory_limit(None)
         elif failure.kind == "lost":
             yield "Start a new session and resume", workspace.new_session
         elif failure.kind == "device":
             yield "Start a new session", workspace.new_session
         elif failure.kind == "adapter":
-            if workspace.adapters and workspace.target.adapter is not None:
-                yield "Use the default adapter", lambda: workspace.set_adapter(None)
+            if workspace.setup.adapters and workspace.setup.asked.adapter is not None:
+                yield "Use the default adapter", lambda: workspace.setup.set_adapter(None)
             else:
                 yield "Look for adapters again", self._look_again
         elif failure.kind == "internal":
@@ -102,21 +105,22 @@ class FailureCards(QObject):
             yield "Open another…", self._ask_open
 
     def _fitting_title(self, fitting: Mapping[str, int], request: WorkerRequest | None) -> str:
-        asked = request.shapes if isinstance(request, Run) else self._workspace.shapes
+        asked = request.shapes if isinstance(request, Run) else self._workspace.next_run.shapes
         changed = {name: size for name, size in fitting.items() if asked.get(name) != size}
         spec = wording.spaced_spec(format_spec(changed or fitting))
         return f"Run {spec}" if len(spec) <= _MAX_REMEDY_LENGTH else "Run the shapes that fit"
 
     def _run_fitting(self, fitting: Mapping[str, int], request: WorkerRequest | None) -> None:
-        self._workspace.set_shapes(fitting)
+        self._workspace.next_run.set_shapes(fitting)
         self._workspace.run(memory_limit=request.memory_limit if isinstance(request, Runs) else None)
 
     def _look_again(self) -> None:
-        self._workspace.device_changed.connect(self._use_adapter, Qt.ConnectionType.SingleShotConnection)
-        self._workspace.find_adapters()
+        self._workspace.setup.searched.connect(self._use_adapter, unique=True)
+        self._workspace.setup.find_adapters()
 
     def _use_adapter(self) -> None:
-        if failure := self._workspace.adapter_failure:
+        self._workspace.setup.searched.disconnect(self._use_adapter)
+        if failure := self._workspace.setup.adapter_failure:
             self._take_failure(failure, None)
         else:
             self._workspace.new_session()

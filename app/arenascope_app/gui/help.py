@@ -116,18 +116,20 @@ def diagnostics(workspace: Workspace, failure: Failure | None) -> str:
         f"Qt {qVersion()} on {QGuiApplication.platformName()}, {packages}",
         *(f"{name}={value}" for name, value in sorted(os.environ.items()) if name.startswith("VK_")),
     ]
-    for adapter in workspace.adapters:
-        chosen = ", in use" if workspace.adapter and adapter.index == workspace.adapter.index else ""
+    for adapter in workspace.setup.adapters:
+        chosen = (
+            ", in use" if workspace.setup.adapter and adapter.index == workspace.setup.adapter.index else ""
+        )
         lines.append(f"Adapter {adapter.index}: {adapter.name} ({adapter.kind}{chosen})")
         lines += [f"  {name}: {value}" for name, value, _ in adapter_facts(adapter, None)]
         lines += [f"  Lacks: {feature}" for feature in adapter.missing_features]
-    if workspace.adapter_failure:
-        lines.append(workspace.adapter_failure.text)
-    if model := workspace.model:
+    if workspace.setup.adapter_failure:
+        lines.append(workspace.setup.adapter_failure.text)
+    if model := workspace.next_run.plannable:
         lines.append(f"Model: {model.name}, by {model.producer or 'unknown'}, opsets {dict(model.opsets)}")
         lines.append(f"Operators: {dict(model.operators)}")
-        lines.append(f"Next run: {format_spec(workspace.shapes)}; {workspace.options}")
-    if snapshot := workspace.snapshot:
+        lines.append(f"Next run: {format_spec(workspace.next_run.shapes)}; {workspace.setup.options}")
+    if snapshot := workspace.histories.snapshot:
         lines.append(f"On show: {snapshot}")
     if failure:
         lines += [f"Last failure: {failure.text}", failure.details]

@@ -21,7 +21,7 @@ from arenascope_app.gui.exporter import Exporter
 from arenascope_app.gui.failure_cards import FailureCards
 from arenascope_app.gui.kit.tasks import close_tasks
 from arenascope_app.gui.kit.widgets import STRETCH, ElidedLabel, button, column, frame, holder, label, row
-from arenascope_app.gui.menus import Menus
+from arenascope_app.gui.menus import MenuActors, Menus
 from arenascope_app.gui.opener import Opener
 from arenascope_app.gui.panels.adapter_panel import AdapterPanel
 from arenascope_app.gui.panels.model_panel import ModelPanel
@@ -77,10 +77,10 @@ class MainWindow(QMainWindow):
         self.overlay = DropOverlay(self)
         self.failures = FailureCards(workspace, self.notices, self.opener.ask, self.copy_diagnostics)
 
-        workspace.sources_changed.connect(self._show_state)
-        workspace.device_changed.connect(self._show_state)
-        workspace.device_changed.connect(self._start, Qt.ConnectionType.SingleShotConnection)
-        workspace.model_changed.connect(self._take_model)
+        workspace.histories.changed.connect(self._show_state)
+        workspace.setup.changed.connect(self._show_state)
+        workspace.setup.searched.connect(self._start)
+        workspace.next_run.model_changed.connect(self._take_model)
         self.opener.opened.connect(self.preferences.add_recent)
         self.opener.remarked.connect(self._show_notes)
         self.exporter.written.connect(partial(self.notices.withdraw, "file"))
@@ -128,7 +128,22 @@ class MainWindow(QMainWindow):
         self.setCentralWidget(holder(column(self._splitter, margins=(_GAP, 0, _GAP, 0))))
 
     def _build_header(self) -> None:
-        self.menus = Menus(self)
+        self.menus = Menus(
+            self,
+            self.workspace,
+            MenuActors(
+                opener=self.opener,
+                exporter=self.exporter,
+                editor=self.editor,
+                preferences=self.preferences,
+                journal_folder=self.journal_folder,
+                toggle_pause=self.queue_panel.toggle_pause,
+                edit_limit=self.edit_limit,
+                toggle_panels=self.toggle_panels,
+                reset_layout=self.reset_layout,
+                copy_diagnostics=self.copy_diagnostics,
+            ),
+        )
         self.adapter_picker, self.limit_picker = AdapterPicker(self.workspace), LimitPicker(self.workspace)
         self.adapter_picker.activated.connect(self.preferences.remember_adapter)
         export = self.menus.commands["Export CSV"]
@@ -145,14 +160,15 @@ class MainWindow(QMainWindow):
 
     def _start(self) -> None:
         """Runs once the adapters are known, so that the first session is on the remembered one."""
+        self.workspace.setup.searched.disconnect(self._start)
         for part in (*self.sides.values(), self._pages):
             part.ensurePolished()  # now, and not while a model's loading competes for the interpreter
         self.preferences.restore_adapter()
         options = self._options
         if options.path is not None:
             self.opener.open([options.path], options.runs)
-        elif failure := self.workspace.adapter_failure:
-            self.workspace.failed.emit(failure, None)
+        elif failure := self.workspace.setup.adapter_failure:
+            self.workspace.queue.failed.emit(failure, None)
         recovery.offer(self.notices, self.opener, self.journal_folder)
 
     # Commands
@@ -186,9 +202,9 @@ class MainWindow(QMainWindow):
 
     def _show_state(self) -> None:
         workspace, hidden = self.workspace, self.preferences.settings.hidden_panels
-        source, adapter = workspace.source, workspace.adapter
+        source, adapter = workspace.histories.shown, workspace.setup.adapter
         self._pages.setCurrentIndex(int(source is not None))
-        self.sides["left"].setVisible(workspace.model is not None and "left" not in hidden)
+        self.sides["left"].setVisible(workspace.next_run.model is not None and "left" not in hidden)
         self.sides["right"].setVisible(source is not None and "right" not in hidden)
         # Qt would take [*] for its "modified" mark.
         self.setWindowTitle(
@@ -197,13 +213,16 @@ class MainWindow(QMainWindow):
         if source is not None and source.runtime != OUR_RUNTIME:
             self._scope.setText(f"Figures of {source.runtime}, from its profile")
         else:
-            software = source is workspace.live and adapter is not None and adapter.kind == "software"
+            software = (
+                source is workspace.histories.live and adapter is not None and adapter.kind == "software"
+            )
             where = " on a software adapter" if software else ""
             self._scope.setText(
                 f"Figures of Arenascope's runtime{where}, not of the whole device or another runtime"
             )
 
     def _take_model(self) -> None:
+        self._show_state()
         for key in ("run", "file", "notes"):
             self.notices.withdraw(key)
         self.editor.focus_first_field()
@@ -245,11 +264,11 @@ class MainWindow(QMainWindow):
         for dialog in self.findChildren(QDialog):
             dialog.reject()
         self.hide()
-        self.workspace.cancel()
+        self.workspace.queue.cancel()
         close_tasks(self)
         self.worker_ended = self.workspace.close(_CLOSE_SECONDS)
         if self.worker_ended:
-            self._journal.close(keep=any(source.has_runs for source in self.workspace.sources))
+            self._journal.close(keep=True)
         event.accept()
 
 

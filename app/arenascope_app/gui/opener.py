@@ -5,24 +5,26 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
-import arenascope
 import arenascope_resources
 from arenascope_app.gui import wording
 from arenascope_app.gui.kit import dialogs
 from arenascope_app.gui.kit.tasks import LatestTask
-from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.events import Finished
 from arenascope_app.monitor.failures import FileError
 from arenascope_app.monitor.files import FileKind, HistoryFile, open_history, sniff
 from arenascope_app.monitor.requests import REFERENCE_CASE, OpenModel, Replay, RunRequest, Sweep
+from arenascope_app.monitor.runtime import AnyModel
+from arenascope_app.monitor.runtimes import runtime_for
 from arenascope_app.monitor.shapes_file import read_shapes
 from arenascope_app.monitor.values import read_values
+from arenascope_app.state.named_history import NamedHistory
 
 _FILTERS = (
     "Models, histories, profiles and shapes (*.onnx *.ONNX *.csv *.json *.npz *.npy);;"
@@ -43,11 +45,10 @@ class Opener(QObject):
         self._window, self._workspace = window, workspace
         self._steps: deque[Callable[[], None]] = deque()
         self._reader = LatestTask(self)
-        self._opening: tuple[int | None, Path, arenascope.Model | None] | None = (
-            None  # job, file, model before
-        )
+        self._opening: tuple[int | None, Path, AnyModel | None] | None = None  # job, file, model before
+        self._trying_model = False  # whether the last file that `_reader` began is a model
         self._folder: Path | None = None
-        workspace.finished.connect(self._take_finished)
+        workspace.queue.finished.connect(self._take_finished)
 
     @property
     def busy(self) -> bool:
@@ -64,14 +65,16 @@ class Opener(QObject):
         if any(kind == "model" for kind, _ in files):
             self._steps.clear()  # they were meant for the model that this one replaces
             if self._opening is not None and self._opening[0] is not None:
-                self._workspace.cancel(self._opening[0])
+                self._workspace.queue.cancel(self._opening[0])
             self._opening = None
+            if self._trying_model:
+                self._reader.cancel()
         self._steps.extend(partial(self._open_file, kind, path) for kind, path in files)
         self._steps.extend(partial(self._workspace.enqueue, request) for request in runs)
         self._advance()
 
     def open_journal(self, read: Callable[[], HistoryFile]) -> None:
-        self._steps.append(lambda: self._read(lambda: NamedHistory.of_journal(read()), self._show_sources))
+        self._steps.append(lambda: self._read(lambda _: NamedHistory.of_journal(read()), self._show_sources))
         self._advance()
 
     def play_reference(self) -> None:
@@ -85,30 +88,33 @@ class Opener(QObject):
             self._steps.popleft()()
 
     def _open_file(self, kind: FileKind, path: Path) -> None:
-        model = self._workspace.model
+        model = self._workspace.next_run.model
         self._folder = path.parent
-        if kind == "model" and self._workspace.is_working():
+        if kind == "model" and self._workspace.queue.has_work:
             # Its runs give way only to a file that turns out to be a model.
             self._read(
-                lambda: arenascope.load(path), partial(self._open_model, path), partial(self._give_up, path)
+                partial(runtime_for(self._workspace.setup.target).load, path, None),
+                partial(self._open_model, path),
+                partial(self._give_up, path),
             )
+            self._trying_model = True
         elif kind == "model":
             self._open_model(path)
         elif kind in ("history", "profile"):
             self.said.emit(f"Reading {path.name}…")
             self._read(
-                lambda: [NamedHistory.of_file(open_history(path))], partial(self._show_sources, path=path)
+                lambda _: [NamedHistory.of_file(open_history(path))], partial(self._show_sources, path=path)
             )
         elif model is None:
             self._workspace.report(FileError(f"{path.name} holds {kind} for a model. Open the model first."))
         elif kind == "shapes":
-            self._read(lambda: read_shapes(path, model), partial(self._replay, path))
+            self._read(lambda _: read_shapes(path, model), partial(self._replay, path))
         else:
-            self._read(lambda: read_values(path, model), partial(self._set_values, path))
+            self._read(lambda _: read_values(path, model), partial(self._set_values, path))
 
-    def _open_model(self, path: Path, loaded: arenascope.Model | None = None) -> None:
-        self._workspace.cancel()
-        before = self._workspace.model
+    def _open_model(self, path: Path, loaded: AnyModel | None = None) -> None:
+        self._workspace.queue.cancel()
+        before = self._workspace.next_run.model
         self._opening = self._workspace.open_model(path, loaded), path, before
 
     def _give_up(self, path: Path, error: Exception) -> None:
@@ -119,7 +125,7 @@ class Opener(QObject):
         if self._opening is None or finished.job != self._opening[0]:
             return
         (_, path, before), self._opening = self._opening, None
-        model = self._workspace.model
+        model = self._workspace.next_run.model
         if model is not None and model is not before:
             if path not in (arenascope_resources.LINEAR, arenascope_resources.ATTENTION):
                 self.opened.emit(path)
@@ -130,7 +136,7 @@ class Opener(QObject):
 
     def _read(
         self,
-        read: Callable[[], Any],
+        read: Callable[[Event], Any],
         use: Callable[[Any], None],
         fail: Callable[[Exception], None] | None = None,
     ) -> None:
@@ -139,23 +145,22 @@ class Opener(QObject):
             handle(outcome)
             self._advance()
 
-        self._reader.start(
-            lambda _: read(), partial(then, use), partial(then, fail or self._workspace.report)
-        )
+        self._trying_model = False
+        self._reader.start(read, partial(then, use), partial(then, fail or self._workspace.report))
 
     def _show_sources(self, sources: list[NamedHistory], path: Path | None = None) -> None:
         for source in sources:
-            self._workspace.show_source(source)
+            self._workspace.histories.show(source)
         self._workspace.show_view("Timeline")
         self.remarked.emit(sources[-1].name, sources[-1].notes)
         if path is not None:
             self.opened.emit(path)
 
     def _replay(self, path: Path, replay: Replay) -> None:
-        self._workspace.enqueue(replace(replay, values=self._workspace.values))
+        self._workspace.enqueue(replace(replay, values=self._workspace.next_run.values))
         self.said.emit(f"Enqueued {wording.counted(replay.total, 'run')} from {path.name}.")
         self.remarked.emit(path.name, replay.notes)
 
     def _set_values(self, path: Path, values: dict[str, Any]) -> None:
-        self._workspace.set_values(self._workspace.values | values)
+        self._workspace.next_run.set_values(self._workspace.next_run.values | values)
         self.said.emit(f"Took {wording.counted(len(values), 'input value')} from {path.name}.")

@@ -25,8 +25,8 @@ class Preferences(QObject):
         self._timer = QTimer(self, singleShot=True, interval=_SAVE_DELAY_MS)
         self._timer.timeout.connect(self._save_in_background)
         self._saving = LatestTask(self)
-        workspace.model_changed.connect(self._restore_shapes)
-        workspace.plan_changed.connect(self._remember_shapes)
+        workspace.next_run.model_changed.connect(self._restore_shapes)
+        workspace.next_run.plan_changed.connect(self._remember_shapes)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self.apply_theme)
 
     def apply_theme(self) -> None:
@@ -44,18 +44,18 @@ class Preferences(QObject):
         self._timer.start()
 
     def remember_adapter(self, index: int) -> None:
-        self.settings.adapter, self.settings.adapter_index = self._workspace.adapters[index].name, index
+        self.settings.adapter, self.settings.adapter_index = self._workspace.setup.adapters[index].name, index
         self._timer.start()
 
     def restore_adapter(self) -> None:
         """Call once the adapters are known. One that has gone leaves the default in place."""
         same = [
             a.index
-            for a in self._workspace.adapters
+            for a in self._workspace.setup.adapters
             if a.name == self.settings.adapter and not a.missing_features
         ]
-        if same and self._workspace.target.adapter is None:
-            self._workspace.set_adapter(
+        if same and self._workspace.setup.asked.adapter is None:
+            self._workspace.setup.set_adapter(
                 self.settings.adapter_index if self.settings.adapter_index in same else same[0]
             )
 
@@ -94,12 +94,12 @@ class Preferences(QObject):
             self._timer.start()
 
     def _restore_shapes(self) -> None:
-        model = self._workspace.model
+        model = self._workspace.next_run.model
         if model is not None and model.path is not None:
-            self._workspace.set_shapes(self.settings.shapes_of(model.path))
+            self._workspace.next_run.set_shapes(self.settings.shapes_of(model.path))
 
     def _remember_shapes(self) -> None:
-        model, plan = self._workspace.model, self._workspace.plan
+        model, plan = self._workspace.next_run.model, self._workspace.next_run.plan
         if model is not None and model.path is not None and plan is not None:  # only shapes that it can take
-            self.settings.set_shapes_of(model.path, self._workspace.shapes)
+            self.settings.set_shapes_of(model.path, self._workspace.next_run.shapes)
             self._timer.start()

@@ -26,6 +26,7 @@ class Recorded:
     snapshot: Snapshot
     job: int
     target: Target
+    aside: bool  # of a request with a target of its own, which leaves the chosen one as it is
     plan: arenascope.Plan | None = None
     step_ms: tuple[float, ...] | None = None
     nodes: tuple[NodeUse, ...] = ()

@@ -191,7 +191,7 @@ class JobExecutor:
         session.runs += 1
         spec = format_spec(shapes)
         try:
-            spec = format_spec(session.model.resolve(shapes, values=values))
+            spec = format_spec(session.model.resolve(shapes, values=values, cancel=job.cancel))
             if session.inputs is None or session.inputs[0] is not case:
                 session.inputs = None  # first, so that the host never holds two sets
                 session.inputs = case, session.runtime.prepare(shapes, values, job.cancel, own.seed)
@@ -230,5 +230,6 @@ class JobExecutor:
             model=session.model.name,
             **cells,
         )
+        aside = session.target != self._options.target
         details = (result.plan, result.step_ms, result.nodes) if result else ()
-        self._emit(Recorded(snapshot, job.id, session.target, *details))
+        self._emit(Recorded(snapshot, job.id, session.target, aside, *details))

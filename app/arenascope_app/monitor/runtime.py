@@ -31,7 +31,9 @@ class AnyModel(Protocol):
     @property
     def dimensions(self) -> tuple[Dimension, ...]: ...
 
-    def resolve(self, shapes: Shapes | None = None, *, values: Values | None = None) -> dict[str, int]:
+    def resolve(
+        self, shapes: Shapes | None = None, *, values: Values | None = None, cancel: Event | None = None
+    ) -> dict[str, int]:
         """The size of every dimension in this run."""
 
 

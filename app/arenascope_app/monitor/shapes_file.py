@@ -10,6 +10,7 @@ from arenascope_app.monitor.cells import Numbers, is_blank, unguard
 from arenascope_app.monitor.failures import FileError
 from arenascope_app.monitor.jobs import MAX_QUEUED_RUNS
 from arenascope_app.monitor.requests import Replay
+from arenascope_app.monitor.runtime import AnyModel
 from arenascope_app.monitor.spec import Shapes, excerpt, parse_spec
 from arenascope_app.monitor.table import Table
 from arenascope_app.monitor.text_files import open_text
@@ -19,7 +20,7 @@ _MAX_LISTED_NAMES = 8
 _TOTAL = re.compile(r"\s*(?:(?:grand |sub)?totals?|sum|summe|gesamt|average|mean|合计|合計):?\s*", re.I)
 
 
-def read_shapes(path: Path, model: arenascope.Model) -> Replay:
+def read_shapes(path: Path, model: AnyModel) -> Replay:
     """The runs that the file lists. Raises FileError, naming the line of anything doubtful."""
     dimensions = [dimension.name for dimension in model.dimensions]
     inputs = [tensor.name for tensor in model.inputs if tensor.name not in dimensions]

@@ -1,6 +1,6 @@
 """What is planned and run, and the words that say whose figures come of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from arenascope import Adapter
@@ -21,6 +21,10 @@ class Target:
     def found_adapter(self) -> Adapter | None:
         """Plans keep to its block size. Without one they need no device."""
         return self.adapter if isinstance(self.adapter, Adapter) else None
+
+    @property
+    def on_any_adapter(self) -> "Target":
+        return replace(self, adapter=None)
 
     @property
     def traits(self) -> tuple[str, ...]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 import arenascope
 from arenascope_app.monitor.failures import FileError, os_reason
+from arenascope_app.monitor.runtime import AnyModel
 from arenascope_app.monitor.spec import excerpt
 
 NUMPY_MAGIC = b"\x93NUMPY"
@@ -38,7 +39,7 @@ def parse_value(text: str) -> Any:
     )
 
 
-def read_values(path: Path, model: arenascope.Model) -> dict[str, NDArray[Any]]:
+def read_values(path: Path, model: AnyModel) -> dict[str, NDArray[Any]]:
     """The arrays of an `.npz` file by input name. A lone array without a name is for the only input."""
     arrays = _load(path)
     names = [tensor.name for tensor in model.inputs]

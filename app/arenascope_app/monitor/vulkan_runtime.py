@@ -1,6 +1,7 @@
 """Our own Vulkan session as a `Runtime`."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -33,16 +34,20 @@ class VulkanRuntime:
 
     def load(self, path: Path, model: AnyModel | None, cancel: Event) -> arenascope.Model:
         if not isinstance(model, arenascope.Model):
-            model = arenascope.load(path)
+            model = arenascope.load(path, cancel=cancel)
         # Both are slow the first time, and the window wants them at once.
-        model.weights(optimize=self._target.optimize)
-        model.resolve()
+        model.weights(optimize=self._target.optimize, cancel=cancel)
+        with suppress(arenascope.InputError):  # an input of unknown rank has no default
+            model.resolve(cancel=cancel)
         return model
 
     def plan(self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event) -> arenascope.Plan | None:
         if not isinstance(model, arenascope.Model):
             return None
-        return model.plan(shapes, optimize=self._target.optimize, values=values)
+        target = self._target
+        return model.plan(
+            shapes, optimize=target.optimize, values=values, adapter=target.found_adapter, cancel=cancel
+        )
 
     def open(self, model: AnyModel, memory_limit: int | None, progress: Progress, cancel: Event) -> None:
         if not isinstance(model, arenascope.Model):

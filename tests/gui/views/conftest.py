@@ -12,7 +12,7 @@ class Bench:
         self.qtbot, self.workspace, self.folder = qtbot, workspace, folder
         self.views = []
         self.failures = []
-        workspace.failed.connect(lambda failure, _: self.failures.append(failure))
+        workspace.queue.failed.connect(lambda failure, _: self.failures.append(failure))
 
     def write(self, model_bytes, name="model.onnx"):
         (self.folder / name).write_bytes(model_bytes)
@@ -21,7 +21,7 @@ class Bench:
     def open(self, model_bytes=None, name="model.onnx", **shapes):
         self.workspace.open_model(self.write(model_bytes or growing_models.encoder(), name))
         self.settle()
-        self.workspace.set_shapes(shapes)
+        self.workspace.next_run.set_shapes(shapes)
         self.settle()
 
     def show(self, view_class):

@@ -3,11 +3,11 @@ import csv
 import pytest
 
 from arenascope_app.gui.kit import dialogs, theme
-from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.views.compare import CompareView
 from arenascope_app.monitor.history import History
 from arenascope_app.monitor.snapshot import ONNX_RUNTIME, Snapshot
 from arenascope_app.monitor.snapshot_csv import export_csv
+from arenascope_app.state.named_history import NamedHistory
 from support import growing_models
 
 
@@ -31,14 +31,20 @@ def made_up(name, needs, **cells):
     return NamedHistory(name, History(runs))
 
 
-def test_one_click_compares_fused_with_as_written_and_puts_the_mode_back(bench, view):
+def test_one_click_compares_fused_with_as_written_and_leaves_the_mode_alone(bench, view):
+    workspace, changes = bench.workspace, []
+    live = workspace.histories.live
+    workspace.setup.changed.connect(lambda: changes.append(workspace.setup.target))
     view.way_buttons["mode"].click()
     bench.settle()
     assert sides(view) == ["=first.onnx, as written", "=first.onnx"]
-    plans = [bench.workspace.model.plan(bench.workspace.shapes, optimize=mode) for mode in (False, True)]
+    plans = [
+        bench.workspace.next_run.model.plan(bench.workspace.next_run.shapes, optimize=mode)
+        for mode in (False, True)
+    ]
     difference = view.result.digest.summaries["required_bytes"]
     assert [difference.a, difference.b] == [plan.required_bytes for plan in plans]
-    assert bench.workspace.target.optimize
+    assert not changes and workspace.histories.shown is workspace.histories.live is live
 
 
 def test_another_model_makes_the_same_runs_and_the_result_exports(bench, view, monkeypatch, tmp_path):
@@ -71,8 +77,8 @@ def test_a_model_that_does_not_load_leaves_the_first_side(bench, view, monkeypat
 
 def test_an_exported_csv_is_set_against_the_history_with_its_shapes(bench, view, monkeypatch, tmp_path):
     bench.run()
-    bench.workspace.add_source(made_up("unrelated", [1]))
-    export_csv(bench.workspace.live.history, tmp_path / "old.csv")
+    bench.workspace.histories.add(made_up("unrelated", [1]))
+    export_csv(bench.workspace.histories.live.history, tmp_path / "old.csv")
     answer_dialogs(monkeypatch, tmp_path / "old.csv")
     view.menu_actions["file"].trigger()
     bench.qtbot.waitUntil(lambda: sides(view) == ["=first.onnx", "old.csv"])
@@ -82,8 +88,8 @@ def test_an_exported_csv_is_set_against_the_history_with_its_shapes(bench, view,
 
 
 def test_another_runtime_is_labelled_and_its_missing_figures_stay_missing(bench):
-    bench.workspace.add_source(made_up("ours", [100, 200], constant_bytes=16))
-    bench.workspace.add_source(made_up("theirs", [400, 150, 7], runtime=ONNX_RUNTIME))
+    bench.workspace.histories.add(made_up("ours", [100, 200], constant_bytes=16))
+    bench.workspace.histories.add(made_up("theirs", [400, 150, 7], runtime=ONNX_RUNTIME))
     view = bench.show(CompareView)
     result = view.result
     assert sides(view)[1] == "theirs (ONNX Runtime)" and ONNX_RUNTIME in view.notice.text.text()
@@ -96,8 +102,8 @@ def test_another_runtime_is_labelled_and_its_missing_figures_stay_missing(bench)
 
 
 def test_one_spike_among_many_runs_is_drawn(bench):
-    bench.workspace.add_source(made_up("a", [100] * 6000))
-    bench.workspace.add_source(made_up("b", [100] * 3001 + [900] + [100] * 2998))
+    bench.workspace.histories.add(made_up("a", [100] * 6000))
+    bench.workspace.histories.add(made_up("b", [100] * 3001 + [900] + [100] * 2998))
     chart = bench.show(CompareView).result.chart
     image, height = chart.view.viewport().grab().toImage(), bench.pixel(chart, 0, 800).y()
     assert theme.color("required").name() in {

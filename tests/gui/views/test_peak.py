@@ -5,10 +5,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QImage
 
 from arenascope_app.gui.kit import theme
-from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.views.peak import NEXT_RUN, SNAPSHOT, PeakView
 from arenascope_app.gui.views.peak_details import TIMES
 from arenascope_app.monitor.history import History
+from arenascope_app.state.named_history import NamedHistory
 from support import growing_models
 
 MIB = 1 << 20
@@ -36,10 +36,10 @@ def middle(tensor):
 def test_a_shape_not_yet_run_opens_at_its_peak(bench, view):
     largest = view.details.tensors.rows[0].tensor
     assert (largest.name, largest.nbytes, largest.producer) == ("scores", 2 * 200 * 200 * 4, "score")
-    assert view.details.step.value() == bench.workspace.plan.peak_step
+    assert view.details.step.value() == bench.workspace.next_run.plan.peak_step
     assert sum(share.nbytes for share in view.details.breakdown.shares) == MIB
     assert view.details.weights.rows[0][0].name == "table"
-    assert len(bench.workspace.live.history.rows("run")) == 0
+    assert len(bench.workspace.histories.live.history.rows("run")) == 0
 
 
 def test_the_map_draws_each_tensor_where_it_lies_and_a_click_selects_it(bench, view):
@@ -70,7 +70,7 @@ def test_the_keyboard_steps_and_zooms(bench, view):
         bench.qtbot.keyClick(charts, key)
     assert view.details.step.value() == 1
     low, high = charts.live_chart.plot.viewRange()[0]
-    assert high - low < len(bench.workspace.plan.steps)
+    assert high - low < len(bench.workspace.next_run.plan.steps)
     assert charts.map_chart.reset_button.isVisible()
     for key in (Qt.Key.Key_0, Qt.Key.Key_P):
         bench.qtbot.keyClick(charts, key)
@@ -81,9 +81,9 @@ def test_a_snapshot_counts_the_capacity_that_a_larger_run_left(bench, view):
     bench.run(batch=8, length=300)
     bench.run(batch=1, length=4)
     assert view.subject.key == NEXT_RUN
-    bench.workspace.select(2)
+    bench.workspace.histories.select(2)
     bench.settle()
-    snapshot, shares = bench.workspace.snapshot, view.details.breakdown.shares
+    snapshot, shares = bench.workspace.histories.snapshot, view.details.breakdown.shares
     assert view.subject.currentText() == "Run 2: batch=1, length=4"
     assert sum(share.nbytes for share in shares) == snapshot.arena_bytes > MIB
     assert shares[-1].nbytes == snapshot.arena_bytes - snapshot.required_bytes
@@ -91,12 +91,12 @@ def test_a_snapshot_counts_the_capacity_that_a_larger_run_left(bench, view):
 
 def test_a_reopened_history_is_planned_again_only_with_its_own_model(bench, view):
     bench.run(batch=1, length=8)
-    reopened = NamedHistory("export.csv", History(bench.workspace.live.history))
-    bench.workspace.show_source(reopened)
+    reopened = NamedHistory("export.csv", History(bench.workspace.histories.live.history))
+    bench.workspace.histories.show(reopened)
     bench.settle()
     assert view.details.shown.arena.plan.required_bytes == reopened.history[-1].required_bytes
     bench.open(growing_models.patches())  # another model under the same name
-    bench.workspace.show_source(reopened)
+    bench.workspace.histories.show(reopened)
     bench.settle()
     assert view.message.isVisible() and "not open" in view.message.title.text()
 
@@ -107,7 +107,7 @@ def test_one_click_measures_each_step(bench, view):
     bench.settle()
     rows = view.details.steps.rows
     assert view.subject.key == SNAPSHOT and view.details.charts.time_chart.isVisible()
-    assert len(rows) == len(bench.workspace.plan.steps)
+    assert len(rows) == len(bench.workspace.next_run.plan.steps)
     assert rows[0].ms == max(row.ms for row in rows) > 0
 
 
@@ -122,10 +122,10 @@ def test_a_partial_plan_says_so_and_a_run_completes_it(bench):
 
 
 def test_a_refused_shape_says_why_and_the_next_one_works(bench, view):
-    bench.workspace.set_shapes({"length": 301})
+    bench.workspace.next_run.set_shapes({"length": 301})
     bench.settle()
     assert view.message.isVisible() and "300" in view.message.detail.text()
-    bench.workspace.set_shapes({"length": 300, "batch": 2**40})
+    bench.workspace.next_run.set_shapes({"length": 300, "batch": 2**40})
     bench.settle()
     assert view.details.tensors.rows[0].tensor.nbytes == 2**40 * 300 * 300 * 4
     assert not view.grab().isNull()

@@ -39,7 +39,7 @@ def scaling(bench):
 def test_one_click_on_a_budget_gives_the_largest_batch_and_why(bench, fit):
     fit.shortcuts[2 * GIB].click()
     bench.settle()
-    largest, model = fit.answer.fit.largest, bench.workspace.model
+    largest, model = fit.answer.fit.largest, bench.workspace.next_run.model
     assert fit.headline.text() == f"batch = {largest:,}"
     needs = [model.plan({"batch": batch, "length": 200}).total_bytes for batch in (largest, largest + 1)]
     assert needs[0] <= 2 * GIB < needs[1]
@@ -55,13 +55,15 @@ def test_the_model_can_bind_and_its_peak_is_one_click_away(bench, fit):
     assert (fit.headline.text(), fit.binds.text()) == ("length = 300", "Limited by the model")
     with bench.qtbot.waitSignal(bench.workspace.view_requested) as requested:
         fit.peak_button.click()
-    assert (requested.args, bench.workspace.shapes) == (["Peak"], {"batch": 1, "length": 300})
+    assert (requested.args, bench.workspace.next_run.shapes) == (["Peak"], {"batch": 1, "length": 300})
 
 
 @pytest.mark.parametrize(("kind", "binds"), [("discrete", "device"), ("software", "budget")])
 def test_only_a_real_adapter_decides_the_headline(bench, fit, kind, binds):
     workspace = bench.workspace
-    workspace.adapter = replace(workspace.adapter, kind=kind, max_allocation_bytes=10 * 200 * 200 * 4)
+    workspace.setup.adapter = replace(
+        workspace.setup.adapter, kind=kind, max_allocation_bytes=10 * 200 * 200 * 4
+    )
     type_budget(bench, fit, "64 MiB")
     assert (fit.answer.fit.limited_by, fit.answer.on_adapter.largest) == (binds, 10)
     assert fit.aside.isVisible()
@@ -71,17 +73,17 @@ def test_the_proof_runs_under_the_budget(bench, fit):
     type_budget(bench, fit, "3 MiB")
     fit.proof.button.click()
     bench.settle()
-    ran = bench.workspace.live.history[-1]
+    ran = bench.workspace.histories.live.history[-1]
     assert (ran.event, ran.memory_limit) == ("run", 3 * MIB)
     assert ran.shapes == f"batch={fit.answer.fit.largest},length=200"
     assert fit.proof.notice.text.text().startswith("Proved")
-    assert bench.workspace.memory_limit is None
+    assert bench.workspace.setup.memory_limit is None
     type_budget(bench, fit, "4 MiB")
     assert not fit.proof.notice.isVisible()
 
 
 def test_a_cancelled_proof_proves_nothing(bench, fit):
-    bench.workspace.pause(True)
+    bench.workspace.queue.pause(True)
     fit.proof.button.click()
     fit.proof.notice.button.click()
     bench.settle()
@@ -98,7 +100,7 @@ def test_a_bad_or_tiny_budget_is_explained(bench, fit):
 
 def test_the_budget_follows_the_memory_limit_in_both_views(bench, fit):
     scaling = bench.show(ScalingView)
-    bench.workspace.set_memory_limit(5 * MIB)
+    bench.workspace.setup.set_memory_limit(5 * MIB)
     bench.settle()
     assert fit.budget.currentText() == scaling.budget.currentText() == "5 MiB"
     assert fit.answer.fit.largest == scaling.stage.fit.largest
@@ -109,12 +111,12 @@ def test_the_curve_crosses_the_budget_with_measured_runs_on_it(bench, scaling):
     bench.run(batch=3, length=8)  # another length, so not on this curve
     points = scaling.curve.curve.points
     assert points[0].total_bytes < 8 * MIB < points[-1].total_bytes
-    plan = bench.workspace.model.plan({"batch": 3, "length": 200})
+    plan = bench.workspace.next_run.model.plan({"batch": 3, "length": 200})
     assert [run.needed_bytes for run in scaling.curve.runs] == [plan.constant_bytes + plan.required_bytes]
     assert scaling.laws.table.rows[0].growth.text() == "4 x batch x length^2 B"
     stage, chosen = scaling.stage, points[10].dimensions
     bench.click(scaling.curve, chosen["batch"], 4 * MIB)
-    assert bench.workspace.shapes == chosen and scaling.stage is stage
+    assert bench.workspace.next_run.shapes == chosen and scaling.stage is stage
 
 
 def test_the_curve_says_where_the_responsible_tensor_changes(bench, scaling):
@@ -152,7 +154,7 @@ def test_a_model_of_fixed_shapes_has_nothing_to_vary(bench, view_class):
 @pytest.mark.parametrize("view_class", [PeakView, ScalingView, FitView])
 def test_views_need_no_adapter_and_rest_while_hidden(bench, monkeypatch, view_class):
     bench.settle()
-    bench.workspace.set_adapter("no such adapter")
+    bench.workspace.setup.set_adapter("no such adapter")
     view = bench.show(view_class)
     assert view.message.title.text() == "No model yet"
     view.hide()
@@ -160,7 +162,7 @@ def test_views_need_no_adapter_and_rest_while_hidden(bench, monkeypatch, view_cl
     start = view.task.start
     monkeypatch.setattr(view.task, "start", lambda *job: (started.append(job), start(*job)))
     bench.open()
-    assert bench.workspace.adapter is None and not started
+    assert bench.workspace.setup.adapter is None and not started
     view.show()
     view.hide()  # cuts the work short
     view.show()
@@ -201,6 +203,6 @@ def test_long_laws_are_shown_in_symbols_and_copied_in_full(bench):
 @pytest.mark.parametrize("length", [301, 2**62])
 def test_a_refused_value_of_the_varied_dimension_does_not_stop_the_search(bench, fit, length):
     fit.dimension.choose("length")
-    bench.workspace.set_shapes({"length": length})
+    bench.workspace.next_run.set_shapes({"length": length})
     bench.settle()
     assert fit.content.isVisible() and fit.headline.text() == "length = 300"

@@ -77,32 +77,32 @@ class AdapterPanel(Card):
         self.body.addWidget(Scroller(column(self.name, self.remark, self.facts, STRETCH), 70), 1)
         self.body.addLayout(row(self.session_button, self.trim_button, margins=(0, 4, 0, 0)))
         for signal in (
-            workspace.device_changed,
-            workspace.sources_changed,
-            workspace.appended,
-            workspace.selection_changed,
+            workspace.setup.changed,
+            workspace.histories.changed,
+            workspace.histories.appended,
+            workspace.histories.selection_changed,
         ):
             signal.connect(self._show)
         self._show()
 
     def _show(self) -> None:
-        workspace, snapshot = self._workspace, self._workspace.snapshot
-        live = workspace.source is workspace.live
+        workspace, snapshot = self._workspace, self._workspace.histories.snapshot
+        live = workspace.histories.shown is workspace.histories.live
         self.title.setText("Adapter" if live else "Recorded on")
         for control in (self.session_button, self.trim_button):
-            control.setVisible(live and workspace.adapter is not None)
+            control.setVisible(live and workspace.setup.adapter is not None)
         if not live and snapshot is not None:
             theirs = (
                 f"These are the figures of {snapshot.runtime}." if snapshot.runtime != OUR_RUNTIME else ""
             )
             self._describe(snapshot.adapter or snapshot.runtime, snapshot.adapter_kind, theirs)
             self.facts.set_facts(_recorded_facts(snapshot))
-        elif (adapter := workspace.adapter) is not None:
+        elif (adapter := workspace.setup.adapter) is not None:
             software = "It runs on the CPU: memory figures hold for a GPU, and times do not."
             self._describe(adapter.name, adapter.kind, software if adapter.kind == "software" else "")
             self.facts.set_facts(adapter_facts(adapter, snapshot))
         else:
-            failure = workspace.adapter_failure
+            failure = workspace.setup.adapter_failure
             self._describe(
                 failure.title if failure else "Looking for adapters…", "", failure.message if failure else ""
             )

@@ -69,11 +69,11 @@ class ModelPanel(Card):
         self.summary.setContentsMargins(8, 0, 8, 0)
         self.body.addWidget(self.summary)
         self.body.addWidget(self.tabs, 1)
-        workspace.model_changed.connect(self._show_model)
-        workspace.inputs_changed.connect(self._find_weights)
+        workspace.next_run.model_changed.connect(self._show_model)
+        workspace.next_run.inputs_changed.connect(self._find_weights)
 
     def _show_model(self) -> None:
-        model = self._workspace.model
+        model = self._workspace.next_run.plannable
         assert model is not None
         self.name.setText(model.name)
         opsets = ", ".join(f"{domain or 'ai.onnx'} {version}" for domain, version in model.opsets.items())
@@ -86,16 +86,18 @@ class ModelPanel(Card):
 
     def _find_weights(self) -> None:
         """They differ between the fused graph and the one as written, and take a while to work out."""
-        model, optimize = self._workspace.model, self._workspace.target.optimize
+        model, optimize = self._workspace.next_run.plannable, self._workspace.setup.target.optimize
         if model is not None and self._weights_of != (model, optimize):
             self._weights_of = model, optimize
             # Planning meets the same errors, and reports them.
             self._weights_task.start(
-                lambda _: model.weights(optimize=optimize), self._show_weights, lambda _: None
+                lambda cancel: model.weights(optimize=optimize, cancel=cancel),
+                self._show_weights,
+                lambda _: None,
             )
 
     def _show_weights(self, weights: tuple[PlanWeight, ...]) -> None:
-        model = self._workspace.model
+        model = self._workspace.next_run.plannable
         assert model is not None
         self.weights.set_rows(weights)
         parts = [

@@ -68,14 +68,18 @@ class Need(QFrame):
                 margins=(9, 5, 9, 7),
             )
         )
-        for signal in (workspace.model_changed, workspace.plan_changed, workspace.device_changed):
+        for signal in (
+            workspace.next_run.model_changed,
+            workspace.next_run.plan_changed,
+            workspace.setup.changed,
+        ):
             signal.connect(self._show)
 
     def _show(self) -> None:
         plan, failure, limit = (
-            self._workspace.plan,
-            self._workspace.plan_failure,
-            self._workspace.memory_limit,
+            self._workspace.next_run.plan,
+            self._workspace.next_run.plan_failure,
+            self._workspace.setup.memory_limit,
         )
         for part in (self._bar, self.parts, self.link):
             part.setVisible(plan is not None)
@@ -110,7 +114,7 @@ class Need(QFrame):
         set_tone(self.headline, headline_tone)
 
     def _over_limit(self) -> bool:
-        plan, limit = self._workspace.plan, self._workspace.memory_limit
+        plan, limit = self._workspace.next_run.plan, self._workspace.setup.memory_limit
         return plan is not None and limit is not None and plan.total_bytes > limit
 
     def _follow_link(self) -> None:

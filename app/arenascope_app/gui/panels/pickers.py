@@ -47,26 +47,28 @@ class AdapterPicker(Picker):
         self._workspace = workspace
         self.setToolTip("The device to run on. Choosing another starts a new session.")
         self.activated.connect(self._choose)
-        workspace.device_changed.connect(self._show)
+        workspace.setup.changed.connect(self._show)
         self._show()
 
     def _choose(self, index: int) -> None:
-        if self._workspace.adapter is None or index != self._workspace.adapter.index:
-            self._workspace.set_adapter(index)
+        if self._workspace.setup.adapter is None or index != self._workspace.setup.adapter.index:
+            self._workspace.setup.set_adapter(index)
 
     def _show(self) -> None:
         workspace = self._workspace
         self.clear()
-        for adapter in workspace.adapters:
+        for adapter in workspace.setup.adapters:
             lacks = f" (lacks {', '.join(adapter.missing_features)})" if adapter.missing_features else ""
             self.addItem(wording.adapter_title(adapter) + lacks)
             if lacks:
                 self._disable_last()
-        self.setEnabled(bool(workspace.adapters))
-        if workspace.adapter is None:
-            self.addItem("None" if workspace.adapter_failure else "Looking…")
+        self.setEnabled(bool(workspace.setup.adapters))
+        if workspace.setup.adapter is None:
+            self.addItem("None" if workspace.setup.adapter_failure else "Looking…")
             self._disable_last()
-        self.setCurrentIndex(self.count() - 1 if workspace.adapter is None else workspace.adapter.index)
+        self.setCurrentIndex(
+            self.count() - 1 if workspace.setup.adapter is None else workspace.setup.adapter.index
+        )
 
     def _disable_last(self) -> None:
         # This role holds an item's flags. PySide's wrapper of a QStandardItem would outlive `clear`.
@@ -90,13 +92,13 @@ class LimitPicker(QComboBox):
         field.setAcceptDrops(False)
         field.editingFinished.connect(self._choose)
         self.activated.connect(self._choose)
-        workspace.device_changed.connect(self._show)
+        workspace.setup.changed.connect(self._show)
         self._show()
 
     def _choose(self) -> None:
         text = self.currentText().strip()
         try:
-            self._workspace.set_memory_limit(
+            self._workspace.setup.set_memory_limit(
                 None if text.lower() in ("", _NO_LIMIT.lower()) else parse_size(text)
             )
         except InputError as error:
@@ -104,7 +106,7 @@ class LimitPicker(QComboBox):
         self._show()
 
     def _show(self) -> None:
-        limit = self._workspace.memory_limit
+        limit = self._workspace.setup.memory_limit
         text = _NO_LIMIT if limit is None else format_size(limit)
         self.setCurrentIndex(self.findText(text))
         self.setEditText(text)
@@ -115,14 +117,14 @@ class HistoryPicker(Picker):
         super().__init__("History on show", 20)
         self._workspace = workspace
         self.setToolTip("Every history of this launch stays here.")
-        self.activated.connect(lambda index: workspace.show_source(workspace.sources[index]))
-        workspace.sources_changed.connect(self._show)
+        self.activated.connect(lambda index: workspace.histories.show(workspace.histories.all[index]))
+        workspace.histories.changed.connect(self._show)
         self.hide()
 
     def _show(self) -> None:
         workspace = self._workspace
         self.clear()
-        self.addItems([source.name for source in workspace.sources])
-        if workspace.source in workspace.sources:
-            self.setCurrentIndex(workspace.sources.index(workspace.source))
-        self.setVisible(len(workspace.sources) > 1)
+        self.addItems([source.name for source in workspace.histories.all])
+        if workspace.histories.shown in workspace.histories.all:
+            self.setCurrentIndex(workspace.histories.all.index(workspace.histories.shown))
+        self.setVisible(len(workspace.histories.all) > 1)

@@ -35,7 +35,7 @@ class JobRow(QWidget):
         self.title = ElidedLabel(elide_end=True)
         self.count = label(role="caption")
         self.bar = progress_bar("Progress")
-        self.cancel_button = icon_button("close", "Cancel", lambda: workspace.cancel(self._job))
+        self.cancel_button = icon_button("close", "Cancel", lambda: workspace.queue.cancel(self._job))
         self.setLayout(
             column(row(self.title, STRETCH, self.count, self.cancel_button, spacing=4), self.bar, spacing=0)
         )
@@ -60,7 +60,7 @@ class QueuePanel(Card):
         self._workspace = workspace
         self.state = label(role="caption")
         self.pause_button = icon_button("pause", "Pause", self.toggle_pause)
-        self.cancel_button = button("Cancel all", workspace.cancel, "link")
+        self.cancel_button = button("Cancel all", workspace.queue.cancel, "link")
         self.rows = [JobRow(workspace)]
         self.remainder = label(role="muted", wrap=True)
         self.header.insertSpacing(1, 6)
@@ -73,7 +73,7 @@ class QueuePanel(Card):
         self.body.setSpacing(2)
         self.body.addWidget(self._scroller)
         self._stopped = False
-        workspace.queue_changed.connect(self._show)
+        workspace.queue.changed.connect(self._show)
         self._show()
 
     def set_rows_shown(self, count: int) -> None:
@@ -81,13 +81,13 @@ class QueuePanel(Card):
         self._scroller.setFixedHeight(count * (self.rows[0].sizeHint().height() + self._list.spacing()))
 
     def toggle_pause(self) -> None:
-        if self._workspace.queue.held:
+        if self._workspace.queue.state.held:
             self._workspace.new_session()
         else:
-            self._workspace.pause(not self._workspace.queue.paused)
+            self._workspace.queue.pause(not self._workspace.queue.state.paused)
 
     def _show(self) -> None:
-        queue = self._workspace.queue
+        queue = self._workspace.queue.state
         while len(self.rows) < min(len(queue.jobs), _JOBS_SHOWN):
             self.rows.append(JobRow(self._workspace))
             self._list.insertWidget(len(self.rows) - 1, self.rows[-1])

@@ -40,8 +40,8 @@ class RunEditor(Card):
         self.need = Need(workspace)
         self.as_written = QCheckBox("As written")
         self.as_written.setToolTip(plain_tooltip(AS_WRITTEN_HINT))
-        self.as_written.setChecked(not workspace.target.optimize)
-        self.as_written.toggled.connect(lambda checked: workspace.set_optimize(not checked))
+        self.as_written.setChecked(not workspace.setup.target.optimize)
+        self.as_written.toggled.connect(lambda checked: workspace.setup.set_optimize(not checked))
         self.repeats = SizeField("Repeats", 1, least=1)
         self.repeats.setFixedWidth(self.fontMetrics().horizontalAdvance("000000") + 14)
         self.repeats.returnPressed.connect(self.run)
@@ -58,16 +58,16 @@ class RunEditor(Card):
             self.body.addWidget(scroller)
         self.body.addLayout(row(self.as_written, STRETCH, label("Repeat", "muted"), self.repeats))
         self.body.addLayout(row(self.run_button, self.sweep_button))
-        workspace.model_changed.connect(self._build_fields)
-        workspace.inputs_changed.connect(self._show_inputs)
-        workspace.plan_changed.connect(self._show_fixed_sizes)
+        workspace.next_run.model_changed.connect(self._build_fields)
+        workspace.next_run.inputs_changed.connect(self._show_inputs)
+        workspace.next_run.plan_changed.connect(self._show_fixed_sizes)
 
     def run(self) -> None:
-        self._workspace.select(None)
+        self._workspace.histories.select(None)
         self._workspace.run(repeats=self.repeats.value)
 
     def sweep(self) -> None:
-        if self._workspace.shapes:
+        if self._workspace.next_run.shapes:
             focused = next((name for name, field in self.fields.items() if field.hasFocus()), None)
             SweepDialog(self._workspace, self, focused, self.repeats.value).open()
 
@@ -81,7 +81,7 @@ class RunEditor(Card):
             first.selectAll()
 
     def _build_fields(self) -> None:
-        model = self._workspace.model
+        model = self._workspace.next_run.model
         assert model is not None
         clear_layout(self._grid)
         self.fields = {}
@@ -99,24 +99,24 @@ class RunEditor(Card):
             self._grid.addWidget(label("This model's shapes are fixed.", "muted", wrap=True), 0, 0, 1, 2)
 
     def _take_fields(self) -> None:
-        self._workspace.set_shapes({name: field.value for name, field in self.fields.items()})
+        self._workspace.next_run.set_shapes({name: field.value for name, field in self.fields.items()})
 
     def _show_inputs(self) -> None:
         workspace = self._workspace
         for name, field in self.fields.items():
-            free = name in workspace.shapes
+            free = name in workspace.next_run.shapes
             field.setEnabled(free)
             hint = "Up and Down step the size, Page Up and Page Down double and halve it, and Enter runs."
             field.setToolTip(plain_tooltip(hint if free else "An input's value decides this size."))
             if free:
-                field.set_value(workspace.shapes[name])
-        self.as_written.setChecked(not workspace.target.optimize)
-        self.sweep_button.setEnabled(bool(workspace.shapes))
-        count = len(workspace.values)
+                field.set_value(workspace.next_run.shapes[name])
+        self.as_written.setChecked(not workspace.setup.target.optimize)
+        self.sweep_button.setEnabled(bool(workspace.next_run.shapes))
+        count = len(workspace.next_run.values)
         self.values_button.setText(f"{wording.counted(count, 'value')} set…" if count else "Input values…")
 
     def _show_fixed_sizes(self) -> None:
-        plan = self._workspace.plan
+        plan = self._workspace.next_run.plan
         for name, field in self.fields.items():
             if plan is not None and not field.isEnabled() and name in plan.dimensions:
                 field.set_value(plan.dimensions[name])

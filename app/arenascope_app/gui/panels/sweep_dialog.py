@@ -12,6 +12,7 @@ from arenascope_app.gui.panels.pickers import Picker
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.failures import describe
 from arenascope_app.monitor.requests import Sweep
+from arenascope_app.monitor.runtimes import runtime_for
 from arenascope_app.monitor.spec import sweep_sizes
 
 _DEFAULT_SPAN = 16  # four doublings
@@ -26,7 +27,7 @@ class SweepDialog(QDialog):
         self._sizes: tuple[int, ...] = ()
         self._planner = LatestTask(parent)  # outlives the dialog, so that closing never waits for it
         self.dimension = Picker("Dimension", 20)
-        self.dimension.addItems(list(workspace.shapes))
+        self.dimension.addItems(list(workspace.next_run.shapes))
         self.dimension.setCurrentText(dimension or "")
         self.start, self.stop = SizeField("From", 1), SizeField("To", 1)
         self.doubling, self.linear = QRadioButton("Doubling"), QRadioButton("Linear, in steps of")
@@ -52,24 +53,32 @@ class SweepDialog(QDialog):
         self.doubling.toggled.connect(self._update)
         for field in (self.start, self.stop, self.step, self.repeats):
             field.size_changed.connect(self._update)
-        workspace.model_changed.connect(self.reject)
+        workspace.next_run.model_changed.connect(self._leave)
         self._suggest_range()
         self.stop.setFocus()
         self.stop.selectAll()
 
     def done(self, result: int) -> None:
         self._planner.cancel()
+        self._workspace.next_run.model_changed.disconnect(self._leave)
         if result == QDialog.DialogCode.Accepted:
             workspace, name = self._workspace, self.dimension.currentText()
             workspace.enqueue(
                 Sweep(
-                    name, self._sizes, workspace.shapes, values=workspace.values, repeats=self.repeats.value
+                    name,
+                    self._sizes,
+                    workspace.next_run.shapes,
+                    values=workspace.next_run.values,
+                    repeats=self.repeats.value,
                 )
             )
         super().done(result)
 
+    def _leave(self) -> None:
+        self.reject()
+
     def _suggest_range(self) -> None:
-        size = self._workspace.shapes[self.dimension.currentText()]
+        size = self._workspace.next_run.shapes[self.dimension.currentText()]
         self.start.set_value(size)
         self.stop.set_value(max(1, size) * _DEFAULT_SPAN)
         self.step.set_value(max(1, size))
@@ -93,17 +102,24 @@ class SweepDialog(QDialog):
             f"{wording.counted(len(sizes) * self.repeats.value, 'run')}: {', '.join(listed)}"
         )
         workspace = self._workspace
-        model, values, optimize = workspace.model, workspace.values, workspace.target.optimize
+        model, values, runtime = (
+            workspace.next_run.model,
+            workspace.next_run.values,
+            runtime_for(workspace.setup.target),
+        )
         assert model is not None
-        largest = {**workspace.shapes, self.dimension.currentText(): max(sizes)}
+        largest = {**workspace.next_run.shapes, self.dimension.currentText(): max(sizes)}
         self._planner.start(
-            lambda _: model.plan(largest, optimize=optimize, values=values),
+            lambda cancel: runtime.plan(model, largest, values, cancel),
             self._show_plan,
             lambda error: self._show_need(f"The largest will fail. {describe(error).message}", "danger"),
         )
 
-    def _show_plan(self, plan: Plan) -> None:
-        limit = self._workspace.memory_limit
+    def _show_plan(self, plan: Plan | None) -> None:
+        if plan is None:
+            self._show_need("", "")
+            return
+        limit = self._workspace.setup.memory_limit
         text = f"The largest needs {'at least ' if plan.partial else ''}{format_bytes(plan.total_bytes)}"
         if limit is not None and plan.total_bytes > limit:
             self._show_need(f"{text}, which is over the {format_bytes(limit)} limit.", "danger")

@@ -51,15 +51,15 @@ class Tiles(QFrame):
         self.driver = Tile("driver_and_other", "driver")
         tiles = (self.weights, self.arena, self.required, self.retained, self.allocations, self.driver)
         self.setLayout(row(*tiles, spacing=10, margins=(14, 9, 10, 9)))
-        workspace.selection_changed.connect(self._show)
-        workspace.appended.connect(self._show)
+        workspace.histories.selection_changed.connect(self._show)
+        workspace.histories.appended.connect(self._show)
         self._show()
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         self._show()
 
     def _show(self) -> None:
-        shot = self._workspace.snapshot or Snapshot(event="load")
+        shot = self._workspace.histories.snapshot or Snapshot(event="load")
         roomy = self.width() > 5 * self.fontMetrics().horizontalAdvance("Driver and other  ")
         for tile in (self.weights, self.allocations):
             tile.setVisible(shot.runtime == OUR_RUNTIME)

@@ -1,6 +1,7 @@
 """Sets inputs' values from literals and NumPy files. An input that is left empty gets generated data."""
 
 from functools import partial
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -41,10 +42,10 @@ def _text_of(value: Any) -> str:
 class ValuesDialog(QDialog):
     def __init__(self, workspace: Workspace, parent: QWidget) -> None:
         super().__init__(parent)
-        assert workspace.model is not None
+        assert workspace.next_run.model is not None
         self.setWindowTitle("Input values")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        self._workspace, self._model = workspace, workspace.model
+        self._workspace, self._model = workspace, workspace.next_run.model
         self._known: dict[str, Any] = {}  # what a field stands for while its text is unchanged
         self._reader = LatestTask(parent)  # outlives the dialog, so that closing never waits for it
         self.fields: dict[str, QLineEdit] = {}
@@ -81,12 +82,16 @@ class ValuesDialog(QDialog):
         layout.addLayout(column(self.problem, buttons))
         self.setLayout(layout)
         self.resize(620, min(540, self.sizeHint().height()))
-        workspace.model_changed.connect(self.reject)
-        self._show_values(workspace.values)
+        workspace.next_run.model_changed.connect(self._leave)
+        self._show_values(workspace.next_run.values)
 
     def done(self, result: int) -> None:
         self._reader.cancel()
+        self._workspace.next_run.model_changed.disconnect(self._leave)
         super().done(result)
+
+    def _leave(self) -> None:
+        self.reject()
 
     def _show_values(self, values: dict[str, Any]) -> None:
         self._known |= values
@@ -120,15 +125,15 @@ class ValuesDialog(QDialog):
             except Exception as error:
                 raise InputError(f"{name}: {describe(error).message}") from error
 
-        def read_all(_: object) -> dict[str, Any]:
+        def read_all(cancel: Event) -> dict[str, Any]:
             values = {name: read(name, text) for name, text in texts.items()}
-            model.resolve(values=values)  # refuses a wrong type or rank here, beside the field
+            model.resolve(values=values, cancel=cancel)  # refuses a wrong type or rank beside the field
             return values
 
         self._reader.start(read_all, self._apply, self._show_problem)
 
     def _apply(self, values: dict[str, Any]) -> None:
-        self._workspace.set_values(values)
+        self._workspace.next_run.set_values(values)
         self.accept()
 
     def _show_problem(self, error: Exception) -> None:

@@ -37,28 +37,28 @@ class VerdictPanel(Card):
         self.body.addWidget(self.soak_button)
         self._timer = QTimer(self, singleShot=True, interval=_REFRESH_MS)
         self._timer.timeout.connect(self._show)
-        workspace.appended.connect(self._show_soon)
-        workspace.queue_changed.connect(self._show_soon)
-        for signal in (workspace.selection_changed, workspace.device_changed):
+        workspace.histories.appended.connect(self._show_soon)
+        workspace.queue.changed.connect(self._show_soon)
+        for signal in (workspace.histories.selection_changed, workspace.setup.changed):
             signal.connect(self._show)
 
     def _show_soon(self) -> None:
-        if not self._workspace.running:
+        if not self._workspace.queue.running:
             self._show()
         elif not self._timer.isActive():
             self._timer.start()
 
     def _show(self) -> None:
-        workspace, source = self._workspace, self._workspace.source
+        workspace, source = self._workspace, self._workspace.histories.shown
         if source is None:
             return
-        verdict = self.verdict = source.judge.verdict(workspace.selected_row)
+        verdict = self.verdict = source.judge.verdict(workspace.histories.selected_row)
         glyph, tone = _LOOKS[verdict.verdict]
         self._glyph.show_glyph(glyph, tone)
         self.headline.setText(verdict.headline)
         set_tone(self.headline, tone)
         sessions = source.history.sessions()
-        place = sum(rows.start <= (workspace.shown_row or 0) for rows in sessions)
+        place = sum(rows.start <= (workspace.histories.shown_row or 0) for rows in sessions)
         self.session.setText(f"session {place} of {len(sessions)}" if len(sessions) > 1 else "")
         while len(self._texts) < 2 + len(verdict.evidence):
             self._texts.append(label(role="caption", wrap=True))
@@ -70,9 +70,11 @@ class VerdictPanel(Card):
         self.show_run.setVisible(bool(verdict.rows))
         if verdict.rows:
             self.show_run.setText(f"Show {wording.event_title(source.history[verdict.rows[-1]]).lower()}")
-        self.soak_button.setVisible(source is workspace.live and workspace.adapter is not None)
+        self.soak_button.setVisible(
+            source is workspace.histories.live and workspace.setup.adapter is not None
+        )
 
     def _select_run(self) -> None:
         assert self.verdict is not None
-        self._workspace.select(self.verdict.rows[-1])
+        self._workspace.histories.select(self.verdict.rows[-1])
         self._workspace.show_view("Timeline")

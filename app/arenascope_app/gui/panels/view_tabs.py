@@ -52,7 +52,7 @@ class ViewTabs(QTabWidget):
             self._slots[title].addWidget(self._built[title])
             self._built[title].show()
             self._tab_into(self._built[title])
-            self._workspace.selection_changed.emit()  # it has missed the last one
+            self._workspace.histories.selection_changed.emit()  # it has missed the last one
         return self._built[title]
 
     def resizeEvent(self, event: QResizeEvent) -> None:

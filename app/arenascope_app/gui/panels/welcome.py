@@ -111,7 +111,7 @@ class Welcome(QWidget):
         page.setMaximumWidth(_WIDTH)
         page.setLayout(column(STRETCH, zone, examples, self._recent, STRETCH, spacing=10))
         self.setLayout(row(page))
-        workspace.queue_changed.connect(self._show_loading)
+        workspace.queue.changed.connect(self._show_loading)
         self._show_loading()
 
     def show_recent(self, paths: Sequence[str]) -> None:
@@ -125,7 +125,9 @@ class Welcome(QWidget):
             self._recent.addLayout(row(link, ElidedLabel(str(path.parent), "caption"), STRETCH, spacing=10))
 
     def _show_loading(self) -> None:
-        job = next((job for job in self._workspace.queue.jobs if isinstance(job.request, OpenModel)), None)
+        job = next(
+            (job for job in self._workspace.queue.state.jobs if isinstance(job.request, OpenModel)), None
+        )
         self.open_button.setVisible(job is None)
         self.loading.setVisible(job is not None)
         if job is not None:

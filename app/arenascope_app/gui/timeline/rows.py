@@ -10,8 +10,8 @@ from arenascope import format_bytes
 from arenascope_app.gui import glossary, wording
 from arenascope_app.gui.kit.legend import Hover
 from arenascope_app.gui.kit.table import Column, bytes_column
-from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.monitor.snapshot import OUR_RUNTIME, Snapshot
+from arenascope_app.state.named_history import NamedHistory
 
 _ROOMY_SHAPES = 28  # characters
 _PLAIN_SHAPES = re.compile(r"\w+=\d+(, \w+=\d+)*")

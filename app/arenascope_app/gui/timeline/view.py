@@ -7,11 +7,11 @@ from PySide6.QtWidgets import QSplitter, QStackedLayout, QTabWidget, QWidget
 from arenascope_app.gui.kit.legend import Hover
 from arenascope_app.gui.kit.table import Table
 from arenascope_app.gui.kit.widgets import EmptyState, button, column
-from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.timeline import rows, series
 from arenascope_app.gui.timeline.history_chart import HistoryChart
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.requests import NewSession, OpenModel
+from arenascope_app.state.named_history import NamedHistory
 
 _LEAST_ROWS_SHOWN = 7
 
@@ -37,7 +37,7 @@ class TimelineView(QWidget):
         self.follow_button.setToolTip("Clear the selection and follow new runs again (Esc).")
         self.memory.header.insertWidget(2, self.follow_button)
         self.table = Table("Snapshots", rows.snapshot_columns(""), sortable=False)
-        self.table.row_selected.connect(lambda row: workspace.select(row.index))
+        self.table.row_selected.connect(lambda row: workspace.histories.select(row.index))
         self.table.row_activated.connect(self._open_peak)
         self._last_scroll_end = 0
         self.table.verticalScrollBar().rangeChanged.connect(self._keep_newest_in_sight)
@@ -65,11 +65,11 @@ class TimelineView(QWidget):
         self._pages.addWidget(self.empty)
         self._pages.addWidget(self._content)
 
-        workspace.sources_changed.connect(self.refresh)
-        workspace.appended.connect(self.refresh)
-        workspace.queue_changed.connect(self._choose_page)
-        workspace.device_changed.connect(self._choose_page)
-        workspace.selection_changed.connect(self._show_selection)
+        workspace.histories.changed.connect(self.refresh)
+        workspace.histories.appended.connect(self.refresh)
+        workspace.queue.changed.connect(self._choose_page)
+        workspace.setup.changed.connect(self._choose_page)
+        workspace.histories.selection_changed.connect(self._show_selection)
         self.refresh()
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -79,8 +79,8 @@ class TimelineView(QWidget):
         self._choose_page()
         if not self.isVisible():
             return
-        if self._source is not self._workspace.source:
-            self._take_source(self._workspace.source)
+        if self._source is not self._workspace.histories.shown:
+            self._take_source(self._workspace.histories.shown)
         self.table.rows_appended()
         last = max(len(self._rows), _LEAST_ROWS_SHOWN) - 0.5
         for chart in self._charts:
@@ -107,19 +107,19 @@ class TimelineView(QWidget):
 
     def _choose_page(self) -> None:
         workspace = self._workspace
-        if workspace.source is not None and (
-            workspace.source is not workspace.live or workspace.source.has_runs
+        if workspace.histories.shown is not None and (
+            workspace.histories.shown is not workspace.histories.live or workspace.histories.shown.has_runs
         ):
             self._pages.setCurrentWidget(self._content)
             return
         self._pages.setCurrentWidget(self.empty)
-        job = next(iter(workspace.queue.jobs), None)
-        if job is not None and not workspace.queue.paused:
+        job = next(iter(workspace.queue.state.jobs), None)
+        if job is not None and not workspace.queue.state.paused:
             loading = isinstance(job.request, OpenModel | NewSession)
             title = "Loading the weights" if loading else "Running"
             detail = "" if loading else "The first run also builds the kernels for this adapter."
-            self.empty.show_message(title, detail, busy=True, action=("Cancel", workspace.cancel))
-        elif workspace.adapter_failure:
+            self.empty.show_message(title, detail, busy=True, action=("Cancel", workspace.queue.cancel))
+        elif workspace.setup.adapter_failure:
             self.empty.show_message(
                 "Runs need a Vulkan adapter",
                 "Peak, Scaling and Fit are planned, and work without one.",
@@ -135,7 +135,7 @@ class TimelineView(QWidget):
 
     def _keep_newest_in_sight(self, _start: int, end: int) -> None:
         bar = self.table.verticalScrollBar()
-        if bar.value() >= self._last_scroll_end and self._workspace.selected_row is None:
+        if bar.value() >= self._last_scroll_end and self._workspace.histories.selected_row is None:
             bar.setValue(end)
         self._last_scroll_end = end
 
@@ -147,22 +147,22 @@ class TimelineView(QWidget):
         return None if row is None else rows.hover(self._rows[row])
 
     def _select_near(self, x: float) -> None:
-        self._workspace.select(self._row_at(x))
+        self._workspace.histories.select(self._row_at(x))
 
     def _open_peak(self) -> None:
-        source, snapshot = self._workspace.source, self._workspace.snapshot
+        source, snapshot = self._workspace.histories.shown, self._workspace.histories.snapshot
         if source and source.model and snapshot and snapshot.run and snapshot.event != "trim":
             self._workspace.show_view("Peak")
 
     def _follow(self) -> None:
-        self._workspace.select(None)
+        self._workspace.histories.select(None)
         self._show_everything()
         self.table.scrollToBottom()
 
     def _show_selection(self) -> None:
-        if self._source is not self._workspace.source:
+        if self._source is not self._workspace.histories.shown:
             return  # shown once the tab is
-        row = self._workspace.selected_row
+        row = self._workspace.histories.selected_row
         self.table.rows_appended()
         self.table.select_index(row)
         self.follow_button.setVisible(row is not None)

@@ -9,7 +9,6 @@ from arenascope_app.analysis.comparison import write_csv
 from arenascope_app.gui.kit import dialogs
 from arenascope_app.gui.kit.tasks import LatestTask
 from arenascope_app.gui.kit.widgets import button, column, icon_button, label, row
-from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.views.base import View
 from arenascope_app.gui.views.compare_figures import Digest
 from arenascope_app.gui.views.compare_rerun import Rerun, has_runs
@@ -18,6 +17,7 @@ from arenascope_app.gui.views.controls import Choice, Notice
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.files import open_history
 from arenascope_app.monitor.snapshot import OUR_RUNTIME
+from arenascope_app.state.named_history import NamedHistory
 
 _SHAPES_SAMPLED = 1000
 
@@ -65,9 +65,9 @@ class CompareView(View):
 
         self.rerun.done.connect(self.show_pair)
         for signal in (
-            workspace.sources_changed,
-            workspace.appended,
-            workspace.device_changed,
+            workspace.histories.changed,
+            workspace.histories.appended,
+            workspace.setup.changed,
             self.rerun.changed,
         ):
             signal.connect(self.invalidate)
@@ -77,7 +77,7 @@ class CompareView(View):
         return super().busy or self.rerun.active
 
     def refresh(self) -> None:
-        sources = [source for source in self.workspace.sources if has_runs(source)]
+        sources = [source for source in self.workspace.histories.all if has_runs(source)]
         if any(source not in self._known for source in sources):
             self._known = sources
             self._pair = [_best_partner(sources), sources[-1]]
@@ -106,14 +106,14 @@ class CompareView(View):
 
     def show_pair(self, a: NamedHistory | None, b: NamedHistory | None) -> None:
         if a is not None and b is not None and a is not b and has_runs(a) and has_runs(b):
-            self._pair, self._known = [a, b], list(filter(has_runs, self.workspace.sources))
+            self._pair, self._known = [a, b], list(filter(has_runs, self.workspace.histories.all))
         self.invalidate()
 
     def swap(self) -> None:
         self.show_pair(self.sides[1].key, self.sides[0].key)
 
     def ask_model(self) -> None:
-        model = self.workspace.model
+        model = self.workspace.next_run.model
         folder = model.path.parent if model is not None and model.path else None
         path = dialogs.ask_open(self, "Model to compare with", "ONNX models (*.onnx);;All files (*)", folder)
         if path is not None:
@@ -124,7 +124,7 @@ class CompareView(View):
         if (path := dialogs.ask_open(self, "History to compare with", filters)) is not None:
             workspace = self.workspace
             self._opening.start(
-                lambda _: NamedHistory.of_file(open_history(path)), workspace.add_source, workspace.report
+                lambda _: NamedHistory.of_file(open_history(path)), workspace.histories.add, workspace.report
             )
 
     def ask_export(self) -> None:
@@ -144,7 +144,7 @@ class CompareView(View):
         )
 
     def _offer_ways(self, *, shown: bool) -> None:
-        can_run = self.workspace.model is not None and self.workspace.adapter is not None
+        can_run = self.workspace.next_run.model is not None and self.workspace.setup.adapter is not None
         for key in self._ways:
             enabled = key == "file" or (can_run and not self.rerun.active)
             self.menu_actions[key].setEnabled(enabled)

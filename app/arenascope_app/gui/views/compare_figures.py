@@ -8,8 +8,8 @@ import numpy as np
 from arenascope import format_bytes
 from arenascope_app.analysis.comparison import Comparison, Difference, compare
 from arenascope_app.gui import glossary
-from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.wording import NO_FIGURE, duration, spaced_spec
+from arenascope_app.state.named_history import NamedHistory
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,17 @@
 """Makes the other side of a comparison: the same runs again, in the other mode or on another model."""
 
 from collections.abc import Generator
+from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
 from arenascope_app.analysis.measured import shapes_run
-from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.events import Finished
 from arenascope_app.monitor.requests import Replay
+from arenascope_app.monitor.target import Target
+from arenascope_app.state.named_history import NamedHistory
 
 MAX_RUNS = 200
 
@@ -26,56 +28,56 @@ class Rerun(QObject):
         self._workspace = workspace
         self._script: Script | None = None
         self._job: int | None = None
-        workspace.finished.connect(self._finished)
+        workspace.queue.finished.connect(self._finished)
 
     @property
     def active(self) -> bool:
         return self._script is not None
 
     def in_other_mode(self) -> None:
-        """Fused where the window runs the graph as written, and the reverse. The mode is put back after."""
-        self._start(self._other_mode())
+        """Fused where the window runs the graph as written, and the reverse."""
+        target = self._workspace.setup.target
+        self._start(self._other_target(replace(target, optimize=not target.optimize)))
 
     def on_model(self, path: Path) -> None:
         self._start(self._other_model(path))
 
     def cancel(self) -> None:
         if self._job is not None:
-            self._workspace.cancel(self._job)
+            self._workspace.queue.cancel(self._job)
 
-    def _other_mode(self) -> Script:
+    def _other_target(self, target: Target) -> Script:
         workspace = self._workspace
         if (first := (yield from self._first_side())) is not None:
-            replay, optimize = self._replay(first), workspace.target.optimize
-            workspace.set_optimize(not optimize)
-            yield workspace.submit(replay)
-            second = workspace.live
-            workspace.set_optimize(optimize)
-            self.done.emit(*((second, first) if optimize else (first, second)))
+            yield workspace.queue.submit(replace(self._replay(first), target=target))
+            second = workspace.histories.of(workspace.next_run.model, target)
+            self.done.emit(*((first, second) if target.optimize else (second, first)))
 
     def _other_model(self, path: Path) -> Script:
         workspace = self._workspace
         if (first := (yield from self._first_side())) is not None:
-            replay, shapes = self._replay(first), workspace.shapes
+            replay, shapes = self._replay(first), workspace.next_run.shapes
             if (yield workspace.open_model(path)):
-                workspace.set_shapes(shapes)
-                yield workspace.submit(replay)
-                self.done.emit(first, workspace.live)
+                workspace.next_run.set_shapes(shapes)
+                yield workspace.queue.submit(replay)
+                self.done.emit(first, workspace.histories.live)
 
     def _first_side(self) -> Generator[int | None, bool, NamedHistory | None]:
-        """The open model's latest history in the present mode. If it has none, the editor's shape is run."""
+        """The open model's history on the chosen target. If it has no runs, the editor's shape is run."""
         workspace = self._workspace
 
-        def usable(source: NamedHistory) -> bool:
-            same = source.model is workspace.model and source.target == workspace.target
-            return same and has_runs(source)
+        def usable() -> NamedHistory | None:
+            found = workspace.histories.of(workspace.next_run.model, workspace.setup.target)
+            return found if found is not None and has_runs(found) else None
 
-        if not any(map(usable, workspace.sources)):
+        if usable() is None:
             yield workspace.run()
-        return next(filter(usable, reversed(workspace.sources)), None)
+        return usable()
 
     def _replay(self, source: NamedHistory) -> Replay:
-        return Replay(shapes_run(source.history, MAX_RUNS), "Runs to compare", values=self._workspace.values)
+        return Replay(
+            shapes_run(source.history, MAX_RUNS), "Runs to compare", values=self._workspace.next_run.values
+        )
 
     def _start(self, script: Script) -> None:
         if not self.active:

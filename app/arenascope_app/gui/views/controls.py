@@ -84,10 +84,10 @@ class Budget(QObject):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self._workspace = workspace
-        self._limit = workspace.memory_limit
+        self._limit = workspace.setup.memory_limit
         self._chosen: int | None = None
         self.nbytes = self._wanted()
-        workspace.device_changed.connect(self._follow_device)
+        workspace.setup.changed.connect(self._follow_device)
 
     @classmethod
     def of(cls, workspace: Workspace) -> "Budget":
@@ -100,12 +100,12 @@ class Budget(QObject):
             self.changed.emit()
 
     def _wanted(self) -> int:
-        adapter = self._workspace.adapter
+        adapter = self._workspace.setup.adapter
         return self._chosen or self._limit or (adapter.memory_bytes if adapter else 8 * GIB)
 
     def _follow_device(self) -> None:
-        new_limit = self._workspace.memory_limit != self._limit
-        self._limit = self._workspace.memory_limit
+        new_limit = self._workspace.setup.memory_limit != self._limit
+        self._limit = self._workspace.setup.memory_limit
         self.choose(None if new_limit else self._chosen)
 
 

@@ -104,7 +104,7 @@ class FitView(View):
         self.arrange(controls, column(Scroller(content)))
 
         self.dimension.chosen.connect(self.invalidate)
-        for signal in (workspace.inputs_changed, workspace.device_changed, self._budget.changed):
+        for signal in (workspace.next_run.inputs_changed, workspace.setup.changed, self._budget.changed):
             signal.connect(self.invalidate)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -118,10 +118,10 @@ class FitView(View):
             self.task.cancel()
             self.forget()
             return
-        self.dimension.offer({name: name for name in self.workspace.shapes}, self.dimension.key)
+        self.dimension.offer({name: name for name in self.workspace.next_run.shapes}, self.dimension.key)
         self._check_shortcut()
         question = Question.of(self.workspace, (self.dimension.key,), self._budget.nbytes)
-        asked = (question, self.workspace.adapter)
+        asked = (question, self.workspace.setup.adapter)
         if asked != self._asked:
             self._asked, self.answer = asked, None
             detail = f"The largest {self.dimension.key} in {format_bytes(question.budget)}."

@@ -23,8 +23,8 @@ class Proof(QObject):
         self._outcome: Snapshot | None = None
         self.button = button("Prove it on the device", self._start, "primary", icon="run")
         self.notice = Notice()
-        workspace.recorded.connect(self._note)
-        workspace.finished.connect(self._finish)
+        workspace.queue.recorded.connect(self._note)
+        workspace.queue.finished.connect(self._finish)
 
     def offer(self, fit: Fit, question: Question, *, differs: bool) -> None:
         """`differs` says that the adapter takes less than the answer on show."""
@@ -36,16 +36,16 @@ class Proof(QObject):
             f"Prove {fit.largest:,} on this device" if differs and fit.plan else "Prove it on the device"
         )
         self.button.setVisible(fit.plan is not None)
-        self.button.setEnabled(self._job is None and self._workspace.adapter is not None)
+        self.button.setEnabled(self._job is None and self._workspace.setup.adapter is not None)
         does = f"Runs this shape with a memory limit of {format_bytes(question.budget)}."
         self.button.setToolTip(
-            plain_tooltip(does if self._workspace.adapter else "There is no usable adapter.")
+            plain_tooltip(does if self._workspace.setup.adapter else "There is no usable adapter.")
         )
 
     def _start(self) -> None:
         assert self._offered is not None
         fit, question = self._offered
-        adapter = self._workspace.adapter
+        adapter = self._workspace.setup.adapter
         if fit.plan is None or adapter is None:
             return
         self._outcome = None
@@ -54,7 +54,7 @@ class Proof(QObject):
             slow = " On a software adapter a large run takes minutes." if adapter.kind == "software" else ""
             limit = format_bytes(question.budget)
             text = f"Running {fit.dimension}={fit.largest} under a limit of {limit}.{slow}"
-            self.notice.say(text, action=("Cancel", lambda: self._workspace.cancel(job)))
+            self.notice.say(text, action=("Cancel", lambda: self._workspace.queue.cancel(job)))
             self.button.setEnabled(False)
 
     def _note(self, recorded: Recorded) -> None:

@@ -46,21 +46,25 @@ class PeakView(View):
         self.search.textChanged.connect(self.details.search)
         self.search.returnPressed.connect(self.details.next_match)
         QShortcut(QKeySequence.StandardKey.Find, self, self.search.setFocus)
-        workspace.inputs_changed.connect(lambda: self._want(NEXT_RUN))
-        workspace.selection_changed.connect(self._follow_selection)
+        workspace.next_run.inputs_changed.connect(lambda: self._want(NEXT_RUN))
+        workspace.histories.selection_changed.connect(self._follow_selection)
         workspace.view_requested.connect(self._follow_selection)
-        workspace.model_changed.connect(self.search.clear)
-        workspace.plan_changed.connect(self.invalidate)
-        workspace.appended.connect(self.invalidate)
-        workspace.device_changed.connect(self._offer_measuring)
-        workspace.finished.connect(self._job_finished)
+        workspace.next_run.model_changed.connect(self.search.clear, check_nargs=False)
+        workspace.next_run.plan_changed.connect(self.invalidate)
+        workspace.histories.appended.connect(self.invalidate)
+        workspace.setup.changed.connect(self._offer_measuring)
+        workspace.queue.finished.connect(self._job_finished)
         self._follow_selection()
 
     def refresh(self) -> None:
-        workspace, source, row_number = self.workspace, self.workspace.source, run_row(self.workspace)
+        workspace, source, row_number = (
+            self.workspace,
+            self.workspace.histories.shown,
+            run_row(self.workspace),
+        )
         offered = {}
-        if workspace.model is not None:
-            offered[NEXT_RUN] = f"Next run: {dimensions_text(workspace.shapes) or 'fixed shapes'}"
+        if workspace.next_run.model is not None:
+            offered[NEXT_RUN] = f"Next run: {dimensions_text(workspace.next_run.shapes) or 'fixed shapes'}"
         if source is not None and row_number is not None:
             snapshot = source.history[row_number]
             offered[SNAPSHOT] = f"{event_title(snapshot)}: {spaced_spec(snapshot.shapes) or 'fixed shapes'}"
@@ -85,7 +89,9 @@ class PeakView(View):
 
     def _follow_selection(self) -> None:
         workspace = self.workspace
-        following = workspace.selected_row is None and workspace.source is workspace.live
+        following = (
+            workspace.histories.selected_row is None and workspace.histories.shown is workspace.histories.live
+        )
         self._want(NEXT_RUN if following else SNAPSHOT)
 
     def _stand_back(self, title: str, detail: str, **options: object) -> None:
@@ -98,8 +104,8 @@ class PeakView(View):
         self.search.setEnabled(False)
 
     def _show_next_run(self) -> None:
-        plan, failure = self.workspace.plan, self.workspace.plan_failure
-        if self.workspace.planning:
+        plan, failure = self.workspace.next_run.plan, self.workspace.next_run.plan_failure
+        if self.workspace.next_run.planning:
             if plan is None or self._subject is None:
                 self._stand_back("Planning", "", busy=True)
         elif plan is not None:
@@ -108,7 +114,7 @@ class PeakView(View):
             self._stand_back("This shape cannot be planned", failure.message, icon="warning")
 
     def _show_nodes(self) -> None:
-        source = self.workspace.source
+        source = self.workspace.histories.shown
         assert source is not None
         if not source.nodes:
             self._stand_back(
@@ -125,14 +131,16 @@ class PeakView(View):
         self.show_content()
 
     def _explain(self, subject: Subject) -> None:
-        if subject == self._subject or (self.task.busy and self.workspace.queue.jobs and subject.snapshot):
+        if subject == self._subject or (
+            self.task.busy and self.workspace.queue.state.jobs and subject.snapshot
+        ):
             if subject != self._subject:
                 self.invalidate()  # runs come faster than they can be drawn: finish one, then take the newest
             return
         if self._subject is None:
             self.show_message("Planning", busy=True)
         self._subject = subject
-        self.task.start(lambda _: subject.explain(), self._show_explained, self._fail)
+        self.task.start(subject.explain, self._show_explained, self._fail)
 
     def _fail(self, error: Exception) -> None:
         self.search.setEnabled(False)
@@ -143,7 +151,7 @@ class PeakView(View):
             self.show_error(error)
 
     def _show_explained(self, explained: Explained) -> None:
-        runnable = explained.arena.plan.partial and self.workspace.adapter is not None
+        runnable = explained.arena.plan.partial and self.workspace.setup.adapter is not None
         action = ("Run it to see the rest", self._measure) if runnable else None
         self.notice.say(explained.warning, "warning", action=action)
         self.nodes.hide()
@@ -154,7 +162,7 @@ class PeakView(View):
         self.show_content()
 
     def _offer_measuring(self) -> None:
-        possible = self.workspace.adapter is not None
+        possible = self.workspace.setup.adapter is not None
         self.details.measure.setEnabled(possible and self._job is None)
         idle_text = "Measure GPU time" if possible else "No adapter to measure on"
         self.details.measure.setText(idle_text if self._job is None else "Measuring…")
@@ -162,7 +170,7 @@ class PeakView(View):
     def _measure(self) -> None:
         if self.details.shown is not None and self._job is None:
             plan = self.details.shown.arena.plan
-            self.workspace.set_optimize(plan.optimized)
+            self.workspace.setup.set_optimize(plan.optimized)
             # The first run's times may include building the pipelines.
             self._job = self.workspace.run(plan.dimensions, profile=True, repeats=2)
             self._offer_measuring()
@@ -172,5 +180,5 @@ class PeakView(View):
             self._job = None
             self._offer_measuring()
             if finished.ok:
-                self.workspace.select(None)
+                self.workspace.histories.select(None)
                 self._want(SNAPSHOT)

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from threading import Event
 from typing import Any
 
 import arenascope
 from arenascope_app.analysis.occupancy import Occupancy
-from arenascope_app.gui.named_history import NamedHistory
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.snapshot import Snapshot
 from arenascope_app.monitor.spec import parse_spec
+from arenascope_app.state.named_history import NamedHistory
 
 _ROWS_LOOKED_BACK = 8
 
@@ -35,9 +36,10 @@ class Subject:
     snapshot: Snapshot | None = None
     model: "arenascope.Model | None" = None
     values: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    adapter: arenascope.Adapter | None = None
 
-    def explain(self) -> Explained:
-        plan = self.plan or self._plan_again()
+    def explain(self, cancel: Event) -> Explained:
+        plan = self.plan or self._plan_again(cancel)
         ran = self.snapshot if self.snapshot is not None and self.snapshot.event == "run" else None
         arena_bytes = plan.arena_bytes
         warning = ""
@@ -55,35 +57,48 @@ class Subject:
             arena_bytes = max(ran.arena_bytes, arena_bytes)
         return Explained(Occupancy(plan), arena_bytes, self.step_ms, warning)
 
-    def _plan_again(self) -> arenascope.Plan:
+    def _plan_again(self, cancel: Event) -> arenascope.Plan:
         assert self.snapshot is not None
         snapshot, optimize = self.snapshot, self.snapshot.optimize is not False
         if self.model is None or self.model.name != snapshot.model:
             raise ModelNotOpenError(snapshot.model)
         # Many models are called model.onnx, so the name alone proves nothing.
-        weights = sum(weight.nbytes for weight in self.model.weights(optimize=optimize))
+        weights = sum(weight.nbytes for weight in self.model.weights(optimize=optimize, cancel=cancel))
         if snapshot.constant_bytes not in (None, weights):
             raise ModelNotOpenError(snapshot.model)
         shapes = parse_spec(snapshot.shapes)
         try:
-            return self.model.plan(shapes, optimize=optimize, values=self.values)
+            return self.model.plan(
+                shapes, optimize=optimize, values=self.values, adapter=self.adapter, cancel=cancel
+            )
         except arenascope.InputError:  # the editor's arrays may have other shapes than that run had
-            return self.model.plan(shapes, optimize=optimize)
+            return self.model.plan(shapes, optimize=optimize, adapter=self.adapter, cancel=cancel)
 
 
 def of_snapshot(workspace: Workspace, source: NamedHistory, row: int) -> Subject:
     if (recorded := source.recorded(row)) is not None:
         return Subject(recorded.plan, recorded.step_ms, recorded.snapshot)
-    return Subject(None, None, source.history[row], workspace.model, workspace.values)
+    return Subject(
+        None,
+        None,
+        source.history[row],
+        workspace.next_run.plannable,
+        workspace.next_run.values,
+        workspace.setup.adapter,
+    )
 
 
 def run_row(workspace: Workspace) -> int | None:
     """The row on show if it tried a run. While the window follows the newest row, the last such one."""
-    source, row = workspace.source, workspace.shown_row
+    source, row = workspace.histories.shown, workspace.histories.shown_row
     if source is None or row is None:
         return None
     # The rows at the end may be a trim or a new session, which have no plan.
-    for at in range(row, max(-1, row - _ROWS_LOOKED_BACK), -1) if workspace.selected_row is None else [row]:
+    for at in (
+        range(row, max(-1, row - _ROWS_LOOKED_BACK), -1)
+        if workspace.histories.selected_row is None
+        else [row]
+    ):
         snapshot = source.history[at]
         if snapshot.run and snapshot.event not in ("load", "trim"):
             return at

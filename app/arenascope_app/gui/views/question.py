@@ -28,10 +28,19 @@ class Question:
 
     @classmethod
     def of(cls, workspace: Workspace, varied: tuple[str, ...], budget: int) -> "Question":
-        assert workspace.model is not None
-        shapes, values = workspace.shapes, workspace.values
+        assert workspace.next_run.plannable is not None
+        shapes, values = workspace.next_run.shapes, workspace.next_run.values
         held = {name: size for name, size in shapes.items() if name not in varied}
-        return cls(workspace.model, varied, held, workspace.target, budget, id(values), values, shapes)
+        return cls(
+            workspace.next_run.plannable,
+            varied,
+            held,
+            workspace.setup.target,
+            budget,
+            id(values),
+            values,
+            shapes,
+        )
 
     @property
     def conditions(self) -> str:
@@ -52,21 +61,23 @@ class Question:
 def can_vary(view: View) -> bool:
     """Whether the editor has a dimension. If not, the view says so."""
     workspace = view.workspace
-    view.controls.setVisible(bool(workspace.shapes))
-    if workspace.model is None:
+    view.controls.setVisible(bool(workspace.next_run.shapes))
+    if workspace.next_run.model is None:
         view.show_message(
             "No model yet", "Drop one to see how its memory grows and what fits. No GPU is needed."
         )
-    elif not workspace.shapes:
-        cause = "The input values fix every dimension" if workspace.values else "Every shape is fixed"
+    elif not workspace.next_run.shapes:
+        cause = (
+            "The input values fix every dimension" if workspace.next_run.values else "Every shape is fixed"
+        )
         action = ("See its peak", lambda: see_peak(workspace, {}))
         view.show_message("Nothing to vary", f"{cause}, so this model has one size of run.", action=action)
-    return bool(workspace.shapes)
+    return bool(workspace.next_run.shapes)
 
 
 def see_peak(workspace: Workspace, dimensions: Mapping[str, int]) -> None:
-    if workspace.source is not workspace.live:
-        workspace.show_source(workspace.live)
-    workspace.select(None)
-    workspace.set_shapes(dimensions)
+    if workspace.histories.shown is not workspace.histories.live:
+        workspace.histories.show(workspace.histories.live)
+    workspace.histories.select(None)
+    workspace.next_run.set_shapes(dimensions)
     workspace.show_view("Peak")

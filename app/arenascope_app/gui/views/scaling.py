@@ -117,7 +117,7 @@ class ScalingView(View):
         self._charts = QStackedWidget()
         for chart in (self.curve, self.heat):
             self._charts.addWidget(chart)
-            chart.shape_chosen.connect(workspace.set_shapes)
+            chart.shape_chosen.connect(workspace.next_run.set_shapes)
             chart.reset_requested.connect(lambda: see_peak(workspace, {}))
         self.notice = Notice()
         self.laws = LawTable("Growth laws", _ALIKE)
@@ -139,16 +139,16 @@ class ScalingView(View):
         self.log.clicked.connect(self.invalidate)
         for field in self.highs:
             field.editingFinished.connect(self.invalidate)
-        for signal in (workspace.inputs_changed, workspace.appended, self._budget.changed):
+        for signal in (workspace.next_run.inputs_changed, workspace.histories.appended, self._budget.changed):
             signal.connect(self.invalidate)
-        workspace.model_changed.connect(self._clear_highs)
+        workspace.next_run.model_changed.connect(self._clear_highs)
 
     def refresh(self) -> None:
         if not can_vary(self):
             self.task.cancel()
             self.forget()
             return
-        names = list(self.workspace.shapes)
+        names = list(self.workspace.next_run.shapes)
         self.first.offer({name: name for name in names}, self.first.key)
         others = {name: name for name in names if name != self.first.key}
         self.second.offer({None: "no second dimension", **others}, self.second.key)
@@ -184,15 +184,19 @@ class ScalingView(View):
         if self._runs_task.busy:
             self.invalidate()  # let it finish, or a long queue would keep it from ever doing so
             return
-        sources = self.workspace.sources
-        histories = [s.history for s in sources if s.model is question.model and s.target == question.target]
+        sources = self.workspace.histories.all
+        histories = [
+            s.history
+            for s in sources
+            if s.model is question.model and s.target == question.target.on_any_adapter
+        ]
         self._runs_task.start(
             lambda _: measured_runs(histories, question.held), self._show_runs, self.workspace.report
         )
 
     def _show_runs(self, runs: tuple[Measured, ...]) -> None:
         for chart in (self.curve, self.heat):
-            chart.show_runs(runs, self.workspace.shapes)
+            chart.show_runs(runs, self.workspace.next_run.shapes)
 
     def _show_stage(self, stage: Stage) -> None:
         assert self._asked is not None

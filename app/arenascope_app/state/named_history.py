@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-import arenascope
 from arenascope_app.monitor.events import Recorded
 from arenascope_app.monitor.files import HistoryFile, NodeUse
 from arenascope_app.monitor.history import History
+from arenascope_app.monitor.runtime import AnyModel
 from arenascope_app.monitor.snapshot import OUR_RUNTIME
 from arenascope_app.monitor.target import Target
 from arenascope_app.monitor.verdict import Judge
@@ -21,7 +21,7 @@ _PLANS_KEPT = 16
 class NamedHistory:
     name: str
     history: History = field(default_factory=History)
-    model: "arenascope.Model | None" = None  # only while the model that made the history is open
+    model: AnyModel | None = None  # only while the model that made the history is open
     target: Target | None = None  # of a history that is recorded here
     notes: tuple[str, ...] = ()  # what the reader of its file has to say
     nodes: tuple[NodeUse, ...] = ()  # of an ONNX Runtime profile, largest first
@@ -76,6 +76,7 @@ class NamedHistory:
             self._runs[len(self.history)] = recorded
             if len(self._runs) > _PLANS_KEPT:
                 self._runs.popitem(last=False)
+        self.nodes = recorded.nodes or self.nodes
         self.has_runs |= recorded.snapshot.run > 0
         self.history.append(recorded.snapshot)
 

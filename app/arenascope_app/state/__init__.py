@@ -1,0 +1,1 @@
+"""What the window shows, as small models that know no widget. Use them on one thread."""
