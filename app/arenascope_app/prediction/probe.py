@@ -80,5 +80,5 @@ def _counters(client: OrtClient) -> Counters:
 def _no_counters(client: OrtClient) -> UnpredictableError:
     return UnpredictableError(
         f"this build of {client.version} does not show the arena of its "
-        f"{short_name(client.settings.provider)} provider, which takes version 1.23 or later with its shared library"
+        f"{short_name(client.settings.provider)} provider. That takes 1.23 or later, with its library"
     )

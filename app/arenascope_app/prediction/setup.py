@@ -26,6 +26,7 @@ class Setup:
     python: str | None = None
     options: tuple[tuple[str, str], ...] = ()
     optimize: bool = True
+    estimate: bool = False  # for CUDA: leave a GPU that is at hand alone, and answer as without one
 
 
 def arena_rules(settings: Settings) -> ArenaRules:

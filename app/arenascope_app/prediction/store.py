@@ -1,6 +1,7 @@
 """Calibrates once for each model, setup and set of values."""
 
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from threading import Event, Lock
@@ -73,11 +74,12 @@ def _calibrated(
         settings = parse_settings(provider, setup.options, optimize=setup.optimize)
         rules = arena_rules(settings)
         scope = Scope(version, short_name(provider), setup.options, False, _KNOWN_ERROR[provider])
-        try:
-            return Predictor(model, values, scope, rules, partial(ChildProbe, model, values, setup), cancel)
-        except UnavailableError:
-            if provider != CUDA:
-                raise
+        own = partial(ChildProbe, model, values, setup)
+        if provider != CUDA:
+            return Predictor(model, values, scope, rules, own, cancel)
+        if CUDA in client.providers and not setup.estimate:
+            with suppress(UnavailableError):
+                return Predictor(model, values, scope, rules, own, cancel)
         shared = tuple(
             (key, value)
             for key, value in setup.options
