@@ -6,7 +6,7 @@ from pathlib import Path
 
 from arenascope_app.cli import console
 from arenascope_app.cli import options as flags
-from arenascope_app.cli.timeline import Timeline, history_json, say_verdict
+from arenascope_app.cli.timeline import Timeline, history_json, say_nodes, say_verdict
 from arenascope_app.monitor.failures import Exit
 from arenascope_app.monitor.verdict import Judge
 
@@ -27,19 +27,6 @@ def execute(options: argparse.Namespace) -> Exit:
         console.say_json({**history_json(recording.history, judge), **extras})
     else:
         Timeline(recording.history, judge, brief=not options.all).finish()
-        console.say_table(
-            f"Nodes with the largest outputs ({len(nodes)} of {len(recording.nodes)})",
-            ("outputs", "in use", "arena grew", "ms", "operator", "node"),
-            [
-                (
-                    *map(console.size, (n.output_bytes, n.in_use_bytes, n.grew_bytes)),
-                    f"{n.ms:.3f}",
-                    n.operator,
-                    n.name,
-                )
-                for n in nodes
-            ],
-            ">>>><<",
-        )
+        say_nodes(nodes, len(recording.nodes))
         say_verdict(verdict, len(recording.history.sessions()))
     return Exit.FINDING if verdict.verdict == "leak" else Exit.OK

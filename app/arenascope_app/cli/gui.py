@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> int:
     needs_model = options.shapes or options.values
-    model = flags.load_model(options) if needs_model and options.model else None
+    model = flags.load_runnable(options) if needs_model and options.model else None
     runs = flags.runs_of(options, model, default_run=False)
     if (runs or needs_model) and options.model is None:
         raise InputError("Runs need a model: arenascope gui MODEL --shape SPEC.")

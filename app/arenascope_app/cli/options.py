@@ -4,16 +4,21 @@ import argparse
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from threading import Event
 from typing import Any, TypeVar
 
 import arenascope
 from arenascope_app.cli import console
 from arenascope_app.monitor.files import HistoryFile, open_history
 from arenascope_app.monitor.requests import SOAK_RUNS, Replay, Run, RunRequest, SessionOptions, Soak, Sweep
+from arenascope_app.monitor.runtime import AnyModel
+from arenascope_app.monitor.runtimes import runtime_for
 from arenascope_app.monitor.shapes_file import read_shapes
+from arenascope_app.monitor.snapshot import ONNX_RUNTIME
 from arenascope_app.monitor.spec import Shapes, excerpt, format_spec, parse_size, parse_spec, parse_sweep
 from arenascope_app.monitor.target import Target
 from arenascope_app.monitor.values import parse_value, read_values
+from arenascope_app.ort.settings import full_name, parse_settings
 
 Parsed = TypeVar("Parsed")
 
@@ -49,6 +54,45 @@ def _assignment(text: str) -> tuple[str, Any]:
             f"Write NAME=VALUE, such as scales=[0,1,0] or x=x.npy, not {excerpt(text)}."
         )
     return name, parse_value(value)
+
+
+def _option(text: str) -> tuple[str, str]:
+    key, _, value = (part.strip() for part in text.partition("="))
+    if not key or not value:
+        raise arenascope.InputError(
+            f"Write KEY=VALUE, such as enable_mem_pattern=false, not {excerpt(text)}."
+        )
+    return key, value
+
+
+def add_python(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--python",
+        metavar="PATH",
+        help="the interpreter or environment that has ONNX Runtime, if not this one",
+    )
+
+
+def add_runtime(
+    parser: argparse.ArgumentParser, runtimes: tuple[str, ...] = ("arenascope", "onnxruntime")
+) -> None:
+    """The first of `runtimes` is the default. Each of the other flags implies onnxruntime."""
+    parser.add_argument(
+        "--runtime", type=str.lower, choices=runtimes, help=f"whose memory is meant (default {runtimes[0]})"
+    )
+    parser.set_defaults(default_runtime=runtimes[0])
+    parser.add_argument(
+        "--provider", metavar="NAME", help="ONNX Runtime's provider, such as cuda or webgpu (default cpu)"
+    )
+    add_python(parser)
+    parser.add_argument(
+        "--option",
+        type=typed(_option),
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="a setting of ONNX Runtime, such as enable_mem_pattern=false",
+    )
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -132,6 +176,7 @@ def add_runs(parser: argparse.ArgumentParser) -> None:
         help=f"end with N runs of the last few shapes, as evidence for the verdict (default {SOAK_RUNS})",
     )
     add_adapter(parser)
+    add_runtime(parser)
     parser.add_argument(
         "--memory-limit", type=typed(parse_size), metavar="SIZE", help=f"for weights and arena: {SIZE_HELP}"
     )
@@ -143,6 +188,13 @@ def load_model(options: argparse.Namespace) -> arenascope.Model:
     return model
 
 
+def load_runnable(options: argparse.Namespace) -> AnyModel:
+    """Under ONNX Runtime this may be a model that we cannot plan."""
+    model = runtime_for(target_of(options)).load(options.model, None, Event())
+    console.warn(model.warnings)
+    return model
+
+
 def load_history(path: Path) -> HistoryFile:
     with console.progress_bar(f"Reading {path.name}", unit="row") as bar:
         recording = open_history(path, bar.update)
@@ -150,7 +202,7 @@ def load_history(path: Path) -> HistoryFile:
     return recording
 
 
-def values_of(options: argparse.Namespace, model: arenascope.Model | None) -> dict[str, Any]:
+def values_of(options: argparse.Namespace, model: AnyModel | None) -> dict[str, Any]:
     from_file = read_values(options.values, model) if options.values and model else {}
     return {**from_file, **dict(options.value)}
 
@@ -160,14 +212,32 @@ def joined_shapes(options: argparse.Namespace) -> Shapes:
     return parse_spec(",".join(format_spec(shapes) for shapes in options.shape if shapes))
 
 
-def replay_of(options: argparse.Namespace, model: arenascope.Model) -> Replay:
+def replay_of(options: argparse.Namespace, model: AnyModel) -> Replay:
     replay = read_shapes(options.shapes, model)
     console.warn(replay.notes)
     return replay
 
 
 def target_of(options: argparse.Namespace) -> Target:
-    return Target(optimize=options.optimize, adapter=getattr(options, "adapter", None))
+    given = vars(options)
+    adapter = given.get("adapter")
+    flag = next((name for name in ("provider", "python", "option") if given.get(name)), None)
+    if (given.get("runtime") or ("onnxruntime" if flag else given.get("default_runtime"))) != "onnxruntime":
+        if flag:
+            raise arenascope.InputError(f"--{flag} is for --runtime onnxruntime.")
+        return Target(optimize=options.optimize, adapter=adapter)
+    if adapter is not None:
+        raise arenascope.InputError(
+            "--adapter chooses a Vulkan device. For ONNX Runtime use --provider, and --option device_id=N."
+        )
+    parse_settings(full_name(options.provider), options.option)  # a mistake shows before anything starts
+    return Target(
+        runtime=ONNX_RUNTIME,
+        optimize=options.optimize,
+        provider=options.provider,
+        python=options.python,
+        options=tuple(options.option),
+    )
 
 
 def session_of(options: argparse.Namespace) -> SessionOptions:
@@ -175,7 +245,7 @@ def session_of(options: argparse.Namespace) -> SessionOptions:
 
 
 def runs_of(
-    options: argparse.Namespace, model: arenascope.Model | None, *, default_run: bool, profile: bool = False
+    options: argparse.Namespace, model: AnyModel | None, *, default_run: bool, profile: bool = False
 ) -> list[RunRequest]:
     """The runs that the flags ask for. Only --shapes and --values need the model."""
     values = values_of(options, model)

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from contextlib import ExitStack, closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,14 @@ from arenascope_app.analysis.trace import chrome_trace
 from arenascope_app.cli import console
 from arenascope_app.cli import options as flags
 from arenascope_app.cli.driving import drive
-from arenascope_app.cli.timeline import Timeline, history_json, say_verdict
+from arenascope_app.cli.timeline import Timeline, history_json, say_nodes, say_verdict
 from arenascope_app.monitor.atomic import atomic_write
 from arenascope_app.monitor.events import Event, Failed, Recorded
 from arenascope_app.monitor.failures import Exit
 from arenascope_app.monitor.history import History
 from arenascope_app.monitor.requests import OpenModel
 from arenascope_app.monitor.snapshot_csv import CsvLog
+from arenascope_app.monitor.target import Target
 from arenascope_app.monitor.verdict import Judge
 
 
@@ -27,7 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--csv", metavar="FILE", help="write snapshots here as they come; - is standard output"
     )
-    parser.add_argument("--profile", action="store_true", help="list the last run's slowest steps on the GPU")
+    parser.add_argument(
+        "--profile",
+        action="store_true",
+        help="list the last run's slowest steps; for ONNX Runtime, its memory by node",
+    )
     parser.add_argument("--trace", type=Path, metavar="FILE", help="write the last run as Chrome trace JSON")
     parser.add_argument("--all", action="store_true", help="list every run, however many are alike")
     flags.add_top(parser, "steps")
@@ -49,7 +55,7 @@ class _Progress:
         for event in events:
             if isinstance(event, Recorded):
                 self.history.append(event.snapshot)
-                self.profiled = event if event.step_ms is not None else self.profiled
+                self.profiled = event if event.step_ms is not None or event.nodes else self.profiled
             elif isinstance(event, Failed):
                 if event.failure.exit_code == Exit.BROKEN_PIPE:
                     raise BrokenPipeError
@@ -69,8 +75,12 @@ def execute(options: argparse.Namespace) -> Exit:
         raise InputError(
             "--csv - takes standard output, so it cannot go with --json or --profile. Name a file."
         )
+    if options.trace and flags.target_of(options).provider:
+        raise InputError(
+            "--trace draws the steps of Arenascope's own runtime. For ONNX Runtime use --profile."
+        )
     flags.protect_inputs([options.model, options.shapes, options.values], options.csv, options.trace)
-    model = flags.load_model(options)
+    model = flags.load_runnable(options)
     is_profiled = options.profile or options.trace is not None
     runs = flags.runs_of(options, model, default_run=is_profiled or not options.soak, profile=is_profiled)
     progress = _Progress(options)
@@ -82,8 +92,15 @@ def execute(options: argparse.Namespace) -> Exit:
         drive(OpenModel(options.model, flags.session_of(options), model), runs, progress.take, sinks)
 
     verdict, steps = progress.judge.overall(), _steps(progress.profiled)
+    nodes = progress.profiled.nodes if progress.profiled and options.profile else ()
+    if options.profile and not progress.profiled and len(progress.history.rows("run")):
+        console.warn(
+            ["The runtime gave no figures by step or node. ONNX Runtime has memory by node from 1.28 on."]
+        )
     if options.json:
-        console.say_json({**history_json(progress.history, progress.judge), "steps": steps})
+        extras = {"steps": steps, "largest_nodes": [asdict(node) for node in nodes[: options.top]]}
+        whose = _whose(progress.history, flags.target_of(options))
+        console.say_json({**history_json(progress.history, progress.judge), **whose, **extras})
     elif progress.timeline:
         progress.timeline.finish()
         if options.profile:
@@ -94,6 +111,7 @@ def execute(options: argparse.Namespace) -> Exit:
             console.say_table(
                 "Slowest steps of the last run", ("GPU ms", "step", "kind", "node"), rows, ">><<"
             )
+            say_nodes(nodes[: options.top], len(nodes))
         if len(progress.history.rows("run")):
             say_verdict(verdict, len(progress.history.sessions()))
     elif verdict.verdict == "leak":
@@ -101,6 +119,16 @@ def execute(options: argparse.Namespace) -> Exit:
     if options.trace:
         _write_trace(options.trace, progress)
     return max(progress.status, Exit.FINDING if verdict.verdict == "leak" else Exit.OK)
+
+
+def _whose(history: History, target: Target) -> dict[str, Any]:
+    return {
+        "runtime": target.runtime,
+        "basis": "measured",
+        "runtime_version": next((row.runtime_version for row in history if row.event == "load"), "") or None,
+        "provider": target.provider,
+        "settings": dict(target.options),
+    }
 
 
 def _steps(run: Recorded | None) -> list[dict[str, Any]]:

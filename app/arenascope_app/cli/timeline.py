@@ -1,11 +1,12 @@
 """A history and its verdict as text and as JSON."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from arenascope_app.cli import console
 from arenascope_app.monitor.history import History
+from arenascope_app.monitor.history_file import NodeUse
 from arenascope_app.monitor.labels import Label
 from arenascope_app.monitor.snapshot import COLUMNS, Snapshot
 from arenascope_app.monitor.verdict import LABELS, Judge, Verdict
@@ -64,6 +65,23 @@ def heading(snapshot: Snapshot) -> str:
     software = " (a software adapter)" if snapshot.adapter_kind == "software" else ""
     mode = ", as written" if snapshot.optimize is False else ""
     return f"{snapshot.model or 'History'}{mode}: {snapshot.runtime}'s figures{adapter}{software}"
+
+
+def say_nodes(nodes: Sequence[NodeUse], total: int) -> None:
+    console.say_table(
+        f"Nodes with the largest outputs ({len(nodes)} of {total})",
+        ("outputs", "in use", "arena grew", "ms", "operator", "node"),
+        [
+            (
+                *map(console.size, (n.output_bytes, n.in_use_bytes, n.grew_bytes)),
+                f"{n.ms:.3f}",
+                n.operator,
+                n.name,
+            )
+            for n in nodes
+        ],
+        ">>>><<",
+    )
 
 
 def say_verdict(verdict: Verdict, sessions: int, say: Callable[[str], None] = console.say) -> None:

@@ -8,8 +8,11 @@ from enum import IntEnum
 from typing import Literal
 
 import arenascope
+from arenascope_app.ort.errors import ChildLostError, UnavailableError
 
-Kind = Literal["model", "input", "file", "adapter", "memory", "lost", "device", "cancelled", "internal"]
+Kind = Literal[
+    "model", "input", "file", "adapter", "memory", "lost", "device", "runtime", "cancelled", "internal"
+]
 
 
 class Exit(IntEnum):
@@ -45,7 +48,9 @@ class Failure:
     @property
     def text(self) -> str:
         """The message, after the title where that adds something."""
-        said = self.kind in ("file", "input", "model") or self.message.lower().startswith(self.title.lower())
+        said = self.kind in ("file", "input", "model", "runtime") or self.message.lower().startswith(
+            self.title.lower()
+        )
         return self.message if said else f"{self.title}: {self.message}"
 
 
@@ -63,6 +68,8 @@ _KNOWN: tuple[tuple[type[BaseException], Kind, str, str, Exit], ...] = (
     (arenascope.ModelError, "model", "Cannot use the model", "", Exit.BAD_INPUT),
     (arenascope.InputError, "input", "Invalid input", "", Exit.BAD_INPUT),
     (arenascope.CancelledError, "cancelled", "Cancelled", "", Exit.INTERRUPTED),
+    (UnavailableError, "runtime", "Cannot use ONNX Runtime", "", Exit.BAD_INPUT),
+    (ChildLostError, "runtime", "ONNX Runtime failed", "Waiting runs go on in a new process.", Exit.DEVICE),
     (arenascope.AdapterError, "adapter", "No usable adapter", "Planning works without one.", Exit.DEVICE),
     (
         arenascope.DeviceLostError,

@@ -16,9 +16,13 @@ from arenascope_app.monitor.text_files import open_text
 
 def read_profile(path: Path) -> HistoryFile:
     """Raises FileError. What the profile lacks is said in the recording's notes."""
-    notes: list[str] = []
     with open_text(path) as file:
-        runs = read_runs(file.read(), path.name, notes)
+        return parse_profile(file.read(), path.name)
+
+
+def parse_profile(text: str, name: str) -> HistoryFile:
+    notes: list[str] = []
+    runs = read_runs(text, name, notes)
     calls = [call for run in runs for call in run.calls]
     provider = _main_provider(calls, notes)
     if overlapping := sum(run.overlaps for run in runs):
@@ -27,7 +31,7 @@ def read_profile(path: Path) -> HistoryFile:
             "about a leak, so the verdict leaves it out."
         )
 
-    row = partial(Snapshot, runtime=ONNX_RUNTIME, adapter=provider, model=path.name)
+    row = partial(Snapshot, runtime=ONNX_RUNTIME, adapter=provider, model=name)
     measured = [[call for call in run.calls if call.provider == provider and call.held_bytes] for run in runs]
     history = History()
     if measured[0]:
@@ -45,7 +49,7 @@ def read_profile(path: Path) -> HistoryFile:
                 wall_ms=round(max(run.duration_us, 0)) / 1000,
             )
         )
-    return HistoryFile(history, path.name, tuple(notes), _nodes(calls))
+    return HistoryFile(history, name, tuple(notes), _nodes(calls))
 
 
 def _most(figures: Iterable[int | None]) -> int | None:

@@ -104,7 +104,7 @@ def _nvidia_handles() -> tuple[Any, ...]:
 def _nvidia_cards() -> list[_Card]:
     cards = []
     for handle in _nvidia_handles():
-        processes = {}
+        processes: dict[int, int] = {}
         for listing in (
             pynvml.nvmlDeviceGetGraphicsRunningProcesses,
             pynvml.nvmlDeviceGetComputeRunningProcesses,

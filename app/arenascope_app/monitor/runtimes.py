@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
+from arenascope_app.monitor.onnx_runtime import OnnxRuntime
 from arenascope_app.monitor.runtime import Runtime
-from arenascope_app.monitor.snapshot import OUR_RUNTIME
+from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME
 from arenascope_app.monitor.target import Target
 from arenascope_app.monitor.vulkan_runtime import VulkanRuntime
 
-RUNTIMES: dict[str, Callable[[Target], Runtime]] = {OUR_RUNTIME: VulkanRuntime}
+RUNTIMES: dict[str, Callable[[Target], Runtime]] = {OUR_RUNTIME: VulkanRuntime, ONNX_RUNTIME: OnnxRuntime}
 
 
 def runtime_for(target: Target) -> Runtime:

@@ -47,6 +47,11 @@ class Snapshot:
     driver: str = ""
     model: str = ""
     message: str = ""
+    runtime_version: str = ""  # this and the next four are of a session of ONNX Runtime that we run
+    provider: str = ""
+    settings: str = ""
+    fixed_bytes: int | None = None  # what the process has on the GPU outside the arena
+    peak_in_use_bytes: int | None = None  # the most of the arena in use since the session began
 
 
 COLUMNS = tuple(field.name for field in fields(Snapshot))

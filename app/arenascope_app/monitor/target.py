@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from arenascope import Adapter
-from arenascope_app.monitor.snapshot import OUR_RUNTIME
+from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME
+from arenascope_app.ort.settings import full_name, short_name
 
 Basis = Literal["planned", "predicted", "measured"]
 
@@ -16,6 +17,19 @@ class Target:
     runtime: str = OUR_RUNTIME
     optimize: bool = True
     adapter: Adapter | int | str | None = None  # found already, or as the user asked for it
+    provider: str | None = None  # this and the next two are ONNX Runtime's; it becomes a full name
+    python: str | None = None  # the interpreter that has it, if not ours
+    options: tuple[tuple[str, str], ...] = ()  # as `ort.settings` reads them
+
+    def __post_init__(self) -> None:
+        if self.runtime == ONNX_RUNTIME:  # so that one target has one spelling
+            object.__setattr__(self, "provider", full_name(self.provider))
+            object.__setattr__(self, "options", tuple(sorted(dict(self.options).items())))
+
+    @property
+    def settings(self) -> str:
+        """The options as `KEY=VALUE`, with spaces between."""
+        return " ".join(f"{key}={value}" for key, value in self.options)
 
     @property
     def found_adapter(self) -> Adapter | None:
@@ -29,7 +43,8 @@ class Target:
     @property
     def traits(self) -> tuple[str, ...]:
         """What sets this target apart from its runtime's plain one, in words."""
-        return () if self.optimize else ("as written",)
+        provider = self.provider and short_name(self.provider)
+        return tuple(filter(None, (provider, self.settings, "" if self.optimize else "as written")))
 
     @property
     def title(self) -> str:

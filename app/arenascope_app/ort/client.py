@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from threading import Event
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from numpy.typing import NDArray
 
@@ -23,6 +23,7 @@ from arenascope_app.ort.settings import (
     Options,
     Settings,
     find_provider,
+    full_name,
     parse_settings,
     short_name,
 )
@@ -41,8 +42,12 @@ _NO_PROVIDER = re.compile(
 _SOURCE_PLACE = re.compile(
     r"\S+\.(?:cc|h|cu):\d+ (?:[^()]*?::[^()]*\([^()]*\)(?: const)?(?: \[with [^\]]*\])?|\S+) "
 )
-_PACKAGES = {"cuda": "onnxruntime-gpu", "tensorrt": "onnxruntime-gpu", "webgpu": "onnxruntime-ep-webgpu"}
-_PACKAGES |= dict.fromkeys(("dml", "directml"), "onnxruntime-directml")
+_PACKAGES = {
+    "CUDA": "onnxruntime-gpu",
+    "Tensorrt": "onnxruntime-gpu",
+    "WebGpu": "onnxruntime-ep-webgpu",
+    "Dml": "onnxruntime-directml",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -137,9 +142,10 @@ class OrtClient:
         """The full name of one of this installation's providers. Raises UnavailableError."""
         if found := find_provider(name, self.providers):
             return found
-        package = _PACKAGES.get(str(name).lower().removesuffix("executionprovider"))
+        wanted = short_name(full_name(name))
+        package = _PACKAGES.get(wanted)
         raise UnavailableError(
-            f"ONNX Runtime {self.version} in {self.python} has no provider {name!r}. "
+            f"ONNX Runtime {self.version} in {self.python} has no provider {wanted}. "
             f"It has {', '.join(map(short_name, self.providers))}."
             + (f" Install {package}, or name an environment that has it with --python." if package else "")
         )
@@ -221,10 +227,13 @@ class OrtClient:
         """Give back the arena's regions that are wholly free."""
         self._call({"do": "trim", "config": self._shrinkage()})
 
-    def check_limit(self) -> None:
-        """End the child and raise OutOfMemoryError, if it holds more than `memory_limit`."""
+    def check_limit(
+        self, *, held: int | None = None, shortage: Literal["weights", "arena"] = "arena"
+    ) -> None:
+        """End the child and raise OutOfMemoryError, if it is above `memory_limit`, or was with `held`."""
         if self.memory_limit is not None:
-            self._require_within_limit(self.total_bytes(), "held")
+            given_back = held - self.counters.held if held and self.counters else 0
+            self._require_within_limit(self.total_bytes() + given_back, "held", shortage)
 
     def close(self) -> None:
         self._child.close()
@@ -279,13 +288,15 @@ class OrtClient:
             on_host = self.constant_bytes + risen
             self._require_within_limit(on_host if usage.gpu_bytes is None else usage.gpu_bytes, "had reached")
 
-    def _require_within_limit(self, total: int, verb: str) -> None:
+    def _require_within_limit(
+        self, total: int, verb: str, shortage: Literal["weights", "arena"] = "arena"
+    ) -> None:
         if self.memory_limit is not None and total > self.memory_limit:
             self.close()
             raise OutOfMemoryError(
                 f"Out of memory: ONNX Runtime {verb} {format_bytes(total)}, and the limit is "
                 f"{format_bytes(self.memory_limit)}. Its process was ended.",
-                shortage="arena",
+                shortage=shortage,
                 needed_bytes=total,
                 limit_bytes=self.memory_limit,
             )

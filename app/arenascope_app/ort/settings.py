@@ -1,5 +1,6 @@
 """ONNX Runtime's settings: from `KEY=VALUE` under its own names, to the place in its API where each goes."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -14,7 +15,15 @@ ENV_ALLOCATORS = "session.use_env_allocators"
 Options = Mapping[str, str] | Iterable[tuple[str, str]]
 
 _SUFFIX = "ExecutionProvider"
-_OTHER_NAMES = {"directml": "dml", "trt": "tensorrt"}
+_SPELLINGS = {
+    **{
+        name.lower(): name
+        for name in ("CPU", "CUDA", "Tensorrt", "WebGpu", "Dml", "ROCM", "MIGraphX", "CoreML")
+    },
+    "openvino": "OpenVINO",
+    "directml": "Dml",
+    "trt": "Tensorrt",
+}
 _SWITCHES = {"true": True, "1": True, "on": True, "false": False, "0": False, "off": False}
 _FLAGS = ("enable_mem_pattern", "enable_cpu_mem_arena")
 _COUNTS = ("intra_op_num_threads", "inter_op_num_threads")
@@ -63,11 +72,14 @@ def short_name(provider: str) -> str:
     return provider.removesuffix(_SUFFIX)
 
 
+def full_name(provider: str | None) -> str:
+    """Of a provider that is given as `cuda`, `CUDA` or in full. With no name, the CPU's."""
+    short = re.sub(f"{_SUFFIX}$", "", provider or CPU, flags=re.IGNORECASE)
+    return _SPELLINGS.get(short.lower(), short) + _SUFFIX
+
+
 def find_provider(name: str | None, available: Sequence[str]) -> str | None:
-    """The full name of a provider that is given as `cuda`, `CUDA` or in full. With no name, the CPU's."""
-    wanted = (name or CPU).lower().removesuffix(_SUFFIX.lower())
-    wanted = _OTHER_NAMES.get(wanted, wanted)
-    return next((each for each in available if short_name(each).lower() == wanted), None)
+    return next((each for each in available if each.lower() == full_name(name).lower()), None)
 
 
 def parse_settings(provider: str = CPU, options: Options = (), *, optimize: bool = True) -> Settings:

@@ -1,0 +1,174 @@
+"""ONNX Runtime, in a child process, as a `Runtime`."""
+
+import re
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+import arenascope
+from arenascope_app.monitor.failures import FileError
+from arenascope_app.monitor.foreign_model import ForeignModel
+from arenascope_app.monitor.ort_profile import parse_profile
+from arenascope_app.monitor.runtime import AnyModel, Cells, Progress, RunResult, Values
+from arenascope_app.monitor.spec import Shapes
+from arenascope_app.monitor.target import Target
+from arenascope_app.ort.client import OrtClient
+from arenascope_app.ort.settings import CPU, short_name
+from arenascope_app.ort.weights import weight_bytes
+
+_FIRST_WITH_NODE_MEMORY = (1, 28)
+_LONGEST_ROUTINE_PROFILE = 20 << 20  # a long loop writes more than its figures are worth
+_NO_MODEL = re.compile(r"protobuf parsing failed|does not have a graph|No graph was found", re.IGNORECASE)
+
+
+def open_client(target: Target, model: AnyModel, cancel: Event | None = None) -> OrtClient:
+    """A child with the model open under the target's settings, and its `constant_bytes` set."""
+    if model.path is None:
+        raise arenascope.InputError("ONNX Runtime needs the model as a file.")
+    client = OrtClient(target.python, cancel)
+    try:
+        client.open(model.path, target.provider, target.options, optimize=target.optimize, cancel=cancel)
+        if client.settings.provider == CPU:
+            stored = model.path.stat().st_size
+            if isinstance(model, arenascope.Model):
+                stored = sum(weight.nbytes for weight in model.weights(optimize=target.optimize))
+            weights = weight_bytes(
+                model.path, stored, target.python, target.options, optimize=target.optimize, cancel=cancel
+            )
+            client.constant_bytes = max(weights - (client.counters.in_use if client.counters else 0), 0)
+    except BaseException:
+        client.close()
+        raise
+    return client
+
+
+def make_inputs(model: AnyModel, shapes: Shapes, values: Values, seed: int = 0) -> dict[str, Any]:
+    assert isinstance(model, arenascope.Model | ForeignModel)
+    return model.make_inputs(shapes, seed, values=values)
+
+
+class OnnxRuntime:
+    in_process = False
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._open: tuple[OrtClient, AnyModel] | None = None
+        self._profiles = False
+
+    @property
+    def is_open(self) -> bool:
+        return self._open is not None and self._client.is_alive
+
+    def load(self, path: Path, model: AnyModel | None, cancel: Event) -> AnyModel:
+        try:
+            model = model or arenascope.load(path)
+            if isinstance(model, arenascope.Model):
+                model.weights(optimize=self._target.optimize)
+            model.resolve()
+        except (arenascope.ModelError, arenascope.InputError) as refusal:
+            if not path.is_file():
+                raise
+            return self._load_foreign(path, refusal, cancel)
+        return model
+
+    def plan(self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event) -> None:
+        return None
+
+    def open(self, model: AnyModel, memory_limit: int | None, progress: Progress, cancel: Event) -> None:
+        client = open_client(self._target, model, cancel)
+        client.memory_limit = memory_limit
+        client.check_limit(shortage="weights")
+        self._open = client, model
+        release = tuple(map(int, re.findall(r"\d+", client.version)[:2]))
+        self._profiles = client.counters is not None and release >= _FIRST_WITH_NODE_MEMORY
+
+    def set_limit(self, memory_limit: int | None) -> None:
+        self._client.memory_limit = memory_limit
+
+    def prepare(self, shapes: Shapes, values: Values, cancel: Event, seed: int = 0) -> dict[str, Any]:
+        assert self._open is not None
+        return make_inputs(self._open[1], shapes, values, seed)
+
+    def run(self, inputs: dict[str, Any], cancel: Event, *, profile: bool) -> RunResult:
+        """Every run is profiled where that can be: the counters alone keep no peak but the session's."""
+        client, before = self._client, self._client.counters
+        ran = client.run(inputs, profile=profile or self._profiles, cancel=cancel)
+        if ran.profile is not None:
+            self._profiles &= len(ran.profile) < _LONGEST_ROUTINE_PROFILE
+        try:
+            recorded = parse_profile(ran.profile or "", "The profile")
+        except FileError:  # there is none, or it was cut off
+            # This counts what a profile does not, so it is given only where no run has a profile's figure.
+            retained = before.in_use if before and not client.can_profile else None
+            return RunResult(ran.ms, {"retained_bytes": retained})
+        row = recorded.history[-1]
+        if row.adapter != client.settings.provider:  # every node fell back to the CPU, and its arena
+            return RunResult(ran.ms, nodes=recorded.nodes)
+        cells = {"required_bytes": row.required_bytes, "retained_bytes": row.retained_bytes}
+        if ran.counters and (row.arena_bytes or 0) > ran.counters.held:  # it has shrunk since
+            cells["arena_bytes"] = row.arena_bytes
+            client.check_limit(held=row.arena_bytes)
+        return RunResult(row.wall_ms or ran.ms, cells, nodes=recorded.nodes)
+
+    def trim(self) -> None:
+        self._client.trim()
+
+    def info(self) -> Cells:
+        cells: dict[str, Any] = {"settings": self._target.settings}
+        if self._open is None:
+            return cells
+        client = self._client
+        provider, usage, counters = client.settings.provider, client.usage(), client.counters
+        cells |= {
+            "runtime_version": client.version,
+            "provider": provider,
+            "adapter": usage.gpu_name or provider,
+            "host_bytes": usage.host_bytes,
+            "driver_usage_bytes": usage.gpu_bytes,
+        }
+        notes = []
+        if counters is not None:
+            cells |= {
+                "constant_bytes": client.constant_bytes,
+                "arena_bytes": counters.held,
+                "fixed_bytes": 0
+                if provider == CPU
+                else usage.gpu_bytes and max(usage.gpu_bytes - counters.held, 0),
+                "peak_in_use_bytes": counters.peak_in_use,
+                "arena_allocations": counters.extensions + counters.shrinkages,
+                "device_allocations": counters.extensions + counters.shrinkages + counters.reserves,
+            }
+        elif client.is_alive:
+            notes.append(f"{why_no_counters(client)}, so the figures are those of the whole process.")
+        if usage.gpu_scope == "card":
+            notes.append(
+                "The driver has no figure for this process, so GPU memory is the rise of the whole card's."
+            )
+        return {**cells, "message": " ".join(notes)}
+
+    def close(self) -> None:
+        if self._open is not None:
+            self._client.close()
+            self._open = None
+
+    @property
+    def _client(self) -> OrtClient:
+        assert self._open is not None
+        return self._open[0]
+
+    def _load_foreign(self, path: Path, refusal: arenascope.Error, cancel: Event) -> ForeignModel:
+        target = self._target
+        with OrtClient(target.python, cancel) as client:
+            try:
+                client.open(path, target.provider, target.options, optimize=target.optimize, cancel=cancel)
+            except arenascope.ModelError as error:
+                # Of a file that is no model at all, we can say more than it does.
+                raise (refusal if _NO_MODEL.search(str(error)) else error) from None
+        return ForeignModel(path, client.inputs, client.outputs, str(refusal))
+
+
+def why_no_counters(client: OrtClient) -> str:
+    if client.settings.provider == CPU and not client.settings.session.get("enable_cpu_mem_arena", True):
+        return "The arena is turned off"
+    provider = short_name(client.settings.provider)
+    return f"This ONNX Runtime {client.version} has no arena counters for its {provider} provider"
