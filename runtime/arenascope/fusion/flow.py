@@ -1,6 +1,7 @@
 """Steps being fused, with who writes and who reads each storage."""
 
 import math
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
@@ -29,17 +30,18 @@ class Flow:
         self.steps = dict(enumerate(steps))
         self._kept = kept
         self._assembled: dict[Storage, bool] = {}
-        self._writers: dict[Storage, set[int]] = defaultdict(set)
-        self._readers: dict[Storage, set[int]] = defaultdict(set)
+        # In order, so that no question walks through the thousands of steps that may share a storage.
+        self._writers: dict[Storage, list[int]] = defaultdict(list)
+        self._readers: dict[Storage, list[int]] = defaultdict(list)
         for at in self.steps:
             check_cancelled()
             self._index(at)
 
     def _index(self, at: int) -> None:
         for tensor in self.steps[at].writes:
-            self._writers[tensor.storage].add(at)
+            _add(self._writers[tensor.storage], at)
         for tensor in self.steps[at].reads:
-            self._readers[tensor.storage].add(at)
+            _add(self._readers[tensor.storage], at)
 
     def merge(self, at: int, step: Step, others: Iterable[int]) -> None:
         """Put `step` in the place of the one `at`, to do its work and that of the `others`."""
@@ -48,9 +50,9 @@ class Flow:
         for other in merged:
             old = self.steps[other] if other == at else self.steps.pop(other)
             for tensor in old.writes:
-                self._writers[tensor.storage].discard(other)
+                _discard(self._writers[tensor.storage], other)
             for tensor in old.reads:
-                self._readers[tensor.storage].discard(other)
+                _discard(self._readers[tensor.storage], other)
         self.steps[at] = step
         self._index(at)
 
@@ -63,10 +65,10 @@ class Flow:
         return (writer, reader) if writer < reader else None
 
     def readers(self, storage: Storage) -> list[int]:
-        return sorted(self._readers[storage])
+        return self._readers[storage].copy()
 
     def writers(self, storage: Storage) -> list[int]:
-        return sorted(self._writers[storage])
+        return self._writers[storage].copy()
 
     def is_kept(self, storage: Storage) -> bool:
         return storage in self._kept
@@ -90,13 +92,26 @@ class Flow:
 
     def complete_before(self, tensors: Iterable[Tensor], at: int) -> bool:
         """Whether they can be read at `at` or anywhere later, with the same outcome."""
-        return all(writer < at for tensor in tensors for writer in self._writers[tensor.storage])
+        return all(writer < at for tensor in tensors for writer in self._writers[tensor.storage][-1:])
 
     def needed_from(self, storage: Storage, at: int) -> bool:
-        return storage in self._kept or any(reader >= at for reader in self._readers[storage])
+        return storage in self._kept or any(reader >= at for reader in self._readers[storage][-1:])
 
     def adjacent(self, first: int, second: int) -> bool:
         return not any(at in self.steps for at in range(first + 1, second))
+
+
+def _add(positions: list[int], at: int) -> None:
+    if not positions or positions[-1] < at:
+        positions.append(at)
+    elif positions[place := bisect_left(positions, at)] != at:
+        positions.insert(place, at)
+
+
+def _discard(positions: list[int], at: int) -> None:
+    place = bisect_left(positions, at)
+    if positions[place : place + 1] == [at]:
+        del positions[place]
 
 
 def single_operation(step: Step) -> tuple[str, tuple[Expression, ...]] | None:

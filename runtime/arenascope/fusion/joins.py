@@ -12,8 +12,13 @@ from arenascope.kernels.elementwise import Elementwise
 from arenascope.kernels.epilogue import Contraction
 
 
-def joined_in_place(steps: Sequence[Step], kept: Collection[Storage]) -> list[Step]:
-    """This saves copies but brings the whole to life with its first part, so the peak may go either way."""
+def joined_in_place(
+    steps: Sequence[Step], kept: Collection[Storage], by_rows: Collection[Storage] = ()
+) -> list[Step]:
+    """This saves copies but brings the whole to life with its first part, so the peak may go either way.
+
+    The storages `by_rows` get one part each time that the steps are repeated.
+    """
     flow = Flow(steps, kept)
     for at, copy in enumerate(steps):
         check_cancelled()
@@ -24,6 +29,7 @@ def joined_in_place(steps: Sequence[Step], kept: Collection[Storage]) -> list[St
             continue
         part = copy.writes[0]
         out = as_written(part, source, writer.out.shape)
-        if out and flow.is_assembled(part.storage) and writer.accepts(out, writer.epilogue):
+        assembled = part.storage in by_rows or flow.is_assembled(part.storage)
+        if out and assembled and writer.accepts(out, writer.epilogue):
             flow.merge(link[0], replace(writer, out=out), [at])
     return list(flow.steps.values())
