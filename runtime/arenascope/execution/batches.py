@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import arenascope_shaders
+from arenascope.cancellation import checked
 from arenascope.ir.segment import Literal, Segment
 from arenascope.ir.step import Capabilities, Dispatch, Step
 from arenascope.units import KIB, ceil_div, round_up
@@ -80,7 +81,7 @@ def batches(segment: Segment, device: Capabilities, pace: Pace, alignment: int) 
 
 def _launches(segment: Segment, device: Capabilities, pace: Pace) -> Iterator[Launch]:
     waits = False  # a step that launches nothing hands its barrier on
-    for index, (step, barrier) in enumerate(zip(segment.steps, segment.barriers, strict=True)):
+    for index, step, barrier in checked(segment.played()):
         waits |= barrier
         if isinstance(step, Literal):
             yield Launch(index, waits)

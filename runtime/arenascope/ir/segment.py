@@ -1,8 +1,9 @@
 """A placed plan, as the session runs it."""
 
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from arenascope.ir.step import Step
+from arenascope.ir.step import Capabilities, Dispatch, Step
 from arenascope.ir.tensor import Storage, Tensor
 
 
@@ -23,6 +24,45 @@ class Literal(Step):
         return (self.out,)
 
 
+@dataclass(eq=False, kw_only=True)
+class LoopStart(Step):
+    """The steps from here to the next `LoopEnd` are the first of its trips. It claims what they fill."""
+
+    primitive = "scan"
+
+    stacked: tuple[Tensor, ...]
+
+    @property
+    def reads(self) -> tuple[Tensor, ...]:
+        return ()
+
+    @property
+    def writes(self) -> tuple[Tensor, ...]:
+        return self.stacked
+
+    def dispatches(self, device: Capabilities) -> Iterable[Dispatch]:
+        return ()
+
+
+@dataclass(eq=False, kw_only=True)
+class LoopEnd(Step):
+    """The steps of each trip differ only in where their views start. `lasting` is needed by the next."""
+
+    primitive = "next trip"
+
+    lasting: tuple[Tensor, ...]
+    trips: int
+    on_trip: Callable[[int], Sequence[Step]]
+
+    @property
+    def reads(self) -> tuple[Tensor, ...]:
+        return self.lasting
+
+    @property
+    def writes(self) -> tuple[Tensor, ...]:
+        return ()
+
+
 @dataclass(frozen=True, eq=False)
 class Segment:
     """Steps that run without the host. A plan has one, and one more for each read-back of a device result.
@@ -38,3 +78,16 @@ class Segment:
     carried: tuple[Storage, ...]  # written by earlier segments and still needed: growth must keep them
     results: tuple[Tensor, ...]  # to hand to the host afterwards: `known`, or contiguous in the arena
     required_bytes: int
+
+    def played(self) -> Iterator[tuple[int, Step, bool]]:
+        """Each step as it runs, on every trip: its position in `steps`, and whether it must wait."""
+        for index, (step, barrier) in enumerate(zip(self.steps, self.barriers, strict=True)):
+            if not isinstance(step, LoopEnd):
+                yield index, step, barrier
+                continue
+            for trip in range(1, step.trips):
+                body = step.on_trip(trip)
+                first = index - len(body)
+                yield from (
+                    (at, each, at == first or self.barriers[at]) for at, each in enumerate(body, first)
+                )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from arenascope.cancellation import check_cancelled, checked
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import BY_NUMPY, HALVES, Array, DType
 from arenascope.ir.step import Step
@@ -24,6 +25,10 @@ Operand = Tensor | Number
 
 class NeedsDeviceError(Exception):
     """A value that depends on data was asked for where nothing can run."""
+
+
+class UnrepeatableError(Exception):
+    """Steps that were made to be played many times would have to differ from one time to the next."""
 
 
 def no_read_back(tensor: Tensor) -> Array:
@@ -44,6 +49,7 @@ class Builder:
         self._draws = itertools.count()
         self._made: list[Tensor] = []
         self._kept: list[Iterable[Tensor]] = []
+        self._aside = False
 
     # Making tensors
 
@@ -64,6 +70,12 @@ class Builder:
         self._made.append(tensor)
         return tensor
 
+    def on_device(self, shape: Shape, dtype: DType) -> Tensor:
+        """Like `empty`, but no part of it is computed on the host."""
+        tensor = self.empty(shape, dtype)
+        self._on_device.add(tensor.storage)
+        return tensor
+
     def scratch(self, shape: Shape, dtype: DType) -> Tensor:
         return self.empty(shape, dtype, Kind.SCRATCH)
 
@@ -76,6 +88,7 @@ class Builder:
 
     def emit(self, step: Step) -> None:
         """Add a step, or carry it out with numpy now if its operands are known and its results small."""
+        check_cancelled()
         writes, reads = step.writes, step.reads
         if not any(tensor.size for tensor in writes):
             return
@@ -115,6 +128,7 @@ class Builder:
             return tensor.numpy()
         if tensor.storage.weight is not None:
             return tensor.over(np.ascontiguousarray(tensor.storage.weight.read()).reshape(-1))
+        self._require_once()
         return self._read_back(tensor)
 
     def ints(self, tensor: Tensor) -> list[int]:
@@ -150,10 +164,12 @@ class Builder:
 
     def next_draw(self) -> int:
         """A number that differs for each random tensor of a plan."""
+        self._require_once()
         return next(self._draws)
 
     def note_host_step(self) -> None:
         """Declare that this node computes on the host by design, so that plans and snapshots say so."""
+        self._require_once()
         self.host_steps.append(self.nodes[0])
 
     # Elementwise arithmetic and copies
@@ -248,7 +264,7 @@ class Builder:
         if len(filled) == 1:
             return first
         axis %= first.rank
-        for part in filled:
+        for part in checked(filled):
             pairs = enumerate(zip(part.shape, first.shape, strict=False))
             clash = next((sizes for index, sizes in pairs if index != axis and sizes[0] != sizes[1]), None)
             if clash or part.rank != first.rank:
@@ -257,13 +273,28 @@ class Builder:
         shape = (*first.shape[:axis], sum([part.shape[axis] for part in filled]), *first.shape[axis + 1 :])
         if prod(shape) <= self._host_elements and all(p.known and p.dtype is first.dtype for p in filled):
             return self.constant(np.concatenate([part.numpy() for part in filled], axis), first.dtype)
-        out = self.empty(shape, first.dtype)
-        self._on_device.add(out.storage)
+        out = self.on_device(shape, first.dtype)
         start = 0
         for part in filled:
             self.assign(out.narrow(axis, start, part.shape[axis]), part)
             start += part.shape[axis]
         return out
+
+    # Steps to be repeated
+
+    @contextmanager
+    def aside(self) -> Iterator[list[Step]]:
+        """Collects steps apart from the plan. Whatever cannot be repeated raises `UnrepeatableError`."""
+        before = self.steps, self._aside, self.nodes, self.label
+        self.steps, self._aside = [], True
+        try:
+            yield self.steps
+        finally:
+            self.steps, self._aside, self.nodes, self.label = before
+
+    def _require_once(self) -> None:
+        if self._aside:
+            raise UnrepeatableError
 
     # What must survive a read-back
 
@@ -281,9 +312,9 @@ class Builder:
             self._kept.pop()
 
     def needed(self) -> set[Storage]:
-        held = [tensor for tensors in (*self._kept, self._made) for tensor in tensors]
+        held = [tensor for tensors in (*self._kept, self._made) for tensor in checked(tensors)]
         held += [item for tensor in held if isinstance(tensor, TensorList) for item in tensor.items]
-        return {tensor.storage for tensor in held}
+        return {tensor.storage for tensor in checked(held)}
 
 
 def _checked(shape: Shape) -> Shape:

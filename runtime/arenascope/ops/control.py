@@ -1,8 +1,12 @@
-"""If, Loop and Scan. They are unrolled while planning; a condition that depends on data is read back."""
+"""If, Loop and Scan. They are unrolled while planning, but for a long Scan whose trips are all alike.
 
-from collections.abc import Sequence
+A condition that depends on data is read back.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import Annotated, Protocol
 
+from arenascope.cancellation import checked
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
 from arenascope.ir.graph import Graph, Value
@@ -13,6 +17,9 @@ from arenascope.ops.arguments import axis_index
 from arenascope.ops.operands import MODEST, Holds, Rank, Setting, Unsupported, Usually
 from arenascope.ops.registry import op
 
+Stacking = Callable[[int, Tensor], tuple[Tensor, Tensor]]
+"""For a Scan's nth output and a row of it: room for all rows, and a view of that with the trips first."""
+
 
 class Body(Protocol):
     """A subgraph, bound to the values around it."""
@@ -20,6 +27,14 @@ class Body(Protocol):
     graph: Graph
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]: ...
+
+    def expect(self, trips: int) -> None:
+        """Announces the most trips that it will make, and raises if they are certain to be too many."""
+
+    def repeated(
+        self, state: Sequence[Tensor], scanned: Sequence[Tensor], stack: Stacking
+    ) -> list[Tensor] | None:
+        """A Scan's results from one trip that is played for each row, or None where that will not do."""
 
 
 @op("If")
@@ -41,7 +56,7 @@ def _check_trips(trips: int) -> None:
 def _stack(b: Builder, rows: list[Tensor], declared: Value, axis: int = 0) -> Tensor:
     if rows:
         axis = axis_index(axis, rows[0].rank + 1)
-        return b.concat([row.unsqueeze(axis) for row in rows], axis)
+        return b.concat([row.unsqueeze(axis) for row in checked(rows)], axis)
     if declared.dtype is None:
         raise ModelError(f"it makes no trip, and the type of {declared.name} is not declared")
     row = tuple(size if isinstance(size, int) else 0 for size in declared.shape or ())
@@ -65,6 +80,8 @@ def loop(
     # Some exporters declare the counter and the condition as lists of one.
     counter_shape, condition_shape = [(1,) * len(value.shape or ()) for value in body.graph.inputs[:2]]
     true = previous = b.full(condition_shape, True, DType.bool)
+    if going and 0 < trips <= MAX_LOOP_TRIPS:
+        body.expect(trips)
     with b.keeping(state), b.keeping(collected):
         while going and trip < trips:
             _check_trips(trip + 1)
@@ -80,6 +97,10 @@ def loop(
     return state + [
         _stack(b, collected[index :: len(declared)], value) for index, value in enumerate(declared)
     ]
+
+
+def _directed(rows: Tensor, backwards: int) -> Tensor:
+    return rows.narrow(0, rows.shape[0] - 1, rows.shape[0], -1) if backwards else rows
 
 
 @op("Scan", since=9)
@@ -102,21 +123,28 @@ def scan(
         if x.shape[0] != trips:
             raise ShapeError(f"it scans {trips} and {x.shape[0]} elements", found=x.shape[0], expected=trips)
     _check_trips(trips)
+    body.expect(trips)
+    scanned = [_directed(x, back) for x, back in zip(scanned, backwards, strict=True)]
+    declared = body.graph.outputs[len(state) :]
+    output_axes = scan_output_axes or [0] * len(declared)
+    reversed_outputs = scan_output_directions or [0] * len(declared)
+
+    def stack(index: int, row: Tensor) -> tuple[Tensor, Tensor]:
+        axis = axis_index(output_axes[index], row.rank + 1)
+        whole = b.on_device((*row.shape[:axis], trips, *row.shape[axis:]), row.dtype)
+        return whole, _directed(whole.move_axis(axis, 0), reversed_outputs[index])
+
+    if (results := body.repeated(state, scanned, stack)) is not None:
+        return results
     collected: list[Tensor] = []
     with b.keeping(state), b.keeping(collected):
         for trip in range(trips):
-            rows = [
-                x.select(0, trips - 1 - trip if back else trip)
-                for x, back in zip(scanned, backwards, strict=True)
-            ]
-            results = body(*state, *rows)
+            results = body(*state, *[x.select(0, trip) for x in scanned])
             state[:] = results[: len(state)]
             collected += results[len(state) :]
-    declared = body.graph.outputs[len(state) :]
     for index, value in enumerate(declared):
-        order = -1 if scan_output_directions and scan_output_directions[index] else 1
-        axis = scan_output_axes[index] if scan_output_axes else 0
-        state.append(_stack(b, collected[index :: len(declared)][::order], value, axis))
+        rows = collected[index :: len(declared)]
+        state.append(_stack(b, rows[::-1] if reversed_outputs[index] else rows, value, output_axes[index]))
     return state
 
 

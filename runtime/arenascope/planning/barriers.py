@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from arenascope.cancellation import checked
+from arenascope.ir.segment import LoopEnd
 from arenascope.ir.step import Step
 from arenascope.ir.tensor import Storage, Tensor
 
@@ -17,7 +19,10 @@ def find_barriers(steps: Sequence[Step], offsets: Mapping[Storage, int]) -> tupl
     barriers = []
     read: list[Range] = []
     written: list[Range] = []
-    for step in steps:
+    for step in checked(steps):
+        if isinstance(step, LoopEnd):  # it does nothing, and later trips touch the bytes of the first
+            barriers.append(False)
+            continue
         reads, writes = ranges(step.reads), ranges(step.writes)
         waits = len(written) > _MAX_PENDING or _overlap(reads + writes, written) or _overlap(writes, read)
         read, written = (reads, writes) if waits else (read + reads, written + writes)
@@ -26,6 +31,8 @@ def find_barriers(steps: Sequence[Step], offsets: Mapping[Storage, int]) -> tupl
 
 
 def _overlap(these: list[Range], those: list[Range]) -> bool:
-    return any(
-        start < other_end and other_start < end for start, end in these for other_start, other_end in those
-    )
+    for start, end in these:
+        for other_start, other_end in those:
+            if start < other_end and other_start < end:
+                return True
+    return False

@@ -1,23 +1,27 @@
 """When each storage of a segment is alive, and which ones take over a dying operand's bytes."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
+from arenascope.cancellation import checked
 from arenascope.ir.step import Step
 from arenascope.ir.tensor import Storage
+from arenascope.planning.repetition import Carry
 
 
 @dataclass(slots=True)
 class Lifetime:
     """From step `first` to step `last`, both included. -1 is before the first step.
 
-    `storages` follow one another in the same bytes.
+    `storages` follow one another in the same bytes, which others may use during the `idle` spans.
     """
 
     storages: list[Storage]
     first: int
     last: int
+    idle: tuple[tuple[int, int], ...] = ()
 
     @property
     def nbytes(self) -> int:
@@ -28,24 +32,46 @@ def find_lifetimes(
     steps: Sequence[Step], present: Iterable[Storage], kept: Collection[Storage], *, in_place: bool
 ) -> list[Lifetime]:
     """`present` storages hold data before the first step, and `kept` ones must after the last."""
-    last = {tensor.storage: at for at, step in enumerate(steps) for tensor in step.reads + step.writes}
+    last = {t.storage: at for at, step in enumerate(checked(steps)) for t in step.reads + step.writes}
     last.update(dict.fromkeys(kept, len(steps)))
-    lifetimes = [Lifetime([storage], -1, last.get(storage, -1)) for storage in present]
-    owner = {lifetime.storages[0]: lifetime for lifetime in lifetimes}
-    for at, step in enumerate(steps):
+    lifetimes = [Lifetime([storage], -1, last.get(storage, -1)) for storage in checked(present)]
+    owner = {lifetime.storages[0]: lifetime for lifetime in checked(lifetimes)}
+    states = _States([step for step in steps if type(step) is Carry])
+    for at, step in enumerate(checked(steps)):
         for position, tensor in enumerate(step.writes):
             storage = tensor.storage
             if storage in owner:
                 continue
-            donor = _donor(step, at, last) if in_place and position == 0 else None
-            if donor is None:
-                owner[storage] = Lifetime([], at, at)
-                lifetimes.append(owner[storage])
+            if type(step) is Carry:
+                donor = step.state if step.state in owner else None
             else:
-                owner[storage] = owner[donor]
-            owner[storage].storages.append(storage)
-            owner[storage].last = last[storage]
+                donor = _donor(step, at, last) if in_place and position == 0 else None
+                donor = donor if donor and states.may_pass(donor, storage) else None
+            if donor is None:
+                lifetimes.append(lifetime := Lifetime([], at, at))
+            elif (lifetime := owner[donor]).last < at - 1:
+                lifetime.idle += ((lifetime.last + 1, at - 1),)
+            owner[storage] = lifetime
+            lifetime.storages.append(storage)
+            lifetime.last = last[storage]
     return lifetimes
+
+
+class _States:
+    """The bytes of a repeated trip's state pass from result to result, but must be free for its carry."""
+
+    def __init__(self, carries: Sequence[Carry]) -> None:
+        self._carry_into = {carry.state: carry for carry in carries}
+        self._carries_from = Counter(carry.reads[0].storage for carry in carries)
+
+    def may_pass(self, donor: Storage, heir: Storage) -> bool:
+        if (carry := self._carry_into.get(donor)) is None:
+            return True
+        source = carry.reads[0]
+        if self._carries_from[heir] > (source.storage is heir and source.is_whole):
+            return False
+        self._carry_into[heir] = carry
+        return True
 
 
 def _donor(step: Step, at: int, last: dict[Storage, int]) -> Storage | None:
@@ -78,22 +104,27 @@ def spent_at_peak(steps: Sequence[Step], lifetimes: Sequence[Lifetime], kept: Co
     peak = live.index(max(live)) - 1
     wanted: dict[Storage, dict[object, int]] = {
         storage: {}
-        for x in lifetimes
+        for x in checked(lifetimes)
         if x.first < peak <= x.last
         for storage in x.storages
         if storage not in kept
     }
-    for step in steps[max(peak, 0) :]:
+    for step in checked(steps[max(peak, 0) :]):
         for view in step.reads:
             if view.storage in wanted:
                 wanted[view.storage][view.offset, view.shape, view.strides] = view.unbroadcast().nbytes
-    return sum(max(storage.nbytes - sum(views.values()), 0) for storage, views in wanted.items() if views)
+    return sum(
+        max(storage.nbytes - sum(views.values()), 0) for storage, views in checked(wanted.items()) if views
+    )
 
 
 def _live_bytes(lifetimes: Iterable[Lifetime], steps: int) -> list[int]:
     """From before the first step to after the last."""
     changes = [0] * (steps + 3)
-    for lifetime in lifetimes:
+    for lifetime in checked(lifetimes):
         changes[lifetime.first + 1] += lifetime.nbytes
         changes[lifetime.last + 2] -= lifetime.nbytes
+        for first, last in lifetime.idle:
+            changes[first + 1] -= lifetime.nbytes
+            changes[last + 2] += lifetime.nbytes
     return list(accumulate(changes))

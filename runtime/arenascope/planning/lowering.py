@@ -1,15 +1,19 @@
 """Walks a graph at concrete shapes and calls each node's operator."""
 
-from collections.abc import Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from arenascope.cancellation import check_cancelled
-from arenascope.errors import ModelError, ShapeError
+from arenascope.cancellation import check_cancelled, checked
+from arenascope.errors import ModelError
 from arenascope.ir.graph import Graph, Node
-from arenascope.ir.tensor import Shape, Tensor
-from arenascope.kernels.builder import Builder
-from arenascope.limits import MAX_RANK, MAX_STEPS
+from arenascope.ir.tensor import Shape, Storage, Tensor
+from arenascope.kernels.builder import Builder, UnrepeatableError
+from arenascope.limits import MAX_RANK
+from arenascope.ops.control import Stacking
 from arenascope.passes import Prepared
+from arenascope.planning.rolling import Rolling
+from arenascope.planning.unrolling import Unrolling, check_steps
 
 
 class Lowering:
@@ -20,8 +24,10 @@ class Lowering:
         self._prepared = prepared
         self._b = b
         self._values: dict[str, Tensor] = {}  # those still needed; names are unique across subgraphs
+        self._holders: dict[Storage, int] = defaultdict(int)  # how many of them view each storage
         self._outputs = {value.name for value in prepared.graph.outputs}
         self._nodes_lowered = 0
+        self.unrolling = Unrolling(prepared.calls, ChainMap(self._values, prepared.constants))
         self.shapes: dict[str, Shape] = {}  # of every result so far; in a loop, that of the latest trip
 
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -32,32 +38,64 @@ class Lowering:
         if len(inputs) != len(graph.inputs):
             raise ModelError(f"its body takes {len(graph.inputs)} inputs and is given {len(inputs)}")
         check_cancelled()
-        outer = set(self._values)
-        self._values.update(zip((value.name for value in graph.inputs), inputs, strict=True))
+        # All other values of the graph go with their last use.
+        own = [value.name for value in (*graph.inputs, *graph.outputs) if value.name not in self._values]
+        for value, tensor in zip(graph.inputs, inputs, strict=True):
+            self._hold(value.name, tensor)
         for node in graph.nodes:
             self._lower(node)
         outputs = [self._find(value.name) for value in graph.outputs]
-        for name in self._values.keys() - outer:
-            del self._values[name]
+        self._release(own)
         return outputs
+
+    def repeated(
+        self, node: Node, body: "_Body", state: Sequence[Tensor], scanned: Sequence[Tensor], stack: Stacking
+    ) -> list[Tensor] | None:
+        def trip(state: Sequence[Tensor], rows: Sequence[Tensor]) -> list[Tensor]:
+            for row in rows:  # later trips need the rest of its storage
+                self._holders[row.storage] += 1
+            try:
+                return body(*state, *rows)
+            except UnrepeatableError:
+                self._release([name for graph in body.graph.walk() for name in graph.defined()])
+                raise
+            finally:
+                for row in rows:
+                    self._holders[row.storage] -= 1
+
+        dying = self._prepared.calls[node].last_used
+        unused = [at for at, name in enumerate(node.outputs) if not name or name in dying]
+        return Rolling(self._b, trip, unused, self._prepared.optimize).roll(state, scanned, stack)
 
     def _find(self, name: str) -> Tensor:
         return self._values.get(name) or self._prepared.constants[name]
+
+    def _hold(self, name: str, tensor: Tensor) -> None:
+        self._values[name] = tensor
+        self._holders[tensor.storage] += 1
+
+    def _release(self, names: Iterable[str]) -> None:
+        for name in names:
+            if (tensor := self._values.pop(name, None)) is not None:
+                self._holders[tensor.storage] -= 1
 
     def _lower(self, node: Node) -> None:
         check_cancelled()
         b = self._b
         operator, arguments, subgraphs, last_used = self._prepared.calls[node]
         self._nodes_lowered += 1
-        if max(self._nodes_lowered, len(b.steps)) > MAX_STEPS:
-            raise ShapeError(f"with its loops unrolled the run has more than {MAX_STEPS:,} steps, the limit")
+        check_steps(max(self._nodes_lowered, len(b.steps)))
         inputs = [self._find(name) if name else None for name in node.inputs]
         if subgraphs:
             arguments = arguments | {key: _Body(self, b, node, graph) for key, graph in subgraphs.items()}
         label = _label(node)
         b.begin(node.names, label)
-        results = operator.apply(b, node, inputs, arguments)
-        for name, result in zip(node.outputs, results, strict=False):
+        if "body" in subgraphs:
+            with self.unrolling.inside(node):
+                results = operator.apply(b, node, inputs, arguments)
+        else:
+            results = operator.apply(b, node, inputs, arguments)
+        for name, result in zip(checked(node.outputs), results, strict=False):
             if name:
                 self.shapes[name] = result.shape
             if not name or name in last_used:
@@ -70,9 +108,8 @@ class Lowering:
                 result = self._settled(node, name, result)
                 if result.storage.name == label:
                     result.storage.name = name
-            self._values[name] = result
-        for name in last_used:
-            self._values.pop(name, None)
+            self._hold(name, result)
+        self._release(last_used)
 
     def _settled(self, node: Node, output: str, view: Tensor) -> Tensor:
         """The view itself, or a copy where one is due anyway or the view would pin spent memory."""
@@ -85,10 +122,10 @@ class Lowering:
 
     def _is_last_view(self, node: Node, view: Tensor) -> bool:
         """Whether nothing but this result of `node` will keep its storage alive."""
-        dying = self._prepared.calls[node].last_used
-        return len(node.outputs) == 1 and not any(
-            tensor.storage is view.storage and name not in dying for name, tensor in self._values.items()
-        )
+        if len(node.outputs) != 1:
+            return False
+        dying = filter(None, map(self._values.get, self._prepared.calls[node].last_used))
+        return self._holders[view.storage] == sum(tensor.storage is view.storage for tensor in dying)
 
 
 def _label(node: Node) -> str:
@@ -106,3 +143,11 @@ class _Body:
         outputs = self.lowering.call(self.graph, inputs)
         self.b.begin(self.node.names, _label(self.node))
         return outputs
+
+    def expect(self, trips: int) -> None:
+        self.lowering.unrolling.expect(trips)
+
+    def repeated(
+        self, state: Sequence[Tensor], scanned: Sequence[Tensor], stack: Stacking
+    ) -> list[Tensor] | None:
+        return self.lowering.repeated(self.node, self, state, scanned, stack)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
+from arenascope.cancellation import check_cancelled, checked, checked_sort
 from arenascope.ir.step import Step
 from arenascope.ir.tensor import Storage
 
@@ -10,14 +11,16 @@ from arenascope.ir.tensor import Storage
 def thrifty_order(steps: Sequence[Step], kept: Collection[Storage]) -> list[Step]:
     """Runs a step only when a result needs it, or as soon as it frees more than it takes."""
     needs = _dependencies(steps)
-    followers: list[list[int]] = [[] for _ in steps]
-    for at, earlier in enumerate(needs):
+    followers: list[list[int]] = [[] for _ in checked(steps)]
+    for at, earlier in enumerate(checked(needs)):
         for other in earlier:
             followers[other].append(at)
-    touched = [{t.storage for t in step.reads + step.writes if t.storage.weight is None} for step in steps]
-    uses_left = Counter(storage for storages in touched for storage in storages)
+    touched = [
+        {t.storage for t in step.reads + step.writes if t.storage.weight is None} for step in checked(steps)
+    ]
+    uses_left = Counter(storage for storages in checked(touched) for storage in storages)
     waiting = [len(earlier) for earlier in needs]
-    unborn = {tensor.storage for step in steps for tensor in step.writes}
+    unborn = {tensor.storage for step in checked(steps) for tensor in step.writes}
     order: dict[int, None] = {}
 
     def frees_memory(at: int) -> bool:
@@ -27,13 +30,15 @@ def thrifty_order(steps: Sequence[Step], kept: Collection[Storage]) -> list[Step
     for wanted in _on_demand(steps, needs, followers):
         pending = [wanted]
         while pending:
+            check_cancelled()
             at = pending.pop()
             if at in order:
                 continue
             order[at] = None
             unborn -= touched[at]
-            uses_left.subtract(touched[at])
-            for follower in followers[at]:
+            for storage in touched[at]:
+                uses_left[storage] -= 1
+            for follower in checked(followers[at]):
                 waiting[follower] -= 1
                 if not waiting[follower] and frees_memory(follower):
                     pending.append(follower)
@@ -44,7 +49,7 @@ def _dependencies(steps: Sequence[Step]) -> list[set[int]]:
     writer: dict[Storage, int] = {}
     readers: dict[Storage, list[int]] = {}
     needs = []
-    for at, step in enumerate(steps):
+    for at, step in enumerate(checked(steps)):
         earlier = {writer[t.storage] for t in step.reads + step.writes if t.storage in writer}
         for tensor in step.writes:
             earlier.update(readers.pop(tensor.storage, ()))
@@ -57,14 +62,14 @@ def _dependencies(steps: Sequence[Step]) -> list[set[int]]:
 
 def _on_demand(steps: Sequence[Step], needs: list[set[int]], followers: list[list[int]]) -> list[int]:
     """Depth first from the results. Of two operands, the one with the higher passing need is made first."""
-    result = [step.writes[0].storage.nbytes for step in steps]
+    result = [step.writes[0].storage.nbytes for step in checked(steps)]
     peak = result.copy()
 
     def by_passing_need(group: Collection[int]) -> list[int]:
-        return sorted(group, key=lambda at: (result[at] - peak[at], at))
+        return checked_sort(group, lambda at: (result[at] - peak[at], at)) if len(group) > 1 else [*group]
 
     operands = []
-    for at, earlier in enumerate(needs):
+    for at, earlier in enumerate(checked(needs)):
         operands.append(by_passing_need(earlier))
         held = 0
         for other in operands[at]:
@@ -76,6 +81,7 @@ def _on_demand(steps: Sequence[Step], needs: list[set[int]], followers: list[lis
     seen = set()
     stack = [(at, False) for at in reversed(by_passing_need([at for at, f in enumerate(followers) if not f]))]
     while stack:
+        check_cancelled()
         at, ready = stack.pop()
         if ready:
             order.append(at)

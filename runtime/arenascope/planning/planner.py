@@ -3,7 +3,7 @@
 import threading
 
 from arenascope import passes
-from arenascope.cancellation import check_cancelled, holding
+from arenascope.cancellation import brief_collections, check_cancelled, holding
 from arenascope.ir.dtype import Array
 from arenascope.ir.graph import Graph
 from arenascope.ir.segment import Segment
@@ -26,7 +26,7 @@ class Planner:
     def prepared(self, target: Target) -> passes.Prepared:
         """The part of planning that is the same at every shape."""
         if target.optimize not in self._prepared:
-            with holding(self._preparing):
+            with holding(self._preparing), brief_collections:
                 if target.optimize not in self._prepared:
                     self._prepared[target.optimize] = passes.prepare(self._graph, optimize=target.optimize)
         return self._prepared[target.optimize]
@@ -48,7 +48,8 @@ class Planner:
             assert execute is not None
             answers.append(execute(cached.segments[index]))
             candidates = [each for each in candidates if same_values(each.readbacks[index], answers[-1])]
-        made = schedule(self.prepared(target), run, target, execute and _after(answers, execute))
+        with brief_collections:
+            made = schedule(self.prepared(target), run, target, execute and _after(answers, execute))
         self._cache.add(run, target, made)
         return made
 

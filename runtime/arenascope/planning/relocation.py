@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 
+from arenascope.cancellation import checked, checked_sort
 from arenascope.ir.step import Step
 from arenascope.ir.tensor import Storage, Tensor
 from arenascope.kernels.elementwise import Reinterpretation
@@ -26,10 +27,10 @@ def with_moves(
     steps: Sequence[Step], lifetimes: Sequence[Lifetime], pinned: Mapping[Storage, int]
 ) -> tuple[list[Step], dict[Storage, int]]:
     """The steps after moves that free the `pinned` storages, lowest first, and what is pinned instead."""
-    staying = {x.storages[0] for x in lifetimes if x.last >= 0}
+    staying = {x.storages[0] for x in checked(lifetimes) if x.last >= 0}
     moves: list[Step] = []
     places = {}
-    for storage, offset in sorted(pinned.items(), key=lambda item: item[1]):
+    for storage, offset in checked(checked_sort(pinned.items(), lambda item: item[1])):
         old = storage
         if storage in staying and storage.nbytes and storage.dtype.bits >= 8:
             old, flat = (

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from types import MappingProxyType
 
+from arenascope.cancellation import checked
 from arenascope.ir.dtype import Array
 from arenascope.ir.segment import Segment
 from arenascope.ir.tensor import Shape, Storage
@@ -31,7 +32,9 @@ class Schedule:
 
     @property
     def largest_bytes(self) -> int:
-        return max((storage.nbytes for segment in self.segments for storage in segment.offsets), default=0)
+        return max(
+            (storage.nbytes for segment in self.segments for storage in checked(segment.offsets)), default=0
+        )
 
     def to_plan(self, dimensions: Mapping[str, int]) -> Plan:
         outputs = zip(self.prepared.graph.outputs, self.segments[-1].results, strict=False)
@@ -75,7 +78,7 @@ def _layout(segments: tuple[Segment, ...]) -> Layout:
         current = {storage: current[storage] for storage in (*segment.feeds.values(), *segment.carried)}
         for stay in current.values():
             stay.last = max(stay.last, len(steps) - 1)
-        for step in segment.steps:
+        for step in checked(segment.steps):
             at = len(steps)
             steps.append(PlanStep(step.primitive, step.nodes))
             read = [current[tensor.storage] for tensor in step.reads if tensor.storage in current]
@@ -106,7 +109,7 @@ def _layout(segments: tuple[Segment, ...]) -> Layout:
             producer=steps[stay.first].name,
             last_reader=steps[stay.last_reader].name,
         )
-        for stay in stays
+        for stay in checked(stays)
     ]
     placed = {stay.storage: tensor for stay, tensor in zip(stays, tensors, strict=True)}
     missed = [

@@ -3,21 +3,21 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
+from arenascope.cancellation import checked
 from arenascope.errors import ModelError
-from arenascope.fusion import fuse, joined_in_place, without_dead_steps
 from arenascope.ir.dtype import Array
-from arenascope.ir.segment import Literal, Segment
-from arenascope.ir.step import Step
+from arenascope.ir.segment import Segment
 from arenascope.ir.tensor import Bounds, Kind, Shape, Storage, Tensor, TensorList
 from arenascope.kernels.builder import Builder, NeedsDeviceError
 from arenascope.passes import Prepared
+from arenascope.planning.arrangement import arrange
 from arenascope.planning.barriers import find_barriers
-from arenascope.planning.lifetimes import Lifetime, find_lifetimes, live_peak, spent_at_peak
+from arenascope.planning.lifetimes import Lifetime, find_lifetimes, spent_at_peak
 from arenascope.planning.lowering import Lowering
-from arenascope.planning.ordering import thrifty_order
 from arenascope.planning.placement import Interval, place
 from arenascope.planning.relocation import with_moves
 from arenascope.planning.run import Run
@@ -68,7 +68,7 @@ class _Scheduler:
         self._execute = execute
         self._b = Builder(self._read_back)
         self._feeds: dict[str, Storage] = {}
-        for value in prepared.graph.inputs:
+        for value in checked(prepared.graph.inputs):
             if value.dtype is None:
                 raise ModelError(f"The input '{value.name}' has no element type. Export the model again.")
             self._feeds[value.name] = Storage(
@@ -84,7 +84,7 @@ class _Scheduler:
 
     def run(self, bounds: Mapping[str, Bounds], *, copy_parts: bool) -> Schedule:
         b, partial_from = self._b, None
-        for name, feed in self._feeds.items():
+        for name, feed in checked(self._feeds.items()):
             b.note_bounds(Tensor(feed, feed.shape), bounds.get(name))
         lowering = Lowering(self._prepared, b, copy_parts=copy_parts)
         try:
@@ -93,7 +93,7 @@ class _Scheduler:
             partial_from = b.nodes[0]
         else:
             named = zip(self._prepared.graph.outputs, outputs, strict=True)
-            self._close([self._as_output(value.name, tensor) for value, tensor in named], set())
+            self._close([self._as_output(value.name, tensor) for value, tensor in checked(named)], set())
         return Schedule(
             self._prepared,
             {name: feed.shape for name, feed in self._feeds.items()},
@@ -144,7 +144,9 @@ class _Scheduler:
             storage for storage in needed | {result.storage for result in results} if storage.data is None
         }
         feeds = {} if self._segments else self._feeds
-        steps, lifetimes, floor = self._arrange(steps, [*feeds.values(), *self._carried], kept)
+        steps, lifetimes, floor = arrange(
+            steps, [*feeds.values(), *self._carried], kept, optimize=self._prepared.optimize
+        )
         if self._prepared.optimize and not self._segments:
             self.views_hold_spent_bytes = spent_at_peak(steps, lifetimes, kept) > floor * (
                 _TOLERATED_WASTE - 1
@@ -157,7 +159,7 @@ class _Scheduler:
             if (placed := self._place(moved, pinned, floor))[1] < required_bytes:
                 steps, lifetimes, self._carried, (offsets, required_bytes) = moving, moved, pinned, placed
         self._required_bytes = max(self._required_bytes, required_bytes)
-        for tensor in (*results, *(tensor for step in steps for tensor in step.reads)):
+        for tensor in chain(results, (tensor for step in checked(steps) for tensor in step.reads)):
             if not tensor.size and tensor.storage.weight is None:
                 offsets.setdefault(tensor.storage, 0)
         segment = Segment(
@@ -172,44 +174,16 @@ class _Scheduler:
         if os.environ.get("ARENASCOPE_VALIDATION") == "1":
             verify(segment, self._block_bytes)
         self._segments.append(segment)
-        self._carried = {s: offsets[s] for x in lifetimes for s in x.storages[-1:] if s in kept}
+        self._carried = {s: offsets[s] for x in checked(lifetimes) for s in x.storages[-1:] if s in kept}
         return segment
 
     def _place(
         self, lifetimes: Sequence[Lifetime], pinned: Mapping[Storage, int], floor: int
     ) -> tuple[dict[Storage, int], int]:
-        intervals = [Interval(x.nbytes, x.first, x.last, pinned.get(x.storages[0])) for x in lifetimes]
+        intervals = [
+            Interval(x.nbytes, x.first, x.last, pinned.get(x.storages[0]), x.idle) for x in checked(lifetimes)
+        ]
         starts, required_bytes = place(intervals, self._block_bytes, floor)
-        return {s: at for x, at in zip(lifetimes, starts, strict=True) for s in x.storages}, required_bytes
-
-    def _arrange(
-        self, steps: list[Step], present: list[Storage], kept: set[Storage]
-    ) -> tuple[list[Step], list[Lifetime], int]:
-        """The steps in the order with the lowest live peak, their lifetimes, and that peak."""
-        optimize = self._prepared.optimize
-        orders: list[Sequence[Step]] = [steps]
-        if optimize:
-            # Fusion prolongs some operands. In the rare graph where that raises the peak, it is dropped.
-            steps = without_dead_steps(steps, kept)
-            fused = fuse(steps, kept)
-            variants = dict.fromkeys(map(tuple, (joined_in_place(fused, kept), fused)))
-            orders = [order for each in variants for order in (each, thrifty_order(each, kept))]
-            orders.append(steps)
-        candidates = []
-        for order in map(_with_literals, dict.fromkeys(map(tuple, orders))):
-            lifetimes = find_lifetimes(order, present, kept, in_place=optimize)
-            candidates.append((order, lifetimes, live_peak(lifetimes, len(order))))
-        return min(candidates, key=lambda candidate: candidate[2])
-
-
-def _with_literals(steps: Sequence[Step]) -> list[Step]:
-    """Each host value that a step reads is copied into the arena just before its first use."""
-    copied: set[Storage] = set()
-    complete: list[Step] = []
-    for step in steps:
-        for storage in (tensor.storage for tensor in step.reads if tensor.size):
-            if storage.data is not None and storage.weight is None and storage not in copied:
-                copied.add(storage)
-                complete.append(Literal(out=Tensor(storage, storage.shape), nodes=step.nodes))
-        complete.append(step)
-    return complete
+        return {
+            s: at for x, at in zip(checked(lifetimes), starts, strict=True) for s in x.storages
+        }, required_bytes

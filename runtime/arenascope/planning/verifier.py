@@ -3,20 +3,50 @@
 Vulkan's synchronization validation does not see accesses through buffer device addresses, so this stands in.
 """
 
-from arenascope.ir.segment import Segment
+from bisect import bisect_left, bisect_right
+
+from arenascope.cancellation import checked
+from arenascope.ir.segment import LoopEnd, Segment
 from arenascope.ir.step import ALIGNMENT, Step
 from arenascope.ir.tensor import Storage, Tensor
+from arenascope.planning.repetition import Carry
 
 
 class PlanDefect(AssertionError):
     """A bug in the planner or in a primitive, never the model's fault."""
 
 
+class _Contents:
+    """The storages whose bytes nothing has overwritten."""
+
+    def __init__(self, offsets: dict[Storage, int]) -> None:
+        self._offsets = offsets
+        self._intact: set[Storage] = set()
+        self._by_address: list[Storage] = []
+
+    def __contains__(self, storage: Storage) -> bool:
+        return storage in self._intact
+
+    def store(self, storage: Storage) -> None:
+        if storage.nbytes and storage not in self._intact:
+            start, row = self._offsets[storage], self._by_address
+            low = bisect_right(row, start, key=lambda other: self._offsets[other] + other.nbytes)
+            high = bisect_left(row, start + storage.nbytes, low, key=self._offsets.__getitem__)
+            self._intact.difference_update(row[low:high])
+            row[low:high] = [storage]
+        self._intact.add(storage)
+
+
 def verify(segment: Segment, block_bytes: int | None = None) -> None:
-    views = [*segment.results, *(tensor for step in segment.steps for tensor in step.reads + step.writes)]
+    views = [
+        *segment.results,
+        *(tensor for step in checked(segment.steps) for tensor in step.reads + step.writes),
+    ]
     # What is seen only through empty views has an address, but needs no room.
-    roomless = {t.storage for t in views if not t.size} - {t.storage for t in views if t.size}
-    for storage, offset in segment.offsets.items():
+    roomless = {t.storage for t in checked(views) if not t.size} - {
+        t.storage for t in checked(views) if t.size
+    }
+    for storage, offset in checked(segment.offsets.items()):
         if storage not in roomless:
             _check_place(storage, offset, segment.required_bytes, block_bytes)
 
@@ -24,17 +54,12 @@ def verify(segment: Segment, block_bytes: int | None = None) -> None:
         start, other_start = segment.offsets[one], segment.offsets[other]
         return max(start, other_start) < min(start + one.nbytes, other_start + other.nbytes)
 
-    intact: set[Storage] = set()
-
-    def store(storage: Storage) -> None:
-        intact.difference_update([other for other in intact if clash(storage, other)])
-        intact.add(storage)
-
-    for storage in (*segment.feeds.values(), *segment.carried):
-        store(storage)
-    started = set(intact)
+    intact = _Contents(segment.offsets)
+    for storage in checked((*segment.feeds.values(), *segment.carried)):
+        intact.store(storage)
+    started = {*segment.feeds.values(), *segment.carried}
     unfinished: list[tuple[Storage, bool]] = []  # accesses since the last barrier, and whether they write
-    for step, barrier in zip(segment.steps, segment.barriers, strict=True):
+    for step, barrier in zip(checked(segment.steps), segment.barriers, strict=True):
         for tensor in step.reads + step.writes:
             _check_view(step, tensor)
         reads = [t for t in step.reads if t.size and t.storage.weight is None]
@@ -44,6 +69,15 @@ def verify(segment: Segment, block_bytes: int | None = None) -> None:
             _require(
                 tensor.storage in intact, step, f"needs {tensor.storage}, which is unwritten or overwritten"
             )
+        # A trip that leaves all as the first one found it stands for every trip.
+        if isinstance(step, Carry) and step.state in started:
+            back = segment.offsets[step.state] == segment.offsets[step.out.storage]
+            _require(back, step, f"does not restore {step.state}")
+        if isinstance(step, LoopEnd):
+            for final in step.on_trip(step.trips - 1):
+                for tensor in final.reads + final.writes:
+                    _check_view(final, tensor)
+            continue
         for written in writes:
             for other in reads + writes:
                 if other.storage is not written.storage and clash(other.storage, written.storage):
@@ -55,7 +89,7 @@ def verify(segment: Segment, block_bytes: int | None = None) -> None:
             _require(not racing, step, f"races on {storage}")
         unfinished += accesses
         for tensor in writes:
-            store(tensor.storage)
+            intact.store(tensor.storage)
             started.add(tensor.storage)
     for tensor in segment.results:
         _require(
