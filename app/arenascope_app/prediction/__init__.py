@@ -5,7 +5,7 @@ predictor.predict({"batch": 64}).total_bytes
 model.fit(budget, "batch", optimize=False, cost=predictor.cost)
 """
 
-from arenascope_app.prediction.answer import Parts, Prediction
+from arenascope_app.prediction.answer import Parts, Prediction, Scope
 from arenascope_app.prediction.errors import UnpredictableError
 from arenascope_app.prediction.predictor import PredictedSession, Predictor
 from arenascope_app.prediction.setup import Setup
@@ -16,6 +16,7 @@ __all__ = [
     "PredictedSession",
     "Prediction",
     "Predictor",
+    "Scope",
     "Setup",
     "UnpredictableError",
     "predictor_for",

@@ -47,7 +47,7 @@ class Prediction:
     scope: Scope
     dimensions: Mapping[str, int]
     arena_bytes: int  # the most that the arena holds
-    required_bytes: int  # the most of it that is in use at once
+    required_bytes: int  # the most of it that is in use after a node, as a profile shows it
     constant_bytes: int  # the weights outside the arena
     fixed_bytes: int
     parts: Parts

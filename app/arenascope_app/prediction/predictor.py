@@ -20,7 +20,6 @@ from arenascope_app.prediction.shapes import ShapeFinder
 Shapes = Mapping[str, Any]  # as `Model.plan` takes them
 
 _RUNS = 3
-_DOUBTS = (0.5, 2.0)  # how far off the size of scratch may be, where it follows no exact law
 _MIXED_SHAPES = 16
 _MIXED_ORDERS = 6
 
@@ -110,7 +109,7 @@ class PredictedSession:
             self._replay = Replay(self._calibration.habits)
         except ArenaFullError:
             raise self._shortage("The weights do not") from None
-        self._doubted: dict[float, Replay] = {}
+        self._doubted: dict[bool, Replay] = {}
         self._most_tensors = self._block_growth = 0
 
     def run(self, shapes: Shapes | None, cancel: Event | None = None, *, times: int = 1) -> Prediction:
@@ -118,9 +117,9 @@ class PredictedSession:
         return self.play(plan, self._predictor._run_at(plan, cancel), times)
 
     def play(self, plan: Plan, run: Run, times: int = 1) -> Prediction:
-        calibration, doubtful = self._calibration, run.script.inexact_operators
+        calibration, doubtful = self._calibration, run.script.doubtful
         if doubtful and not self._doubted:
-            self._doubted = {doubt: Replay(calibration.habits) for doubt in _DOUBTS}
+            self._doubted = {upwards: Replay(calibration.habits) for upwards in (False, True)}
         try:
             figures = [self._replay.run(run) for _ in range(times)]
         except ArenaFullError:
@@ -132,7 +131,7 @@ class PredictedSession:
             scope=self._predictor.scope,
             dimensions=plan.dimensions,
             arena_bytes=held,
-            required_bytes=max(each.most_in_use_bytes for each in figures),
+            required_bytes=figures[-1].required_bytes,
             constant_bytes=calibration.constant_bytes,
             fixed_bytes=calibration.fixed_bytes,
             parts=self._parts(run, figures, held),
@@ -143,11 +142,12 @@ class PredictedSession:
         return on_cuda(prediction, plan.constant_bytes) if prediction.scope.is_estimate else prediction
 
     def _held_in_doubt(self, run: Run, times: int) -> Iterable[int]:
-        for doubt, replay in list(self._doubted.items()):
+        for upwards, replay in list(self._doubted.items()):
+            doubted = run.doubted(upwards=upwards)
             try:
-                yield max(replay.run(run.doubted(doubt)).most_held_bytes for _ in range(times))
+                yield max(replay.run(doubted).most_held_bytes for _ in range(times))
             except ArenaFullError:
-                del self._doubted[doubt]
+                self._doubted[upwards] = Replay(self._calibration.habits)
                 yield self._calibration.habits.rules.limit_bytes or 0
 
     def _parts(self, run: Run, figures: Sequence[Figures], held: int) -> Parts:

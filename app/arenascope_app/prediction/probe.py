@@ -8,9 +8,11 @@ from threading import Event
 from typing import Any
 
 from arenascope import InputError, Model, OutOfMemoryError, Plan
+from arenascope_app.ort.client import Counters as ArenaCounters
 from arenascope_app.ort.client import OrtClient
 from arenascope_app.ort.errors import ChildLostError
 from arenascope_app.ort.settings import CPU, short_name
+from arenascope_app.ort.weights import weight_bytes
 from arenascope_app.prediction.attribution import attribute
 from arenascope_app.prediction.errors import UnpredictableError
 from arenascope_app.prediction.records import Counters, Measurement, Trace
@@ -37,17 +39,23 @@ class ChildProbe:
 
     def measure(self, runs: Sequence[Plan]) -> Measurement:
         with self._open({}) as client:
-            loaded = _counters(client)
+            loaded = _counters(client).in_use
             counters = []
             for plan in runs:
                 self._run(client, plan)
-                counters.append(_counters(client))
+                counters.append(Counters(_counters(client).held, _counters(client).peak_in_use))
             if client.settings.provider == CPU:
-                weights = sum(weight.nbytes for weight in self._model.weights(optimize=False))
-                return Measurement(tuple(counters), max(weights - loaded.held_bytes, 0), 0)
+                return Measurement(tuple(counters), max(self._weight_bytes() - loaded, 0), 0)
             if (on_gpu := client.usage().gpu_bytes) is None:
                 raise UnpredictableError("the driver does not say how much of the GPU a process has")
             return Measurement(tuple(counters), 0, max(on_gpu - counters[-1].held_bytes, 0))
+
+    def _weight_bytes(self) -> int:
+        setup, cancel = self._setup, self._cancel
+        stored = sum(weight.nbytes for weight in self._model.weights(optimize=setup.optimize, cancel=cancel))
+        return weight_bytes(
+            self._path, stored, setup.python, setup.options, optimize=setup.optimize, cancel=cancel
+        )
 
     @contextmanager
     def _open(self, options: Mapping[str, str], trace: Path | None = None) -> Iterator[OrtClient]:
@@ -71,10 +79,10 @@ class ChildProbe:
             raise UnpredictableError(f"a small run ({sizes}) failed. {str(error).rstrip('.')}") from error
 
 
-def _counters(client: OrtClient) -> Counters:
+def _counters(client: OrtClient) -> ArenaCounters:
     if client.counters is None:
         raise _no_counters(client)
-    return Counters(client.counters.held, client.counters.peak_in_use)
+    return client.counters
 
 
 def _no_counters(client: OrtClient) -> UnpredictableError:

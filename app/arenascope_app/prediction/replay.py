@@ -54,6 +54,7 @@ class Figures(NamedTuple):
     held_bytes: int  # afterwards
     most_held_bytes: int
     most_in_use_bytes: int
+    required_bytes: int  # the same without the scratch that lives only inside a node
     block_growth_bytes: int  # what the arena grew by while the block was out
 
 
@@ -79,7 +80,7 @@ class Replay:
         self._kept = ()
         frames = self._frames(run)
         chunks: dict[int, Chunk] = {}
-        returned = False
+        returned, scratch, required = False, 0, arena.in_use_bytes
         for index, born in run.script.events:
             if not (nbytes := run.nbytes[index]):
                 continue
@@ -90,17 +91,20 @@ class Replay:
                     self._open(frames[NO_NODE])
                 if frame is None or not self._place(frame, slot, nbytes):
                     chunks[index] = self._take(nbytes, request.stream, request.reserved)
+                    scratch += chunks[index].nbytes * request.is_scratch
+                required = max(required, arena.in_use_bytes - scratch)
                 continue
             if request.returned and not returned:
                 returned = self._come_back(frames)
             if index in chunks:
+                scratch -= chunks[index].nbytes * request.is_scratch
                 arena.give_back(chunks.pop(index))
             if frame is not None:
                 self._leave(frame, slot)
         if not returned:
             self._come_back(frames)
         growth = self._most_held - before if any(not frame.recording for frame in frames.values()) else 0
-        return Figures(arena.held_bytes, self._most_held, self._most_in_use, growth)
+        return Figures(arena.held_bytes, self._most_held, self._most_in_use, required, growth)
 
     def _load(self, requests: Sequence[Request]) -> None:
         moments = [(request.born, request) for request in requests]

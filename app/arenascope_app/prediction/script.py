@@ -1,7 +1,8 @@
 """The allocations of one run in their order, each with a law for its size."""
 
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
@@ -11,19 +12,21 @@ from typing import NamedTuple
 from arenascope import Plan
 from arenascope_app.prediction.axes import Axes, Series, Term
 from arenascope_app.prediction.errors import UnpredictableError
-from arenascope_app.prediction.laws import Law, scratch_law
+from arenascope_app.prediction.laws import Law, constant, scratch_law
 from arenascope_app.prediction.pattern import pattern_key
 from arenascope_app.prediction.records import NO_NODE, Request, Shape, Slot, TracedRun
 
 _NEGLIGIBLE_BYTES = 1024
+_DOUBT = 2  # the factor by which a size that follows no exact law is taken to be off
+_CONVOLUTIONS = ("Conv", "ConvTranspose")
 _LOOPS = {"Loop", "Scan", "SequenceMap", "BeamSearch", "GreedySearch", "Sampling", "WhisperBeamSearch"}
 
 
 class Buffer(NamedTuple):
     slot: Slot
     request: Request  # as it was in the largest of the small runs
-    operator: str
     law: int
+    ceiling: int | None = None  # the law of the most that cuDNN is likely to ask for
 
 
 class Run(NamedTuple):
@@ -32,6 +35,7 @@ class Run(NamedTuple):
     script: "Script"
     nbytes: list[int]  # of each buffer
     key: int
+    lawful: list[int]  # the value of each law
 
     @property
     def peak_bytes(self) -> int:
@@ -39,12 +43,17 @@ class Run(NamedTuple):
         changes = (self.nbytes[index] if born else -self.nbytes[index] for index, born in self.script.events)
         return max(accumulate(changes), default=0)
 
-    def doubted(self, factor: float) -> "Run":
-        """With the sizes that follow no exact law scaled."""
-        pairs = zip(self.script.buffers, self.nbytes, strict=True)
-        return self._replace(
-            nbytes=[n if self.script.laws[b.law].exact else int(n * factor) for b, n in pairs]
-        )
+    def doubted(self, *, upwards: bool) -> "Run":
+        """With the scratch whose size is not certain at one end of its range."""
+
+        def size(buffer: Buffer, nbytes: int) -> int:
+            if buffer.ceiling is not None:
+                return max(nbytes, self.lawful[buffer.ceiling]) if upwards else nbytes // _DOUBT
+            if self.script.laws[buffer.law].exact:
+                return nbytes
+            return nbytes * _DOUBT if upwards else nbytes // _DOUBT
+
+        return self._replace(nbytes=list(map(size, self.script.buffers, self.nbytes)))
 
 
 @dataclass(frozen=True)
@@ -67,25 +76,27 @@ class Script:
             raise UnpredictableError("which of its nodes run changes with the shapes")
         self.axes = Axes([sample.plan.value_shapes for sample in self.samples])
         self._scratch_law = cache(lambda nbytes, tensors: scratch_law(nbytes, tensors, self.axes))
-        laws: dict[Law, int] = {}
-        self.buffers = [
-            Buffer(slot, request, _operator(largest, slot), laws.setdefault(self._law(slot), len(laws)))
+        self._laws: dict[Law, int] = {}
+        buffers = {
+            slot: Buffer(slot, request, self._number(self._law(slot)))
             for slot, request in largest.slots.items()
-        ]
-        self.laws = list(laws)
-        self.inexact_operators = tuple(
-            sorted({b.operator for b in self.buffers if not self.laws[b.law].exact})
-        )
-        moments = [(b.request.born, index, True) for index, b in enumerate(self.buffers)]
-        moments += [(b.request.died, index, False) for index, b in enumerate(self.buffers)]
-        self.events = [(index, born) for _, index, born in sorted(moments)]
+        }
+        self.buffers = list((buffers | self._workspaces(buffers)).values())
+        self.laws = list(self._laws)
+        doubtful = (b.slot for b in self.buffers if b.ceiling is not None or not self.laws[b.law].exact)
+        self.doubtful = tuple(sorted({_operator(largest, slot) for slot in doubtful}))
+        moments = [(b.request.born, index, False) for index, b in enumerate(self.buffers)]
+        moments += [(b.request.died, index, True) for index, b in enumerate(self.buffers)]
+        self.events = [(index, not dies) for _, index, dies in sorted(moments)]
 
     def at(self, plan: Plan) -> Run | None:
         """None if the small runs do not speak for this plan."""
         if (sizes := self.axes.sizes(plan.value_shapes)) is None:
             return None
         nbytes = [law.at(sizes) for law in self.laws]
-        return Run(self, [nbytes[b.law] for b in self.buffers], pattern_key(plan.input_shapes.values()))
+        return Run(
+            self, [nbytes[b.law] for b in self.buffers], pattern_key(plan.input_shapes.values()), nbytes
+        )
 
     def as_traced(self, sample: Sample) -> Run:
         """One small run with the very requests that it made."""
@@ -105,6 +116,26 @@ class Script:
         for buffer, nbytes in zip(self.buffers, run.nbytes, strict=True):
             misses[buffer.slot[0]] -= nbytes * (buffer.slot not in doubtful)
         return max(map(abs, misses.values()), default=0) <= run.peak_bytes // 200 + _NEGLIGIBLE_BYTES
+
+    def _number(self, law: Law) -> int:
+        return self._laws.setdefault(law, len(self._laws))
+
+    def _workspaces(self, buffers: Mapping[Slot, Buffer]) -> dict[Slot, Buffer]:
+        """cuDNN picks a method for each shape. Some copy the input and the result into another layout, some
+        nothing, and no small run says which it will be."""
+        runs = [sample.traced for sample in self.samples]
+        born = sorted((request.node, request.born) for request in runs[0].requests if request.stream)
+        workspaces = {}
+        for node, each in enumerate(runs[0].nodes if born and len(runs) > 1 else ()):
+            if not each.operator.endswith(_CONVOLUTIONS):
+                continue
+            shapes = [[run.nodes[node].inputs[0], run.nodes[node].outputs[0].shape] for run in runs]
+            terms = (self._tensor_term(each.outputs[0].bits, series) for series in zip(*shapes, strict=True))
+            moment, slot = born[max(bisect_left(born, (node + 1,)) - 1, 0)][1], (node, "other", 0)
+            request = Request(0, False, 1, moment, moment, node, node, False)
+            buffer = buffers.get(slot) or Buffer(slot, request, self._number(constant(0)))
+            workspaces[slot] = buffer._replace(ceiling=self._number(Law(tuple(filter(None, terms)))))
+        return workspaces
 
     def _law(self, slot: Slot) -> Law:
         node, kind, position = slot
