@@ -39,6 +39,10 @@ def rewritten(tmp_path, name, change):
         ("ort-settles.json", "no-leak", "grew once, at run 2"),
         ("ort-growing-shapes.json", "no-leak", "at runs 3, 4, 5 and 6"),
         ("ort-leaks.json", "leak", "2 MiB a run"),
+        ("profile-shrinkage.json", "no-leak", "grew once, at run 2"),
+        ("profile-busy-server-leaks.json", "leak", "128 KiB a run"),
+        ("profile-cuda-settles.json", "no-leak", "holds 15 MiB"),
+        ("profile-cuda-graph.json", "no-leak", "Only 3 of the 26 runs have figures"),
     ],
 )
 def test_samples_give_their_verdicts_also_after_an_export(tmp_path, name, answer, words):
@@ -140,7 +144,45 @@ def test_only_the_largest_arena_of_several_providers_is_followed(tmp_path):
     assert verdict_of(path).verdict == "leak"
 
 
-def test_runs_in_flight_together_are_not_taken_for_a_leak(tmp_path):
+def test_a_profile_is_headed_by_the_gpu_provider_even_if_only_a_cpu_node_has_figures(tmp_path):
+    def with_cpu_figures(events):
+        for event in events:
+            if event["args"].get("provider") == "CPUExecutionProvider":
+                event["args"] |= {"mem_arena_held": "1048576", "mem_bytes_in_use": "256"}
+        return events
+
+    name = "profile-cuda-cpu-first.json"
+    for path in (SAMPLES / name, rewritten(tmp_path, name, with_cpu_figures)):
+        opened = open_history(path)
+        assert opened.history[-1].adapter == "CUDAExecutionProvider"
+        assert "5 of 6 nodes" in opened.notes[-1]
+        assert verdict_of(path).verdict == "undecided"
+
+
+def test_a_profile_that_hit_the_event_cap_says_so(tmp_path):
+    def capped(events):
+        return [*events[:-4], {"cat": "Session", "ph": "i", "name": "profile_truncated", "args": {}}]
+
+    path = rewritten(tmp_path, "ort-leaks.json", capped)
+    assert "limit of events" in open_history(path).notes[0]
+    assert (open_history(path).history[-1].run, verdict_of(path).verdict) == (11, "leak")
+
+
+def test_runs_without_figures_are_no_evidence(tmp_path):
+    def with_later_nodes_lost(events):
+        return [e for i, e in enumerate(events) if i < 45 or e["cat"] != "Node"]
+
+    verdict = verdict_of(rewritten(tmp_path, "profile-shrinkage.json", with_later_nodes_lost))
+    assert verdict.verdict == "undecided"
+    assert "of the 24 runs have figures" in verdict.summary
+
+
+def test_an_old_version_s_stray_comma_is_named():
+    with pytest.raises(FileError, match="line 4: a list of shapes has a stray comma"):
+        open_history(SAMPLES / "profile-stray-comma.json")
+
+
+def test_overlapping_runs_keep_their_figures_and_count_their_callers(tmp_path):
     def on_threads(events):
         thread = 0
         for event in events:
@@ -150,15 +192,15 @@ def test_runs_in_flight_together_are_not_taken_for_a_leak(tmp_path):
         return events
 
     path = rewritten(tmp_path, "ort-leaks.json", on_threads)
-    assert "11 runs began while another" in open_history(path).notes[0]
-    assert open_history(path).history[-1].required_bytes == 28.5 * MIB
-    assert verdict_of(path).verdict != "leak"
+    last = open_history(path).history[-1]
+    assert (last.required_bytes, last.callers) == (28.5 * MIB, 12)
+    assert verdict_of(path).verdict != "leak"  # each caller holds one output
 
 
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("", "empty"),
+        ("", "empty.*end_profiling"),
         ("[]", "no finished run"),
         ('{"name": "package"}', "not an ONNX Runtime profile"),
         ('[{"name": "model_run", "ts": "soon", "dur": 1}]', "line 1: an event has no number for ts"),

@@ -218,3 +218,18 @@ def test_a_log_has_each_row_at_once_and_replaces_a_file_only_when_one_comes(path
         log.write(row)
         assert list(open_history(path).history) == ROWS[:count]
     log.close()
+
+
+def test_a_second_log_is_refused_until_the_first_is_closed(path):
+    first = CsvLog(path)
+    first.write(ROWS[0])
+    with pytest.raises(FileError, match="still writing"):
+        CsvLog(path)
+    first.write(ROWS[1])
+    assert list(open_history(path).history) == ROWS[:2]
+    first.close()
+    second = CsvLog(path)
+    second.write(ROWS[0])
+    second.close()
+    assert list(open_history(path).history) == ROWS[:1]
+    assert list(path.parent.iterdir()) == [path]

@@ -1,14 +1,35 @@
-"""Writing a file so that it is either complete or untouched."""
+"""Writing a file so that it is either complete or untouched, and by one writer at a time."""
 
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from arenascope_app.monitor.failures import FileError, os_reason
+
+if sys.platform == "win32":
+    import msvcrt
+else:
+    import fcntl
+
+_CLAIMED_BYTE = (1 << 31) - 2  # Windows keeps readers out of a locked range, so it lies beyond the rows
+
+
+def claim(file: BinaryIO) -> bool:
+    """Become the only writer of an open file, under any of its names, until it is closed or we die."""
+    try:
+        if sys.platform == "win32":
+            os.lseek(file.fileno(), _CLAIMED_BYTE, os.SEEK_SET)
+            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+        else:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:  # any other error is from a file system that has no locks
+        return not isinstance(error, BlockingIOError | PermissionError)
+    return True
 
 
 @contextmanager

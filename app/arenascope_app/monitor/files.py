@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from arenascope_app.monitor.failures import FileError
+from arenascope_app.monitor.gpu_log import is_gpu_log, read_gpu_log
 from arenascope_app.monitor.history_file import HistoryFile, NodeUse
 from arenascope_app.monitor.ort_profile import read_profile
 from arenascope_app.monitor.snapshot_csv import REQUIRED_COLUMNS, read_csv
@@ -26,8 +27,7 @@ _BY_SUFFIX: dict[str, FileKind] = {
 }
 
 
-def sniff(path: Path) -> FileKind:
-    """What the file seems to be, by content first. Never raises: the reader of that kind explains a fault."""
+def _start_of(path: Path) -> tuple[bytes, str]:
     start = b""
     try:
         if path.is_file():
@@ -35,19 +35,28 @@ def sniff(path: Path) -> FileKind:
                 start = file.read(_SNIFFED_BYTES)
     except OSError:
         pass
-    text = start.decode(marked_encoding(start) or "utf-8", "replace")
+    return start, start.decode(marked_encoding(start) or "utf-8", "replace")
+
+
+def _has_snapshots(text: str) -> bool:
+    header = find_header(text, REQUIRED_COLUMNS)
+    return header is not None and set(REQUIRED_COLUMNS) <= set(map(fold, header[2]))
+
+
+def sniff(path: Path) -> FileKind:
+    """What the file seems to be, by content first. Never raises: the reader of that kind explains a fault."""
+    start, text = _start_of(path)
     if start.startswith(NUMPY_MAGIC):
         return "values"
     if _JSON.match(text) and (path.suffix.lower() != ".onnx" or '"ph"' in text):
         return "profile"
-    header = find_header(text, REQUIRED_COLUMNS)
-    if header and set(REQUIRED_COLUMNS) <= set(map(fold, header[2])):
+    if _has_snapshots(text) or is_gpu_log(text):
         return "history"
     return _BY_SUFFIX.get(path.suffix.lower(), "model")
 
 
 def open_history(path: Path, on_row: Callable[[], object] = lambda: None) -> HistoryFile:
-    """Read a snapshot CSV or an ONNX Runtime profile. Raises FileError.
+    """Read a snapshot CSV, an ONNX Runtime profile or a log of nvidia-smi. Raises FileError.
 
     `on_row` is called for each row of a CSV: it can show progress, or raise to cancel.
     """
@@ -57,4 +66,7 @@ def open_history(path: Path, on_row: Callable[[], object] = lambda: None) -> His
             f"{path.name} is a model, not a history. "
             f"Record one with: arenascope run {path.name} --soak --csv FILE"
         )
-    return read_profile(path) if kind == "profile" else read_csv(path, on_row)
+    if kind == "profile":
+        return read_profile(path)
+    text = _start_of(path)[1]
+    return (read_gpu_log if is_gpu_log(text) and not _has_snapshots(text) else read_csv)(path, on_row)

@@ -1,5 +1,6 @@
-"""What each watched figure of a session says about a leak, in words."""
+"""What each figure of one process says about a leak, in words."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -9,118 +10,232 @@ from numpy.typing import NDArray
 
 from arenascope import format_bytes
 from arenascope_app.monitor.history import History
-from arenascope_app.monitor.labels import SessionWatch
-from arenascope_app.monitor.snapshot import EVENTS
-from arenascope_app.monitor.trends import MIN_SAMPLES, Drift, Rises, drift
+from arenascope_app.monitor.labels import SessionLabels, Work
+from arenascope_app.monitor.levels import kinds_of, like_for_like, without_new_work, without_outliers
+from arenascope_app.monitor.snapshot import OUR_RUNTIME
+from arenascope_app.monitor.trends import Floats, Trend, trend
 
-_MAX_SAMPLES = 2048
+Rows = NDArray[np.intp]
+Weight = Literal["leak", "doubt", "fine"]
+
+LEAST_READINGS = 12
 _MIB = 1 << 20
+_MAX_COMPARED = 8192
+_LEAST_READING_PER_RUN = 1024  # a history takes 300 bytes a run in our process, and a program's log as much
+_MOST_RUNS_HELD = 8  # by one caller, as far as larger work is taken to explain a rise
+_MOST_CONVERSATIONS = 64
+_MOST_SCRATCH = 16  # times the outputs, that an allocator may touch as they grow
 
-_COUNTER_NAMES = {
+_NAMES = {
+    "held_runs": "The number of runs with an output still held",
+    "live_sessions": "The number of open sessions",
     "retained_bytes": "Memory still in use when a run starts",
     "arena_bytes": "The arena",
     "live_allocations": "The number of live allocations",
     "staging_bytes": "Staging memory",
     "constant_bytes": "The weights' memory",
     "device_allocations": "The count of device allocations",
+    "driver_usage_bytes": "Driver usage",
+    "host_bytes": "Host memory",
 }
-# With each reading, the least gain that stands out from its allocator's own ups and downs.
-_READINGS = {"driver_usage_bytes": ("Driver usage", _MIB), "host_bytes": ("Host memory", 8 * _MIB)}
 
 
 @dataclass(frozen=True)
 class Finding:
     column: str
-    weight: Literal["leak", "doubt", "fine"]
+    weight: Weight
     text: str
     rows: tuple[int, ...] = ()
+    compared: int = 0  # runs that showed no rise against an earlier one, whatever their shapes
 
 
-def counter_findings(history: History, watch: SessionWatch) -> Iterator[Finding]:
-    assert watch.last_run_row is not None
-    last = history[watch.last_run_row]
-    for column, name in _COUNTER_NAMES.items():
-        rises = watch.rises[column]
-        if rises.count:
-            yield _rises_finding(history, column, rises, watch.last_run_row)
-        elif column == "live_allocations" and last.live_allocations is not None:
-            yield Finding(
-                column, "fine", f"{name} is {last.live_allocations}, and no repeated run added to it."
-            )
-        elif column == "retained_bytes" and last.retained_bytes is not None:
-            yield Finding(column, "fine", f"{name} did not rise between comparable runs.")
+class Examination:
+    """The figures of one process at `rows`, which are its runs or else samples taken from outside."""
 
+    def __init__(self, history: History, labels: SessionLabels, rows: Rows) -> None:
+        self._history, self._labels, self._rows = history, labels, rows
+        self._last = history[int(rows[-1])]
+        self._unit = "run" if self._last.event == "run" else "sample"
 
-def _rises_finding(history: History, column: str, rises: Rises, last_row: int) -> Finding:
-    name, course = _COUNTER_NAMES[column], rises.course(last_row)
-    first, last = history[rises.first_row].run, history[rises.last_row].run
-    rows = tuple(sorted({rises.first_row, rises.last_row}))
-    when = f"at run {first}" if rises.count == 1 else f"at {rises.count:,} runs from {first} to {last}"
-    if course == "over":
-        return Finding(column, "fine", f"{name} rose {when} and has held since.", rows)
-    # This count never falls, so by itself it cannot tell a buffer that is kept from one that is replaced.
-    if course == "unclear" or column == "device_allocations":
-        return Finding(column, "doubt", f"{name} rose {when} with no larger need.", rows)
-    amount = format_bytes(rises.per_run) if column.endswith("_bytes") else f"{rises.per_run:.2g}"
-    return Finding(column, "leak", f"{name} rose {when} with no larger need, by about {amount} a run.", rows)
-
-
-def reading_findings(history: History, watch: SessionWatch) -> Iterator[Finding]:
-    assert watch.last_run_row is not None
-    last = history[watch.last_run_row]
-    steady, everything = _samples(history, watch, watch.novel_row + 1), _samples(history, watch, watch.start)
-    for column, (name, least_gain) in _READINGS.items():
-        if getattr(last, column) is None:
-            continue
-        holds_arena = column == "driver_usage_bytes" or last.adapter_kind == "software"
-        settled, lately, overall = (
-            _drift(history, column, rows, least_gain, holds_arena=holds_arena)
-            for rows in (steady, steady[len(steady) * 3 // 4 :], everything)
-        )
-        if settled and settled.rising:
-            yield _drift_finding(history, column, "leak", settled, "while the same shapes repeated")
-        elif lately and lately.rising:
-            yield _drift_finding(history, column, "doubt", lately, "after holding level")
-        elif settled:
-            first, stop = history[settled.first_row].run, history[settled.last_row].run
-            moved = f"it moved by {format_bytes(settled.gain)} between runs {first} and {stop}"
-            yield Finding(column, "fine", f"{name} shows no steady rise: {moved}.")
-        elif overall and overall.rising:
-            yield _drift_finding(history, column, "doubt", overall, "but new shapes were filling caches")
+    def findings(self) -> Iterator[Finding]:
+        yield from self._held_by_the_program()
+        if self._last.runtime == OUR_RUNTIME:
+            yield from self._counters()
+        elif len(rows := self._known("retained_bytes")):
+            yield from self._retained(rows)
         else:
-            yield Finding(
-                column, "fine", f"{name} is not judged yet: that takes {MIN_SAMPLES} repeats of a shape."
+            yield from self._kept("arena_bytes", Work.ANYTHING)
+        for column in ("driver_usage_bytes", "host_bytes"):
+            if len(rows := self._known(column)):
+                yield self._reading(column, rows)
+
+    def _known(self, column: str) -> Rows:
+        return np.asarray(self._rows[~np.isnan(self._history.column(column)[self._rows])], np.intp)
+
+    def _at(self, column: str, rows: Rows, missing: float = 0) -> Floats:
+        return np.nan_to_num(self._history.column(column)[rows], nan=missing)
+
+    def _callers(self, rows: Rows) -> Floats:
+        return np.maximum.accumulate(self._at("callers", rows, 1))
+
+    def _counters(self) -> Iterator[Finding]:
+        yield from self._kept("arena_bytes", Work.NEED)
+        yield from self._kept("live_allocations", Work.ANYTHING, always=True)
+        yield from self._kept("staging_bytes", Work.ANYTHING)
+        yield from self._kept("constant_bytes", Work(0))
+        if len(rows := self._known("device_allocations")):
+            arena = self._at("arena_bytes", rows)
+            is_arena = self._labels.is_new(rows, Work.NEED) | (np.diff(arena, prepend=0) > 0)
+            is_arena |= np.diff(self._at("arena_allocations", rows), prepend=0) > 0
+            found = trend(without_new_work(self._at("device_allocations", rows), is_arena))
+            # This count never falls, so it cannot tell a buffer that is kept from one that is replaced.
+            if found.course in ("rising", "unclear"):
+                yield self._finding("device_allocations", rows, found, "doubt")
+
+    def _kept(self, column: str, excuse: Work, *, always: bool = False) -> Iterator[Finding]:
+        if len(rows := self._known(column)):
+            found = trend(without_new_work(self._at(column, rows), self._labels.is_new(rows, excuse)))
+            if always or found.course != "level":
+                yield self._finding(column, rows, found)
+
+    def _held_by_the_program(self) -> Iterator[Finding]:
+        """These are counts, so larger shapes do not move them. Only more callers can."""
+        for column in ("held_runs", "live_sessions"):
+            if not len(rows := self._known(column)):
+                continue
+            levels, callers = self._at(column, rows), self._callers(rows)
+            models = np.zeros(len(rows))
+            models[np.unique(self._history.codes("setting")[rows], return_index=True)[1]] = 1
+            if column == "live_sessions":
+                levels = without_new_work(levels, models > 0)
+            found = trend(levels)
+            each = min(math.ceil(levels[found.first] / callers[found.first]), _MOST_RUNS_HELD)
+            if found.gain <= each * (callers[-1] - callers[max(found.first - 1, 0)]):
+                found = Trend("level")
+            if column == "held_runs" or found.course != "level":
+                yield self._finding(column, rows, found, compared=len(rows) - 1)
+
+    def _retained(self, rows: Rows) -> Iterator[Finding]:
+        """Beside what is held, a run finds in use its own block and those of the runs in flight."""
+        outputs = self._at("output_bytes", rows, math.nan)
+        spent = np.maximum(self._at("required_bytes", rows) - self._at("retained_bytes", rows), 0)
+        outputs = np.append(0, np.where(np.isnan(outputs), spent, outputs)[:-1])  # of the run before
+        # A shape's first run takes no block, so first runs are all alike.
+        shapes = np.where(self._labels.is_new(rows, Work.SHAPES), -1, self._history.codes("shapes")[rows])
+        chosen = np.unique(np.linspace(0, len(rows) - 1, min(len(rows), _MAX_COMPARED)).astype(np.intp))
+        kinds = kinds_of(shapes[chosen], self._at("runs_in_flight", rows[chosen]))
+        has_peer = np.bincount(kinds)[kinds] > 1
+        chosen, kinds = chosen[has_peer], kinds[has_peer]
+        if not len(chosen):
+            return
+        callers, rows, outputs = self._callers(rows)[chosen], rows[chosen], outputs[chosen]
+        retained = self._at("retained_bytes", rows)
+        # Most callers hold one run's outputs until the next returns. Where this one does, they are taken out.
+        plain, less_last = (like_for_like(held, kinds, rows) for held in (retained, retained - outputs))
+        found = trend(min(plain, less_last, key=lambda levels: np.abs(np.diff(levels)).sum()))
+        weight: Weight | None = None
+        if (
+            found.course in ("rising", "unclear")
+            and (work := trend(without_outliers(outputs) * callers)).gain
+        ):
+            gain = trend(plain).gain
+            if gain <= work.gain:
+                found = Trend("level")
+            elif gain <= work.gain * _most_held(plain, outputs, callers, work):
+                weight = "doubt"
+        if found.course == "level" and 2 * found.swing > outputs.sum() > 0 and callers[-1] > 1:
+            text = "Runs that overlap move the memory in use by more than a leak of their outputs would."
+            yield Finding("retained_bytes", "doubt", text)
+        else:
+            compared = len(rows) - len(np.unique(kinds))
+            yield self._finding("retained_bytes", rows, found, weight, compared=compared)
+
+    def _reading(self, column: str, rows: Rows) -> Finding:
+        """Memory as the system reports it, which allocators and caches move as well."""
+        if len(rows) < LEAST_READINGS:
+            text = f"{self._name(column)} is not judged yet: that takes {LEAST_READINGS} {self._unit}s."
+            return Finding(column, "fine", text)
+        readings = self._at(column, rows)
+        on_host = self._last.adapter_kind == "software" or self._last.adapter == "CPUExecutionProvider"
+        if column == "host_bytes":
+            readings = readings - self._at("mapped_bytes", rows)  # the system takes these back when it likes
+        if self._last.runtime == OUR_RUNTIME and (column == "driver_usage_bytes" or on_host):
+            readings = readings - self._at("arena_bytes", rows)
+        # Pages are touched, and buffers freed, up to two runs after the work that called for them.
+        is_new = np.convolve(self._labels.is_new(rows, Work.ANYTHING), [True] * 3)[: len(rows)]
+        is_watched = self._last.held_runs is not None
+        least = _MIB if column == "driver_usage_bytes" else 2 * _MIB if is_watched else 8 * _MIB
+        least = max(least, _LEAST_READING_PER_RUN * len(rows) // 2)
+        levels = without_new_work(readings, is_new)
+        found = trend(levels, least, is_noisy=True)
+        if found.course == "unclear" and found.gain < 8 * _MIB:
+            found = Trend("level")
+        if found.course in ("rising", "unclear"):
+            return self._finding(column, rows, found)
+        # Below the threshold, or behind new shapes, a steady rise is neither a leak nor evidence against one.
+        faint = trend(levels, max(least / 4, _LEAST_READING_PER_RUN * len(rows) // 2), is_noisy=True)
+        if faint.course == "rising" and is_watched:
+            return self._finding(column, rows, faint, "doubt")
+        raw = trend(readings, least, is_noisy=True)
+        if (
+            raw.course == "rising"
+            and not trend(self._at("output_bytes", rows)).gain * _MOST_SCRATCH > raw.gain
+        ):
+            return self._finding(column, rows, raw, "doubt", "but new shapes were filling caches")
+        return self._finding(column, rows, found, compared=int((~is_new).sum()))
+
+    def _name(self, column: str) -> str:
+        is_theirs = self._last.runtime != OUR_RUNTIME
+        return "GPU memory" if column == "driver_usage_bytes" and is_theirs else _NAMES[column]
+
+    def _finding(
+        self,
+        column: str,
+        rows: Rows,
+        found: Trend,
+        weight: Weight | None = None,
+        but: str = "",
+        compared: int = 0,
+    ) -> Finding:
+        name, is_run = self._name(column), self._unit == "run"
+        if found.course == "level":
+            text = f"{name} shows no lasting rise{' that the work does not explain' if is_run else ''}."
+            return Finding(column, "fine", text, compared=compared)
+        ends = int(rows[found.first]), int(rows[found.last])
+        first, last = (self._history[row] for row in ends)
+        places = np.searchsorted(self._rows, ends)
+        # A watched program's sessions each count their own runs, so there they are counted together.
+        numbers = places + 1 if first.process is not None else (first.run, last.run)
+        when = f"from {self._unit} {numbers[0]:,} to {self._unit} {numbers[1]:,}"
+        gain = _amount(column, found.gain)
+        if found.course == "over":
+            text = f"{name} rose by {gain} {when}, and shows no lasting rise since."
+            return Finding(column, "fine", text, ends, compared)
+        weight = weight or ("leak" if found.course == "rising" else "doubt")
+        if not but and is_run:
+            but = (
+                "which the work does not explain"
+                if weight == "leak"
+                else "perhaps more than the work explains"
             )
+        rate = f"{_amount(column, found.steady / (places[1] - places[0]))} a {self._unit}"
+        if not is_run and first.time and last.time and last.time > first.time:
+            rate = f"{_amount(column, found.steady / (last.time - first.time).total_seconds())} a second"
+        amount = f"about {rate}" if found.course == "rising" else gain
+        return Finding(column, weight, f"{name} rose by {amount} {when}{but and ', '}{but}.", ends)
 
 
-def _samples(history: History, watch: SessionWatch, start: int) -> NDArray[np.intp]:
-    """A bounded spread of the runs, from `start` on, that had the most frequent shapes."""
-    count = min(watch.stop - start, _MAX_SAMPLES)
-    rows = np.linspace(start, watch.stop - 1, max(count, 0)).round().astype(np.intp)
-    rows = rows[history.codes("event")[rows] == EVENTS.index("run")]
-    if len(rows):
-        shapes = history.codes("shapes")[rows]
-        codes, counts = np.unique(shapes, return_counts=True)
-        rows = rows[shapes == codes[counts.argmax()]]
-    return np.asarray(rows, np.intp)
-
-
-def _drift(
-    history: History, column: str, rows: NDArray[np.intp], least_gain: int, *, holds_arena: bool
-) -> Drift | None:
-    readings = history.column(column)[rows]
-    if holds_arena:
-        readings = readings - np.nan_to_num(history.column("arena_bytes")[rows])
-    known = ~np.isnan(readings)
-    return drift(rows[known], readings[known], least_gain)
-
-
-def _drift_finding(
-    history: History, column: str, weight: Literal["leak", "doubt"], found: Drift, circumstance: str
-) -> Finding:
-    first, last = history[found.first_row].run, history[found.last_row].run
-    text = (
-        f"{_READINGS[column][0]} rose by about {format_bytes(found.per_run)} a run "
-        f"from run {first} to run {last}, {circumstance}."
+def _most_held(levels: Floats, outputs: Floats, callers: Floats, work: Trend) -> float:
+    """How many runs' outputs a healthy caller might hold: a short queue, or a cache for each conversation."""
+    queue = levels[work.first] / max(outputs[work.first] * callers[work.first], 1)
+    steps = np.count_nonzero(np.diff(np.maximum.accumulate(outputs[work.first : work.last + 1])))
+    turns = (work.last - work.first) / steps if steps >= 4 else 1
+    return float(
+        max(min(math.ceil(queue), _MOST_RUNS_HELD), min(math.ceil(turns), _MOST_CONVERSATIONS)) * 1.05
     )
-    return Finding(column, weight, text, (found.first_row, found.last_row))
+
+
+def _amount(column: str, amount: float) -> str:
+    if column.endswith("_bytes"):
+        return format_bytes(amount)
+    return f"{amount:,.0f}" if amount >= 10 else f"{amount:.2g}"

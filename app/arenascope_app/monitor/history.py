@@ -22,8 +22,8 @@ _NUMBERS = (*WHOLE_COLUMNS, *FLAG_COLUMNS, *TIMING_COLUMNS)
 _NUMBER_TYPES = (*[int] * len(WHOLE_COLUMNS), *[bool] * len(FLAG_COLUMNS), *[float] * len(TIMING_COLUMNS))
 _NUMBER_INDEX = {name: index for index, name in enumerate((*_NUMBERS, "time"))}
 # These change only with the session, so a row stores one code for all of them.
-_SETTING = tuple(name for name in TEXT_COLUMNS if name not in ("shapes", "message"))
-_CODE_INDEX = {"event": 0, "shapes": 1, "message": 2, "setting": 3}
+_SETTING = tuple(name for name in TEXT_COLUMNS if name not in ("shapes", "message", "holder"))
+_CODE_INDEX = {"event": 0, "shapes": 1, "message": 2, "holder": 3, "setting": 4}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
 _numbers_of = attrgetter(*_NUMBERS)
@@ -31,7 +31,7 @@ _setting_of = attrgetter(*_SETTING)
 
 
 class History:
-    """An append-only list of snapshots at about 190 bytes each.
+    """An append-only list of snapshots at about 300 bytes each.
 
     One thread appends. Others may read meanwhile, and arrays once handed out never change.
     """
@@ -43,7 +43,7 @@ class History:
         self._interned: list[Any] = list(EVENTS)
         self._code_of: dict[Any, int] = {event: code for code, event in enumerate(EVENTS)}
         self._session_starts: list[int] = []
-        self._last_session: int | None = None
+        self._last_session: int | str | None = None
         self.extend(snapshots)
 
     def __len__(self) -> int:
@@ -55,14 +55,16 @@ class History:
     def __getitem__(self, row: int) -> Snapshot:
         row = range(self._length)[row]
         *numbers, seconds = self._numbers[:, row].tolist()
-        event, shapes, message, setting = (self._interned[code] for code in self._codes[:, row].tolist())
+        event, shapes, message, holder, setting = map(
+            self._interned.__getitem__, self._codes[:, row].tolist()
+        )
         cells: dict[str, Any] = {
             name: None if math.isnan(number) else convert(number)
             for name, convert, number in zip(_NUMBERS, _NUMBER_TYPES, numbers, strict=True)
         }
         cells.update(zip(_SETTING, setting, strict=True))
         time = None if math.isnan(seconds) else _EPOCH + timedelta(milliseconds=round(seconds * 1000))
-        return Snapshot(event=event, time=time, shapes=shapes, message=message, **cells)
+        return Snapshot(event=event, time=time, shapes=shapes, message=message, holder=holder, **cells)
 
     def append(self, snapshot: Snapshot) -> None:
         row = self._length
@@ -70,12 +72,14 @@ class History:
             self._numbers, self._codes = _doubled(self._numbers), _doubled(self._codes)
         seconds = snapshot.time.timestamp() if snapshot.time else math.nan
         self._numbers[:, row] = (*_numbers_of(snapshot), seconds)
-        coded = (snapshot.event, snapshot.shapes, snapshot.message, _setting_of(snapshot))
+        coded = (snapshot.event, snapshot.shapes, snapshot.message, snapshot.holder, _setting_of(snapshot))
         self._codes[:, row] = [self._intern(value) for value in coded]
         self._length = row + 1  # after the cells, so that a reader never sees half a row
-        if snapshot.event == "load" or snapshot.session != self._last_session:
+        is_watched = snapshot.process is not None
+        session = "watched" if is_watched else snapshot.session
+        if session != self._last_session or (snapshot.event == "load" and not is_watched):
             self._session_starts.append(row)
-            self._last_session = snapshot.session
+            self._last_session = session
 
     def extend(self, snapshots: Iterable[Snapshot]) -> None:
         for snapshot in snapshots:
@@ -87,7 +91,10 @@ class History:
         return _read_only(self._numbers[_NUMBER_INDEX[name], :length])
 
     def codes(self, name: str) -> NDArray[np.int32]:
-        """`event`, `shapes` or `message` as a read-only view of codes. An event's is its place in EVENTS."""
+        """`event`, `shapes`, `message` or `setting` (model, adapter and the like) as a view of codes.
+
+        An event's code is its place in EVENTS.
+        """
         length = self._length
         return _read_only(self._codes[_CODE_INDEX[name], :length])
 
@@ -100,7 +107,7 @@ class History:
         return np.flatnonzero(self.codes("event")[start:] == self._code_of[event]) + start
 
     def sessions(self) -> list[range]:
-        """The rows of each session, oldest first."""
+        """The rows of each session, oldest first. Those of a watched program interleave, and count as one."""
         starts = self._session_starts.copy()
         return [range(start, stop) for start, stop in zip(starts, [*starts[1:], self._length], strict=False)]
 

@@ -15,6 +15,10 @@ _BETWEEN = re.compile(r"[\s,]*")
 _KERNEL = "_kernel_time"
 _LARGEST = 1 << 53
 _MAX_CONCURRENT_RUNS = 1024
+_MAX_EVENTS = 1_000_000  # where ONNX Runtime stops recording; older versions do not say so
+_STRAY_COMMA = re.compile(r"[\[,]\s*,|,\s*\]")
+
+TypedShape = tuple[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,13 +29,19 @@ class NodeCall:
     thread: str
     start_us: float
     duration_us: float
-    input_shapes: tuple[tuple[int, ...], ...]
+    inputs: tuple[TypedShape, ...]
+    outputs: tuple[TypedShape, ...]
     output_bytes: int | None
     held_bytes: int | None  # this and the next two are read after the node ran
     in_use_bytes: int | None
     requested_bytes: int | None
     held_change: int
+    in_use_change: int
     requested_change: int
+
+    @property
+    def end_us(self) -> float:
+        return self.start_us + self.duration_us
 
 
 @dataclass(slots=True)
@@ -51,15 +61,22 @@ def read_runs(text: str, name: str, notes: list[str]) -> list[ProfiledRun]:
     """The finished runs in order of their start. What had to be left out is added to `notes`."""
     runs, calls = [], []
     shared: dict[Any, Any] = {}  # a long profile repeats a few thousand names and shapes a million times
-    for position, event in _events(text, name, notes):
+    is_full = False
+    for count, (position, event) in enumerate(_events(text, name, notes), 1):
         try:
             title = str(event.get("name"))
+            is_full = is_full or title == "profile_truncated" or count >= _MAX_EVENTS
             if title == "model_run":
                 runs.append(ProfiledRun(str(event.get("tid")), _real(event, "ts"), _real(event, "dur")))
             elif title.endswith(_KERNEL):
                 calls.append(_call(event, title.removesuffix(_KERNEL), shared))
         except ValueError as error:
             raise FileError(f"{name}, line {_line_at(text, position)}: {error}. Record it again.") from None
+    if is_full:
+        notes.append(
+            "The profile is truncated: it reached ONNX Runtime's limit of events, and what the program did "
+            "after that is not in it. arenascope watch has no such limit."
+        )
     if not runs:
         cause = " ".join(notes) or "Is it from ONNX Runtime, and did the session run while profiling was on?"
         raise FileError(f"{name} has no finished run (no model_run event). {cause}")
@@ -70,6 +87,8 @@ def read_runs(text: str, name: str, notes: list[str]) -> list[ProfiledRun]:
     for call in sorted(calls, key=lambda call: call.start_us):
         if owner := _owner(call, runs, bisect_right(starts, call.start_us)):
             owner.calls.append(call)
+    while is_full and len(runs) > 1 and not runs[-1].calls:
+        runs.pop()
     return runs
 
 
@@ -102,6 +121,12 @@ def _events(text: str, name: str, notes: list[str]) -> Iterator[tuple[int, dict[
             event, end = decoder.raw_decode(text, position)
         except (ValueError, RecursionError):
             line = _line_at(text, position)
+            if _STRAY_COMMA.search(text[position : text.find("\n", position)]):
+                raise FileError(
+                    f"{name}, line {line}: a list of shapes has a stray comma, which older versions of ONNX "
+                    "Runtime write beside a value that is not a tensor. Those versions record no memory "
+                    "either: use 1.28 or later, or arenascope watch."
+                ) from None
             if text.count('"model_run"', position) > 1:
                 raise FileError(f"{name}, line {line}: this is not valid JSON. Record it again.") from None
             notes.append(
@@ -126,7 +151,7 @@ def _call(event: dict[str, Any], name: str, shared: dict[Any, Any]) -> NodeCall:
         str(arguments.get("provider", "")),
         str(event.get("tid")),
     )
-    shapes = _shapes(arguments.get("input_type_shape", []))
+    inputs, outputs = (_shapes(arguments, key) for key in ("input_type_shape", "output_type_shape"))
     name, operator, provider, thread = shared.setdefault(texts, texts)
     return NodeCall(
         name,
@@ -135,22 +160,25 @@ def _call(event: dict[str, Any], name: str, shared: dict[Any, Any]) -> NodeCall:
         thread,
         _real(event, "ts"),
         _real(event, "dur"),
-        shared.setdefault(shapes, shapes),
+        shared.setdefault(inputs, inputs),
+        shared.setdefault(outputs, outputs),
         output_bytes=_bytes(arguments, "output_size"),
         held_bytes=_bytes(arguments, "mem_arena_held"),
         in_use_bytes=_bytes(arguments, "mem_bytes_in_use"),
         requested_bytes=_bytes(arguments, "mem_bytes_requested_in_use"),
         held_change=_bytes(arguments, "mem_arena_held_delta") or 0,
+        in_use_change=_bytes(arguments, "mem_in_use_delta") or 0,
         requested_change=_bytes(arguments, "mem_requested_in_use_delta") or 0,
     )
 
 
-def _shapes(typed_shapes: Any) -> tuple[tuple[int, ...], ...]:
+def _shapes(arguments: dict[str, Any], key: str) -> tuple[TypedShape, ...]:
     """Read `[{"float": [4, 2]}, ...]`."""
     try:
-        return tuple(tuple(map(int, shape)) for entry in typed_shapes for shape in entry.values())
+        entries = arguments.get(key, [])
+        return tuple((kind, tuple(map(int, shape))) for entry in entries for kind, shape in entry.items())
     except (TypeError, AttributeError, ValueError, OverflowError):
-        raise ValueError("input_type_shape is not a list of types with their shapes") from None
+        raise ValueError(f"{key} is not a list of types with their shapes") from None
 
 
 def _real(fields: dict[str, Any], key: str) -> float:

@@ -4,11 +4,14 @@ from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from typing import Literal, get_args
 
-EventName = Literal["load", "run", "trim", "failed", "cancelled"]
+EventName = Literal["load", "run", "trim", "failed", "cancelled", "sample"]
 EVENTS: tuple[EventName, ...] = get_args(EventName)
 
 OUR_RUNTIME = "Arenascope"
 ONNX_RUNTIME = "ONNX Runtime"
+UNKNOWN_RUNTIME = "unknown"  # of a process or a card that is seen from outside
+
+REPLAYED = "replayed a captured graph"  # the message of a run that executed no node
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,6 +55,18 @@ class Snapshot:
     settings: str = ""
     fixed_bytes: int | None = None  # what the process has on the GPU outside the arena
     peak_in_use_bytes: int | None = None  # the most of the arena in use since the session began
+    output_bytes: int | None = None  # what the run left for its caller
+    callers: int | None = None  # threads that were making runs at that time
+    runs_in_flight: int | None = None  # others that were executing when the run began
+    process: int | None = None  # the id of a watched process; this and the rest are for watched ones
+    mapped_bytes: int | None = None  # the part of host_bytes that mirrors files
+    predicted_arena_bytes: int | None = None
+    live_sessions: int | None = None
+    held_runs: int | None = None  # runs that have an output still alive, this one included
+    held_bytes: int | None = None
+    holder: str = ""  # the line that made the most of those runs
+    holder_outputs: int | None = None
+    holder_bytes: int | None = None
 
 
 COLUMNS = tuple(field.name for field in fields(Snapshot))

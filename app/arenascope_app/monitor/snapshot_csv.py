@@ -9,7 +9,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from arenascope_app.monitor.atomic import atomic_write
+from arenascope_app.monitor.atomic import atomic_write, claim
 from arenascope_app.monitor.cells import LostDigitsError, Numbers, Times, guard, is_blank, read_flag, unguard
 from arenascope_app.monitor.failures import FileError, os_reason
 from arenascope_app.monitor.history import History
@@ -71,7 +71,8 @@ def export_csv(history: Iterable[Snapshot], path: Path) -> None:
 class CsvLog:
     """Hands each snapshot to the system as it comes, so that a crash of this process loses none.
 
-    An existing file is replaced only by the first snapshot. A path that cannot be written is refused at once.
+    An existing file is replaced only by the first snapshot. A path that cannot be written, or that another
+    log is still writing, is refused at once.
     """
 
     def __init__(self, target: Path | BinaryIO) -> None:
@@ -82,6 +83,12 @@ class CsvLog:
             self._file: BinaryIO = target.open("ab") if isinstance(target, Path) else target
         except OSError as error:
             raise self._refusal(error) from error
+        if self._path is not None and self._path.is_file() and not claim(self._file):
+            self._file.close()
+            raise FileError(
+                f"Cannot write snapshots to {self._path}: another Arenascope is still writing it. "
+                "Name another file, or wait until that one has finished."
+            )
 
     def write(self, snapshot: Snapshot) -> None:
         try:
@@ -131,6 +138,8 @@ def read_csv(path: Path, on_row: Callable[[], object] = lambda: None) -> History
 def _in_order(history: History, table: Table, line: int) -> History:
     """Undo a sort in a spreadsheet, which would make a verdict meaningless."""
     snapshots = sorted(history, key=lambda row: (row.session, row.run, row.event == "trim"))
+    if all(row.process is not None and row.time for row in snapshots):
+        snapshots.sort(key=attrgetter("time"))
     places = [(row.session, row.run) for row in snapshots if row.event != "trim"]
     if len(set(places)) < len(places):
         raise table.error(line, "the runs are out of order, and some appear twice. Sort the rows by time.")
@@ -172,6 +181,7 @@ class _Reader:
 
     def snapshots(self) -> Iterator[Snapshot]:
         previous: Snapshot | None = None
+        latest_runs: dict[int, int] = {}
         for line, cells in self._table.rows:
             if line == self._table.cut_off_line:
                 break
@@ -187,6 +197,9 @@ class _Reader:
             same = previous is not None and event != "load" and fields["session"] == session
             fields.setdefault("run", run * same + (event not in ("load", "trim")))
             went_back = fields["run"] < run if same else event != "load" and fields["session"] < session
+            if "process" in fields:  # a watched program's sessions take turns
+                went_back = fields["run"] < latest_runs.get(fields["session"], 0)
+                latest_runs[fields["session"]] = fields["run"]
             if went_back:
                 self.out_of_order_line = self.out_of_order_line or line
             previous = Snapshot(event=event, **fields)

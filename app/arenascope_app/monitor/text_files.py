@@ -26,12 +26,13 @@ _NOT_TEXT = {
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
+def open_text(path: Path, *, if_empty: str = "") -> Iterator[TextIO]:
     """The file as text that can be read more than once, with its line ends as they are. Raises FileError."""
     try:
         with path.open("rb") as raw:
             source = raw if raw.seekable() else io.BytesIO(raw.read())
-            with io.TextIOWrapper(source, _encoding(path, source), errors="replace", newline="") as file:
+            encoding = _encoding(path, source, if_empty)
+            with io.TextIOWrapper(source, encoding, errors="replace", newline="") as file:
                 yield file
     except OSError as error:
         raise FileError(f"Cannot read {path}: {os_reason(error)}.") from error
@@ -48,10 +49,10 @@ def marked_encoding(start: bytes) -> str | None:
     return None
 
 
-def _encoding(path: Path, source: BinaryIO) -> str:
+def _encoding(path: Path, source: BinaryIO, if_empty: str) -> str:
     chunk = source.read(_CHUNK_BYTES)
     if not chunk.removeprefix(codecs.BOM_UTF8).strip():
-        raise FileError(f"{path.name} is empty.")
+        raise FileError(f"{path.name} is empty. {if_empty}".strip())
     for magic, what in _NOT_TEXT.items():
         if chunk.startswith(magic):
             raise FileError(f"{path.name} is {what}.")

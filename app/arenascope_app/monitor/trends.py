@@ -1,80 +1,90 @@
-"""Whether a figure keeps rising: one test for exact counters, and one for noisy readings."""
+"""Whether a figure keeps reaching new highs. This is the one test behind every verdict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-MIN_SAMPLES = 8
-_PARTS = 4
-# The history itself takes about 190 bytes a run in the same process, and the window a little more.
-_LEAST_BYTES_PER_RUN = 1024
+Floats = NDArray[np.float64]
+Course = Literal["level", "over", "unclear", "rising"]
 
-
-@dataclass
-class Rises:
-    """The new highs of an exact counter that nothing explains. Positions are rows of the history."""
-
-    count: int = 0
-    steps: int = 0  # one jump shows once in every shape of a cycle, and is one step
-    first_row: int = 0
-    last_row: int = 0
-    last_step_row: int = 0
-    gain: float = 0
-    gain_from_row: int = 0
-    swing: float = 0  # of a counter that also falls: a gain within this may be only its ups and downs
-
-    def add(self, row: int, compared_row: int, amount: float) -> None:
-        """Record that the counter at `row` is `amount` above what it was at `compared_row`."""
-        if not self.count:
-            self.first_row, self.gain_from_row = row, compared_row
-        if not self.count or compared_row >= self.last_step_row:
-            self.steps += 1
-            self.last_step_row = row
-            self.gain += amount
-        self.count += 1
-        self.last_row = row
-
-    @property
-    def per_run(self) -> float:
-        return self.gain / (self.last_step_row - self.gain_from_row)
-
-    def course(self, last_row: int) -> Literal["rising", "unclear", "over"]:
-        """Where things stand at `last_row`, judged by the pace of the rises so far."""
-        if not self.count:
-            return "over"
-        span, quiet = self.last_row - self.first_row, last_row - self.last_row
-        pace = (self.last_step_row - self.first_row) / max(self.steps - 1, 1)
-        dense = self.count >= 3 and self.steps >= 2 and 2 * self.count > span
-        if (dense or self.steps >= 4) and quiet <= 2 * pace and self.gain > self.swing:
-            return "rising"
-        return "over" if quiet >= max(2, 3 * pace, span / 2) else "unclear"
+_FINE, _COARSE, _QUARTERS = 36, 9, 4  # stretches: many show when a rise ended, few see through noise
+_LEAST_HIGHS = 4
+_LEAST_HIGHS_IN_NOISE = 6
+_ROUNDING = 0.01
 
 
 @dataclass(frozen=True)
-class Drift:
-    """How the floor of a noisy reading moved between two rows."""
+class Trend:
+    """`level`: no high beyond its own ups and downs. `over`: there were some, and they have ended."""
 
-    first_row: int
-    last_row: int
-    gain: float
-    per_run: float
-    rising: bool
+    course: Course
+    first: int = 0  # places in the series: from where the gain is counted, and the last high
+    last: int = 0
+    gain: float = 0
+    swing: float = 0  # its deepest fall
+    steady: float = 0  # the gain without a jump that stands out from the rest
 
 
-def drift(rows: NDArray[np.intp], readings: NDArray[np.float64], least_gain: int) -> Drift | None:
-    """The course of readings taken at one shape, or None if there are too few.
+def trend(levels: Floats, least_gain: float = 0, *, is_noisy: bool = False) -> Trend:
+    """The course of a figure after its first quarter, which is set aside as warm-up.
 
-    Noise and garbage push a reading up but seldom down, so each quarter counts by its lowest. A warm-up or a
-    cache that fills flattens out and a single allocation is one jump, so every quarter has to add its share.
+    Work in progress and garbage push a figure up but never down, so each stretch counts by its lowest.
     """
-    if len(rows) < MIN_SAMPLES:
-        return None
-    warm = slice(len(rows) // 4, None)
-    row_parts, parts = np.array_split(rows[warm], _PARTS), np.array_split(readings[warm], _PARTS)
-    steps = np.diff([part.min() for part in parts])
-    gain = float(steps.sum())
-    per_run = gain / int(row_parts[-1][0] - row_parts[0][0])
-    rising = gain >= least_gain and per_run >= _LEAST_BYTES_PER_RUN and steps.min() >= gain / 8
-    return Drift(int(row_parts[0][0]), int(rows[-1]), gain, per_run, bool(rising))
+    fine = _scan(levels, _FINE, least_gain, is_noisy=is_noisy)
+    if fine.course in ("rising", "over") or len(levels) < 3 * _COARSE:
+        return fine
+    coarse = _scan(levels, _COARSE, least_gain, is_noisy=is_noisy, least_highs=_LEAST_HIGHS_IN_NOISE)
+    if coarse.course == "rising" and fine.swing:  # without noise, a blurred view adds nothing
+        return coarse
+    if fine.course == "unclear":
+        return fine
+    places, floors = _floors(levels, _QUARTERS)
+    gain = float(floors[-1] - floors[0])
+    if gain > least_gain + _ROUNDING and np.diff(floors).min() >= gain / 8:
+        return Trend("unclear", int(places[0]), int(places[-1]), gain, coarse.swing)
+    return replace(fine, swing=coarse.swing)
+
+
+def _floors(levels: Floats, stretches: int) -> tuple[NDArray[np.intp], Floats]:
+    """Where each stretch is lowest, and how low."""
+    warm = len(levels) // 4
+    edges = np.linspace(warm, len(levels), min(stretches, len(levels) - warm) + 1).astype(np.intp)
+    places = np.array([start + levels[start:stop].argmin() for start, stop in pairwise(edges)])
+    return places, levels[places]
+
+
+def _scan(
+    levels: Floats, stretches: int, least_gain: float, *, is_noisy: bool, least_highs: int = 0
+) -> Trend:
+    if len(levels) < 2:
+        return Trend("level")
+    places, floors = _floors(levels, stretches)
+    top = np.maximum.accumulate(floors)
+    gain, swing = float(top[-1] - top[0]), float((top - floors).max())
+    # A reading twitches by a page now and then, which is no high.
+    highs = np.flatnonzero(np.diff(top) > _ROUNDING + (gain / len(top) / 16 if is_noisy else 0)) + 1
+    if gain <= max(least_gain, swing) + _ROUNDING or not len(highs):
+        return Trend("level", swing=swing)
+    end, span = len(top) - 1, highs[-1] - highs[0]
+    quiet, pace = end - highs[-1], span / max(len(highs) - 1, 1)
+    least_highs = least_highs or (_LEAST_HIGHS_IN_NOISE if is_noisy else _LEAST_HIGHS)
+    # One jump is no leak, however large: each third of the rise has to do its part.
+    early, middle, late = np.diff(np.interp(np.linspace(highs[0] - 1, highs[-1], 4), range(len(top)), top))
+    is_flattening = is_noisy and late < 0.6 * early and late < 0.85 * middle
+    course: Course = "unclear"
+    if (
+        len(highs) >= max(min(least_highs, end), 3)
+        and 3 * (span + 1) >= end
+        and quiet <= 2 * pace
+        and 3 * min(early, middle, late) > max(least_gain, 2 * swing)
+        and not is_flattening
+    ):
+        course = "rising"
+    elif quiet >= max(2, 3 * pace, span / 2, end / 8):
+        course = "over"
+    usual = 3 * float(np.median([early, middle, late]))
+    steady = usual if gain > 1.3 * usual else gain
+    return Trend(course, int(places[highs[0] - 1]), int(places[highs[-1]]), gain, swing, steady)
