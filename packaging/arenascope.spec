@@ -38,6 +38,7 @@ analysis = Analysis(
         *collect_data_files("arenascope_resources"),
         *collect_data_files("arenascope_shaders", excludes=["glsl"]),
         *collect_data_files("arenascope_app.ort.ort_child", include_py_files=True),  # for the user's Python
+        *collect_data_files("arenascope_app.watching.probe", include_py_files=True),  # likewise
         *copy_metadata("arenascope", recursive=True),  # for the versions in a bug report
     ],
     # Operator modules are found by listing their package, and cffi's core is loaded by name.

@@ -140,7 +140,7 @@ def test_help_tooltips_and_the_manual_say_the_same(linear):
     assert (ROOT / "docs" / "numbers.md").read_text(encoding="utf-8") == glossary.markdown(), (
         "run docs/regenerate.py numbers"
     )
-    assert set(glossary.TERMS) >= {*WHOLE_COLUMNS, *TIMING_COLUMNS} - {"run", "session"}
+    assert set(glossary.TERMS) >= {*WHOLE_COLUMNS, *TIMING_COLUMNS} - {"run", "session", "process"}
     assert set(glossary.RUN_LABELS) == set(LABELS) - {""}
     linear.menus.commands["What each number means"].trigger()
     page = linear.findChild(help.HelpPage).page.toPlainText()

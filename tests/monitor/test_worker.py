@@ -155,7 +155,7 @@ def test_a_soak_catches_device_buffers_that_leak(rig, monkeypatch):
     before_each_run(monkeypatch, lambda session, _: session._ledger.allocate(Purpose.STAGING, 4096))
     rig.do(Soak(total=10))
     assert rig.verdict().verdict == "leak"
-    assert "live allocations rose at 9 runs from 2 to 10" in rig.verdict().summary
+    assert "live allocations rose by about 1 a run from run 3 to run 10" in rig.verdict().summary
 
 
 def test_pausing_stops_between_runs_and_shows_progress(rig, monkeypatch):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from arenascope_app.cli import adapters, analyze, compare, console, desktop, fit, gui, plan, run, scale
+from arenascope_app.cli import adapters, analyze, compare, console, desktop, fit, gui, plan, run, scale, watch
 from arenascope_app.monitor.failures import Exit, describe
 
 _COMMANDS = {
@@ -17,6 +17,7 @@ _COMMANDS = {
     "fit": fit,
     "scale": scale,
     "analyze": analyze,
+    "watch": watch,
     "compare": compare,
     "adapters": adapters,
     "desktop": desktop,

@@ -32,14 +32,23 @@ def execute(options: argparse.Namespace) -> int:
             "The window writes snapshots to a file. For standard output use arenascope run --csv -."
         )
     flags.protect_inputs([options.model, options.shapes, options.values], options.csv)
-    # Without a display Qt does not raise: it aborts the process.
+    require_display()
+    return show(LaunchOptions(options.model, flags.session_of(options), tuple(runs), options.csv))
+
+
+def require_display() -> None:
+    """Without a display Qt does not raise: it aborts the process."""
     if sys.platform == "linux" and not any(map(os.environ.get, _DISPLAY_VARIABLES)):
-        console.tell(f"There is no display to open the window on (DISPLAY is not set). {_WITHOUT_A_WINDOW}")
-        return Exit.BAD_INPUT
+        raise InputError(
+            f"There is no display to open the window on (DISPLAY is not set). {_WITHOUT_A_WINDOW}"
+        )
+
+
+def show(options: LaunchOptions) -> int:
     try:
         from arenascope_app.gui import launch
 
-        return launch(LaunchOptions(options.model, flags.session_of(options), tuple(runs), options.csv))
+        return launch(options)
     except ImportError as error:
         console.tell(f"The window cannot start, as Qt lacks a library: {error}. {_WITHOUT_A_WINDOW}")
         return Exit.BAD_INPUT

@@ -12,7 +12,9 @@ from arenascope_app.monitor.snapshot import COLUMNS, Snapshot
 from arenascope_app.monitor.verdict import LABELS, Judge, Verdict
 
 _ROWS_OF_A_KIND = 20
+_ALWAYS_LISTED = (LABELS[Label.GREW], "load", "trim", "failed", "cancelled")
 _LINE = "{:>7}  {:>9}  {:>9}  {:>9}  {:>6}  {:>9}  {:<22}  {}"
+_WATCHED_LINE = "{:>7}  {:>7}  {:>9}  {:>9}  {:>9}  {:>9}  {:<22}  {}"
 
 
 class Timeline:
@@ -29,17 +31,36 @@ class Timeline:
     def catch_up(self) -> None:
         for row in range(self._next_row, len(self._history)):
             label = self._judge.label(row)
-            self._seen[label] = self._seen.get(label, 0) + 1
-            if self._brief and label not in ("", LABELS[Label.GREW]) and self._seen[label] > _ROWS_OF_A_KIND:
+            kind = label or self._history.text(self._history.codes("event")[row])
+            self._seen[kind] = self._seen.get(kind, 0) + 1
+            if self._brief and kind not in _ALWAYS_LISTED and self._seen[kind] > _ROWS_OF_A_KIND:
                 self._left_out += 1
             else:
-                self._say(self._history[row], label)
+                snapshot = self._history[row]
+                is_watched = snapshot.process is not None or snapshot.event == "sample"
+                (self._say_watched if is_watched else self._say)(snapshot, label)
         self._next_row = len(self._history)
 
     def finish(self) -> None:
         self.catch_up()
         if self._left_out:
             console.say(f"({self._left_out:,} more runs are not listed; --all lists them.)")
+
+    def _say_watched(self, snapshot: Snapshot, label: str) -> None:
+        if self._session is None:
+            self._session = snapshot.session
+            whose = "from outside" if snapshot.event == "sample" else "in a program on ONNX Runtime"
+            console.say(f"Measured {whose}")
+            console.say(_WATCHED_LINE.format("session", "run", "held", "host", "GPU", "ms", "what", "model"))
+        line = _WATCHED_LINE.format(
+            snapshot.session,
+            snapshot.run,
+            *map(console.size, (snapshot.held_bytes, snapshot.host_bytes, snapshot.driver_usage_bytes)),
+            "-" if snapshot.wall_ms is None else f"{snapshot.wall_ms:.2f}",
+            label or snapshot.event,
+            f"{snapshot.model} {snapshot.shapes}",
+        )
+        console.say(line.rstrip())
 
     def _say(self, snapshot: Snapshot, label: str) -> None:
         if snapshot.session != self._session or snapshot.event == "load":

@@ -110,7 +110,48 @@ _TIMES = {
         "Planning time", "Planning a new shape and recording its commands.", "Shapes met before: those are 0."
     ),
 }
-TERMS = _MEMORY | _COUNTS | _TIMES
+_PROGRAM = {
+    "output_bytes": Term(
+        "Outputs",
+        "What the run left for its caller. In a profile it is what the run had added by its last node.",
+        "Inputs, and intermediates that were freed before the last node.",
+    ),
+    "held_bytes": Term(
+        "Held outputs",
+        "Outputs of this and earlier runs that the program still holds, also through a view or a binding.",
+        "Copies of them. Those show in the process's memory.",
+    ),
+    "held_runs": Term(
+        "Held runs", "Runs of which the program still holds an output, this one included.", "Other processes."
+    ),
+    "holder_outputs": Term(
+        "Holder's outputs",
+        "Held outputs that came from the line named in the holder column, which has the most held runs.",
+        "Outputs of other lines.",
+    ),
+    "holder_bytes": Term("Holder's bytes", "The size of those outputs.", "Outputs of other lines."),
+    "predicted_arena_bytes": Term(
+        "Predicted arena",
+        "What ONNX Runtime's arena should hold after the shapes that this session has run so far.",
+        "Held outputs and runs that overlap. It is not measured, and never evidence for the verdict.",
+    ),
+    "mapped_bytes": Term(
+        "Mapped files",
+        "The part of host memory that mirrors files, such as libraries. The verdict leaves it out.",
+        "Memory that the program has allocated.",
+    ),
+    "free_heap_bytes": Term(
+        "Free heap",
+        "What the program has freed and its C library keeps for reuse. The verdict leaves it out.",
+        "Free room in the arena. Only glibc reports it.",
+    ),
+    "live_sessions": Term("Open sessions", "Sessions that the process still has.", "Other processes."),
+    "callers": Term("Callers", "Threads that were making runs at that time.", "ONNX Runtime's own threads."),
+    "runs_in_flight": Term(
+        "Runs in flight", "Other runs that were executing as this one began.", "This run."
+    ),
+}
+TERMS = _MEMORY | _COUNTS | _TIMES | _PROGRAM
 _NOT_COLUMNS = ("total_bytes", "driver_and_other")
 
 RUN_LABELS = {
@@ -139,7 +180,8 @@ def labels_tooltip() -> str:
 
 def markdown() -> str:
     lines = ["# What each number means", "", SCOPE, "", "Sizes are binary: 1 MiB is 1,048,576 bytes."]
-    for heading, terms in (("Memory", _MEMORY), ("Counts", _COUNTS), ("Times", _TIMES)):
+    sections = {"Memory": _MEMORY, "Counts": _COUNTS, "Times": _TIMES, "Another program": _PROGRAM}
+    for heading, terms in sections.items():
         lines += ["", f"## {heading}", "", "| number | counts | does not count |", "| --- | --- | --- |"]
         for key, term in terms.items():
             name = f"**{term.title}**" if key in _NOT_COLUMNS else f"**{term.title}** `{key}`"

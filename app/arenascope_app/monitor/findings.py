@@ -12,7 +12,7 @@ from arenascope import format_bytes
 from arenascope_app.monitor.history import History
 from arenascope_app.monitor.labels import SessionLabels, Work
 from arenascope_app.monitor.levels import kinds_of, like_for_like, without_new_work, without_outliers
-from arenascope_app.monitor.snapshot import OUR_RUNTIME
+from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME
 from arenascope_app.monitor.trends import Floats, Trend, trend
 
 Rows = NDArray[np.intp]
@@ -22,6 +22,7 @@ LEAST_READINGS = 12
 _MIB = 1 << 20
 _MAX_COMPARED = 8192
 _LEAST_READING_PER_RUN = 1024  # a history takes 300 bytes a run in our process, and a program's log as much
+_HEAP_RUNS = 200  # with the arena off or shrinking, freed blocks can pile up in the heap for 60 runs
 _MOST_RUNS_HELD = 8  # by one caller, as far as larger work is taken to explain a rise
 _MOST_CONVERSATIONS = 64
 _MOST_SCRATCH = 16  # times the outputs, that an allocator may touch as they grow
@@ -110,7 +111,7 @@ class Examination:
                 levels = without_new_work(levels, models > 0)
             found = trend(levels)
             each = min(math.ceil(levels[found.first] / callers[found.first]), _MOST_RUNS_HELD)
-            if found.gain <= each * (callers[-1] - callers[max(found.first - 1, 0)]):
+            if callers[-1] > callers[max(found.first - 1, 0)] and found.gain <= each * (callers[-1] + 1):
                 found = Trend("level")
             if column == "held_runs" or found.course != "level":
                 yield self._finding(column, rows, found, compared=len(rows) - 1)
@@ -139,7 +140,8 @@ class Examination:
             and (work := trend(without_outliers(outputs) * callers)).gain
         ):
             gain = trend(plain).gain
-            if gain <= work.gain:
+            has_more_callers = callers[-1] > callers[work.first]  # the first ones may have held nothing yet
+            if gain <= work.gain + has_more_callers * (callers[work.first] + 1) * outputs[work.first]:
                 found = Trend("level")
             elif gain <= work.gain * _most_held(plain, outputs, callers, work):
                 weight = "doubt"
@@ -155,25 +157,33 @@ class Examination:
         if len(rows) < LEAST_READINGS:
             text = f"{self._name(column)} is not judged yet: that takes {LEAST_READINGS} {self._unit}s."
             return Finding(column, "fine", text)
+        knows_heap = column == "host_bytes" and len(self._known("free_heap_bytes")) >= LEAST_READINGS
+        # Pages are touched, and buffers freed, up to two runs after the work that called for them.
+        news = np.cumsum(np.convolve(self._labels.is_new(self._rows, Work.ANYTHING), [True] * 3))
+        rows = self._known("free_heap_bytes") if knows_heap else rows
+        is_new = np.diff(news[np.searchsorted(self._rows, rows)], prepend=0) > 0
         readings = self._at(column, rows)
         on_host = self._last.adapter_kind == "software" or self._last.adapter == "CPUExecutionProvider"
-        if column == "host_bytes":
-            readings = readings - self._at("mapped_bytes", rows)  # the system takes these back when it likes
+        if column == "host_bytes":  # these are resident, but nothing holds them
+            readings = (
+                readings - self._at("mapped_bytes", rows) - knows_heap * self._at("free_heap_bytes", rows)
+            )
         if self._last.runtime == OUR_RUNTIME and (column == "driver_usage_bytes" or on_host):
             readings = readings - self._at("arena_bytes", rows)
-        # Pages are touched, and buffers freed, up to two runs after the work that called for them.
-        is_new = np.convolve(self._labels.is_new(rows, Work.ANYTHING), [True] * 3)[: len(rows)]
         is_watched = self._last.held_runs is not None
         least = _MIB if column == "driver_usage_bytes" else 2 * _MIB if is_watched else 8 * _MIB
-        least = max(least, _LEAST_READING_PER_RUN * len(rows) // 2)
+        least = max(least, _LEAST_READING_PER_RUN * len(self._rows) // 2)
         levels = without_new_work(readings, is_new)
         found = trend(levels, least, is_noisy=True)
         if found.course == "unclear" and found.gain < 8 * _MIB:
             found = Trend("level")
         if found.course in ("rising", "unclear"):
-            return self._finding(column, rows, found)
+            is_blind = column == "host_bytes" and self._last.runtime == ONNX_RUNTIME and not knows_heap
+            return self._finding(
+                column, rows, found, "doubt" if is_blind and len(rows) < _HEAP_RUNS else None
+            )
         # Below the threshold, or behind new shapes, a steady rise is neither a leak nor evidence against one.
-        faint = trend(levels, max(least / 4, _LEAST_READING_PER_RUN * len(rows) // 2), is_noisy=True)
+        faint = trend(levels, max(least / 4, _LEAST_READING_PER_RUN * len(self._rows) // 2), is_noisy=True)
         if faint.course == "rising" and is_watched:
             return self._finding(column, rows, faint, "doubt")
         raw = trend(readings, least, is_noisy=True)
@@ -226,13 +236,12 @@ class Examination:
 
 
 def _most_held(levels: Floats, outputs: Floats, callers: Floats, work: Trend) -> float:
-    """How many runs' outputs a healthy caller might hold: a short queue, or a cache for each conversation."""
-    queue = levels[work.first] / max(outputs[work.first] * callers[work.first], 1)
+    """How many runs' outputs a healthy caller might hold: a queue, or a cache for each conversation."""
+    before, now = (levels[at] / max(outputs[at] * callers[at], 1) for at in (work.first, work.last))
+    queue = math.ceil(now - 0.25) if now <= max(1.35 * before, 2) else 1
     steps = np.count_nonzero(np.diff(np.maximum.accumulate(outputs[work.first : work.last + 1])))
-    turns = (work.last - work.first) / steps if steps >= 4 else 1
-    return float(
-        max(min(math.ceil(queue), _MOST_RUNS_HELD), min(math.ceil(turns), _MOST_CONVERSATIONS)) * 1.05
-    )
+    turns = round((work.last - work.first) / steps) if steps >= 4 and trend(outputs).gain else 1
+    return 1.05 * max(queue, min(turns, _MOST_CONVERSATIONS))
 
 
 def _amount(column: str, amount: float) -> str:

@@ -85,6 +85,10 @@ class History:
         for snapshot in snapshots:
             self.append(snapshot)
 
+    def thinned(self) -> "History":
+        """Every other row, for a watch that would otherwise grow without end."""
+        return History(map(self.__getitem__, range(0, self._length, 2)))
+
     def column(self, name: str) -> NDArray[np.float64]:
         """A numeric column as a read-only view. None is NaN, and `time` is in seconds since 1970."""
         length = self._length

@@ -2,8 +2,24 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Protocol
 
 from arenascope_app.monitor.requests import RunRequest, SessionOptions
+from arenascope_app.monitor.snapshot import Snapshot
+
+
+class Feed(Protocol):
+    """Snapshots of a program that is being watched."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def is_over(self) -> bool: ...
+
+    def take(self) -> list[Snapshot]: ...
+
+    def notes(self) -> list[str]: ...
 
 
 @dataclass(frozen=True)
@@ -12,3 +28,4 @@ class LaunchOptions:
     session: SessionOptions = field(default_factory=SessionOptions)  # None in it means "as remembered"
     runs: tuple[RunRequest, ...] = ()  # enqueued after the model
     csv: Path | None = None  # snapshots are written here as they come
+    watched: Feed | None = None

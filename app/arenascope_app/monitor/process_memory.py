@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, Literal
@@ -29,6 +29,7 @@ class Usage:
     gpu_bytes: int | None = None
     gpu_scope: GpuScope = "process"  # `card`: what the whole card's use rose by, other programs included
     gpu_name: str = ""
+    mapped_bytes: int = 0  # the part of host_bytes that mirrors files, where the system says
 
 
 class ProcessMemory:
@@ -49,7 +50,10 @@ class ProcessMemory:
             return Usage()
         if sys.platform == "win32":  # there NVML has no figures by process
             return Usage(host, _windows_gpu_bytes(self.pid))
-        return self._read_nvidia(host) or Usage(host, _drm_bytes(self.pid))
+        usage = self._read_nvidia(host) or Usage(host, _drm_bytes(self.pid))
+        with suppress(psutil.Error):
+            usage = replace(usage, mapped_bytes=getattr(self._process.memory_info(), "shared", 0))
+        return usage
 
     def host_bytes(self) -> int | None:
         try:

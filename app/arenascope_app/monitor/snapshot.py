@@ -60,6 +60,7 @@ class Snapshot:
     runs_in_flight: int | None = None  # others that were executing when the run began
     process: int | None = None  # the id of a watched process; this and the rest are for watched ones
     mapped_bytes: int | None = None  # the part of host_bytes that mirrors files
+    free_heap_bytes: int | None = None
     predicted_arena_bytes: int | None = None
     live_sessions: int | None = None
     held_runs: int | None = None  # runs that have an output still alive, this one included

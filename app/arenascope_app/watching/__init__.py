@@ -1,0 +1,1 @@
+"""Following a program that is not ours: from inside with a probe, or from outside by its memory."""

@@ -1,0 +1,182 @@
+"""Starts a program with the probe in every Python that it runs, and collects what they report."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from arenascope import InputError
+from arenascope_app.monitor.failures import os_reason
+from arenascope_app.monitor.process_memory import ProcessMemory, Usage
+from arenascope_app.monitor.snapshot import Snapshot
+from arenascope_app.watching.probe.ring import SUFFIX, Ring
+from arenascope_app.watching.rows import Rows
+from arenascope_app.watching.watch import WHOLE_CARD, Watch
+
+_PROBE = Path(__file__).with_name("probe")
+_PATIENCE_SECONDS = 5  # for a first session, before the view from outside is shown instead
+_MAX_WAITING_BYTES = 256 << 20
+_MAX_ROWS_AT_ONCE = 2000
+
+
+@dataclass(frozen=True, slots=True)
+class _Batch:
+    ring: str
+    process: int
+    lines: bytes
+    outside: Usage
+
+
+class ProgramWatch(Watch):
+    """Raises InputError if the command cannot be started. `how` is passed to Popen."""
+
+    def __init__(self, command: Sequence[str], **how: Any) -> None:
+        self._rows = Rows()
+        self._rings: dict[Path, Ring] = {}
+        self._memories: dict[int, ProcessMemory] = {}
+        self._usages: dict[int, Usage] = {}
+        self._rounds: deque[list[_Batch]] = deque()
+        self._lines: deque[tuple[bytes, _Batch]] = deque()
+        self._collected = self._taken = self._dropped = self._garbled = 0
+        self._has_session = False
+        self._problem = ""
+        self._folder = self._lay_out_probe()
+        environment = dict(os.environ)
+        if self._folder:
+            paths = [str(self._folder), *filter(None, [environment.get("PYTHONPATH")])]
+            environment["PYTHONPATH"] = os.pathsep.join(paths)
+        if "LD_LIBRARY_PATH_ORIG" in environment:  # our bundle's libraries are not for the program
+            environment["LD_LIBRARY_PATH"] = environment.pop("LD_LIBRARY_PATH_ORIG")
+        try:
+            self.program = subprocess.Popen(command, env=environment, **how)
+        except OSError as error:
+            self._clean_up()
+            raise InputError(f"Cannot start {command[0]}: {os_reason(error)}.") from error
+        super().__init__(_name_of(command), self.program.pid)
+        self._started = time.monotonic()
+        self._thread.start()
+
+    @property
+    def status(self) -> int | None:
+        """The program's exit status as a shell gives it, or None while it runs."""
+        code = self.program.poll()
+        return code if code is None or code >= 0 else 128 - code
+
+    def take(self) -> list[Snapshot]:
+        while self._rounds and len(self._lines) < _MAX_ROWS_AT_ONCE:
+            batches = self._rounds.popleft()
+            self._taken += sum(len(batch.lines) for batch in batches)
+            lines = [(line, batch) for batch in batches for line in batch.lines.splitlines()]
+            if len(batches) > 1:  # a line starts with its time
+                lines.sort(key=lambda entry: entry[0].partition(b",")[0])
+            self._lines.extend(lines)
+        snapshots = []
+        for _ in range(min(len(self._lines), _MAX_ROWS_AT_ONCE)):
+            line, batch = self._lines.popleft()
+            try:
+                snapshots.append(self._rows.snapshot(batch.ring, batch.process, line, batch.outside))
+            except (ValueError, TypeError, LookupError):
+                self._garbled += 1
+        is_impatient = self.is_over or time.monotonic() - self._started > _PATIENCE_SECONDS
+        return self._take_samples() if is_impatient and not self._has_session else snapshots
+
+    def notes(self) -> list[str]:
+        notes = [self._problem] if self._problem else []
+        if not self._has_session:
+            notes.append(
+                "No ONNX Runtime session was seen, so the program's processes were followed from outside. "
+                "Sessions are seen in Python, unless -E, -I or -S or a container keeps PYTHONPATH from it."
+            )
+        if lost := self._dropped + self._garbled + sum(ring.dropped for ring in list(self._rings.values())):
+            notes.append(f"{lost:,} runs came faster than they could be taken in, and are left out.")
+        return notes + [WHOLE_CARD] * self._is_whole_card
+
+    def _lay_out_probe(self) -> Path | None:
+        folder = None
+        try:
+            folder = Path(tempfile.mkdtemp(prefix="arenascope-watch-"))
+            shutil.copytree(_PROBE, folder / "arenascope_probe", ignore=shutil.ignore_patterns("__pycache__"))
+            shutil.copyfile(_PROBE / "boot.py", folder / "sitecustomize.py")
+        except OSError as error:
+            self._problem = f"The temporary folder cannot be written: {os_reason(error)}."
+            if folder:
+                shutil.rmtree(folder, ignore_errors=True)
+            return None
+        return folder
+
+    def _follow(self) -> None:
+        try:
+            super()._follow()
+        finally:
+            self._clean_up()
+
+    def _collect(self, *, is_time_to_sample: bool) -> bool:
+        is_running = self.program.poll() is None
+        if is_time_to_sample:
+            self._read_memory()
+        if self._collected - self._taken < _MAX_WAITING_BYTES:
+            self._read_rings(forget_the_dead=is_time_to_sample)
+        return is_running
+
+    def _read_memory(self) -> None:
+        """Every descendant is known before it first uses the GPU, which is how a container's is found."""
+        pids = {_process_of(path) for path in self._rings}
+        with suppress(psutil.Error):
+            pids |= {self.pid, *(child.pid for child in psutil.Process(self.pid).children(recursive=True))}
+        self._memories = {pid: memory for pid, memory in self._memories.items() if pid in pids}
+        for pid in pids - self._memories.keys():
+            with suppress(psutil.Error):
+                self._memories[pid] = ProcessMemory(pid)
+        self._usages = {pid: self._read(memory) for pid, memory in self._memories.items()}
+        if not self._has_session:
+            self._sample(list(self._usages.values()))
+
+    def _read_rings(self, *, forget_the_dead: bool) -> None:
+        for path in set(self._folder.glob(f"*{SUFFIX}") if self._folder else ()) - self._rings.keys():
+            with suppress(OSError, ValueError):
+                self._rings[path] = Ring(path)
+                self._has_session = True
+        batches = []
+        for path, ring in list(self._rings.items()):
+            process = _process_of(path)
+            is_dead = forget_the_dead and not psutil.pid_exists(process)
+            if lines := ring.read():
+                batches.append(_Batch(path.stem, process, lines, self._usages.get(process, Usage())))
+                self._collected += len(lines)
+            if is_dead:
+                self._close(path)
+        if batches:
+            self._rounds.append(batches)
+
+    def _close(self, path: Path) -> None:
+        ring = self._rings.pop(path)
+        self._dropped += ring.dropped
+        ring.close()
+        with suppress(OSError):
+            path.unlink()
+
+    def _clean_up(self) -> None:
+        for path in list(self._rings):
+            self._close(path)
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _process_of(ring: Path) -> int:
+    return int(ring.stem.partition("-")[0])
+
+
+def _name_of(command: Sequence[str]) -> str:
+    """`serve.py` for `python -u serve.py --port 80`. Arguments may hold secrets, and are not recorded."""
+    program = Path(command[0]).name
+    script = next((Path(word).name for word in command[1:] if word.endswith(".py") and "\n" not in word), "")
+    return script if script and program.lower().startswith(("py", "uv")) else program
