@@ -19,9 +19,8 @@ if __name__ == "__main__":
                 wrong, undecided = score(verdicts)
                 for word, misses in (("WRONG", wrong), ("undecided", undecided)):
                     for (name, is_leaking), summary in misses.items():
-                        print(
-                            f"  {word}: {name}, {'leaking' if is_leaking else 'healthy'}, seed {seed}: {summary}"
-                        )
+                        form = "leaking" if is_leaking else "healthy"
+                        print(f"  {word}: {name}, {form}, seed {seed}: {summary}")
                 cases, wrongs, undecideds = (
                     cases + len(verdicts),
                     wrongs + len(wrong),

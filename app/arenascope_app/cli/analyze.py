@@ -12,7 +12,12 @@ from arenascope_app.monitor.verdict import Judge
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, metavar="FILE", help="a snapshot CSV or an ONNX Runtime profile")
+    parser.add_argument(
+        "file",
+        type=Path,
+        metavar="FILE",
+        help="a snapshot CSV, an ONNX Runtime profile or a log of nvidia-smi",
+    )
     parser.add_argument("--all", action="store_true", help="list every run, however many are alike")
     flags.add_top(parser, "nodes of a profile")
     flags.add_json(parser)

@@ -135,10 +135,8 @@ class Examination:
         plain, less_last = (like_for_like(held, kinds, rows) for held in (retained, retained - outputs))
         found = trend(min(plain, less_last, key=lambda levels: np.abs(np.diff(levels)).sum()))
         weight: Weight | None = None
-        if (
-            found.course in ("rising", "unclear")
-            and (work := trend(without_outliers(outputs) * callers)).gain
-        ):
+        outputs = without_outliers(outputs)
+        if found.course in ("rising", "unclear") and (work := trend(outputs * callers)).gain:
             gain = trend(plain).gain
             has_more_callers = callers[-1] > callers[work.first]  # the first ones may have held nothing yet
             if gain <= work.gain + has_more_callers * (callers[work.first] + 1) * outputs[work.first]:

@@ -24,7 +24,10 @@ class WatchedSession:
     runs: int = 0
     spec_of: Callable[[Sizes], str] = field(init=False)
 
+    settings: str = field(init=False)
+
     def __post_init__(self) -> None:
+        self.settings = " ".join(f"{key}={value}" for key, value in self.facts["options"].items())
         inputs = self.facts["inputs"]
         self.spec_of = lru_cache(maxsize=1024)(lambda sizes: _spec(inputs, sizes))
 
@@ -75,7 +78,9 @@ class Rows:
             process=process,
             runtime=ONNX_RUNTIME,
             adapter=session.facts["provider"],
-            api_version=session.facts["version"],
+            provider=session.facts["provider"],
+            runtime_version=session.facts["version"],
+            settings=session.settings,
             model=session.model,
             **figures,
         )

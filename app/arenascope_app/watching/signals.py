@@ -14,7 +14,8 @@ _WITNESS_SECONDS = 0.2
 
 class Relay:
     """Ctrl+C, or a signal to the whole process group, reaches the program by itself. A second copy would
-    make many a server quit at once. So a shell waits in the group as a witness: if it was hit, so was the program.
+    make many a server quit at once. So a shell waits in the group as a witness: if it was hit, so was
+    the program.
     """
 
     def __init__(self) -> None:

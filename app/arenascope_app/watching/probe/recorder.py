@@ -18,6 +18,7 @@ from .ring import Ring
 
 _LIBRARIES = (os.path.dirname(os.__file__), "<frozen")  # noqa: PTH120
 _MAX_FRAMES = 24
+_FLAGS = ("enable_cpu_mem_arena", "enable_mem_pattern")
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=int).encode
 
 
@@ -92,14 +93,16 @@ class Recorder:
 
 def _facts(session: Any, model: Any) -> dict[str, Any]:
     options = session.get_session_options()
+    level = options.graph_optimization_level.name
     facts = {
         "inputs": {tensor.name: tensor.shape for tensor in session.get_inputs()},
         "provider": session.get_providers()[0],
         "version": sys.modules["onnxruntime"].__version__,
         "python": sys.executable,
-        "enable_cpu_mem_arena": options.enable_cpu_mem_arena,
-        "enable_mem_pattern": options.enable_mem_pattern,
-        "graph_optimization_level": int(options.graph_optimization_level),
+        "options": {
+            **{flag: "false" for flag in _FLAGS if not getattr(options, flag)},
+            **({} if level == "ORT_ENABLE_ALL" else {"graph_optimization_level": level}),
+        },
     }
     if isinstance(model, bytes):
         facts["bytes"] = len(model)

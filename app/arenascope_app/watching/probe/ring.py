@@ -1,6 +1,6 @@
 """Lines from one process to the watcher, through a file of fixed size that both have mapped.
 
-A pipe could fill and block, or break and raise a signal. Here a writer that finds no room only counts the line.
+A pipe could fill and block, or break and raise a signal. Here a line that finds no room is only counted.
 """
 
 from __future__ import annotations
