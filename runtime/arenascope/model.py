@@ -1,7 +1,7 @@
 """A loaded model: what it takes and gives, and what it needs, all without a device."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import MappingProxyType
@@ -15,8 +15,8 @@ from arenascope.ir.dtype import Array
 from arenascope.ir.graph import Value
 from arenascope.plan import Plan, PlanWeight
 from arenascope.planning import Planner, Target
+from arenascope.sizing.budget import Budget, Cost
 from arenascope.sizing.fit import Fit, find_fit
-from arenascope.sizing.growth import Growth
 from arenascope.sizing.sizer import Sizer
 from arenascope.stats import Adapter
 
@@ -123,7 +123,7 @@ class Model:
         """The smallest step in which a dimension can move from its size in `shapes`, or None if it cannot."""
         with cancellable(cancel):
             case = self._resolver.case(shapes, values)
-            return Growth(sizer_of(self, Target.of(optimize)), case, [dimension]).stride()
+            return sizer_of(self, Target.of(optimize)).stride(case, dimension)
 
     def make_inputs(
         self, shapes: Shapes | None = None, seed: int = 0, *, values: Values | None = None
@@ -134,21 +134,33 @@ class Model:
     def fit(
         self,
         budget_bytes: int,
-        vary: str,
+        vary: str | Sequence[str],
         shapes: Shapes | None = None,
         *,
         optimize: bool = True,
         values: Values | None = None,
         adapter: Adapter | None = None,
         cancel: threading.Event | None = None,
+        cost: Cost | None = None,
     ) -> Fit:
         """The largest size of the dimension `vary` at which weights and arena stay within the budget.
 
-        With an `adapter`, its memory and its largest allocation bind too.
+        Several dimensions grow in the ratio that `shapes` gives them, or equally unless it gives them all.
+        With an `adapter`, its memory and its largest allocation bind too. `cost` gives the bytes that count
+        against the budget in place of a plan's `total_bytes`, such as those of another runtime.
         """
+        budget = Budget(budget_bytes, adapter, cost)
+        names = [vary] if isinstance(vary, str) else list(vary)
         with cancellable(cancel):
-            sizer = sizer_of(self, Target.of(optimize, adapter))
-            return find_fit(sizer, self._resolver.case(shapes, values), budget_bytes, vary, adapter)
+            case = self._resolver.case(shapes, values)
+            inputs = case.binding.signature.inputs
+            given = {
+                label
+                for name in shapes or ()
+                for label in (name, *((name in inputs and inputs[name].axes) or ()))
+            }
+            in_ratio = len(names) > 1 and given.issuperset(names)
+            return find_fit(sizer_of(self, Target.of(optimize, adapter)), case, budget, names, in_ratio)
 
 
 def load(path_or_bytes: loader.PathOrBytes, *, cancel: threading.Event | None = None) -> Model:

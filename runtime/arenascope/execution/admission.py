@@ -11,16 +11,15 @@ from typing import NamedTuple
 
 import psutil
 
-from arenascope.cancellation import time_limit
-from arenascope.errors import InputError, OutOfMemoryError, Shortage
+from arenascope.errors import OutOfMemoryError, Shortage
+from arenascope.execution.hints import Hint, find_hint
 from arenascope.inputs.feeds import Values
 from arenascope.inputs.signature import sizes_text
 from arenascope.ir.segment import Segment
 from arenascope.ir.tensor import Storage
 from arenascope.ir.weight import Weight
-from arenascope.limits import SEARCH_SECONDS
 from arenascope.plan import Plan, arena_capacity
-from arenascope.sizing.fit import find_fit
+from arenascope.sizing.budget import Budget
 from arenascope.sizing.sizer import Sizer
 from arenascope.units import MIB, format_bytes
 from arenascope.vk.memory import Ledger, Purpose
@@ -51,6 +50,7 @@ class MemoryClaim(NamedTuple):
 
 class Admission:
     def __init__(self, sizer: Sizer, physical: PhysicalDevice, ledger: Ledger) -> None:
+        self.last_run: Plan | None = None
         self._sizer = sizer
         self._physical = physical
         self._ledger = ledger
@@ -92,14 +92,14 @@ class Admission:
             what = f"needs one tensor larger than {self._allocation_limit()}"
         else:
             return
-        changes = self._nearest_fit(claim)
-        advice = f"{sizes_text(changes)} fits." if changes else _general_advice(shortage, claim)
+        hint = self._hint(claim)
+        advice = hint.sentence if hint else _general_advice(shortage, claim)
         raise OutOfMemoryError(
             f"Out of memory: {claim.subject} {what}. {_largest(storages, 'tensor')} {advice}",
             shortage=shortage,
             needed_bytes=figures[0],
             limit_bytes=figures[1],
-            fitting={**claim.dimensions, **changes} if changes else None,
+            fitting=dict(hint.dimensions) if hint else None,
         )
 
     def admit_host(self, array_bytes: int, required_bytes: int, what: str, claim: MemoryClaim) -> None:
@@ -145,30 +145,12 @@ class Admission:
             f"the {format_bytes(self._block_bytes)} that {self._physical.adapter.name} can allocate at once"
         )
 
-    def _nearest_fit(self, claim: MemoryClaim) -> dict[str, int]:
-        """The dimensions to lower: the first, usually the batch, and the next only if 1 is still too much."""
-        budget = self._device_limit().nbytes
+    def _hint(self, claim: MemoryClaim) -> Hint | None:
+        room = self._device_limit().nbytes
         if claim.memory_limit is not None:
-            budget = min(budget, claim.memory_limit)
-        adapter = replace(self._physical.adapter, memory_bytes=budget)
-        changes: dict[str, int] = {}
-        with time_limit(SEARCH_SECONDS):
-            for name, size in claim.dimensions.items():
-                if size <= 1:
-                    continue
-                try:
-                    case = self._sizer.resolver.case({**claim.dimensions, **changes}, claim.values)
-                    fit = find_fit(self._sizer, case, budget, name, adapter)
-                except InputError:
-                    continue  # a given value fixes this dimension
-                if fit.largest is None:
-                    changes[name] = 1
-                elif fit.largest < size:
-                    return {**changes, name: fit.largest}
-        return {}
-
-    def note_success(self, plan: Plan) -> None:
-        self._last = plan
+            room = min(room, claim.memory_limit)
+        budget = Budget(room, replace(self._physical.adapter, memory_bytes=room))
+        return find_hint(self._sizer, claim.dimensions, claim.values, budget, self.last_run)
 
 
 def available_host_bytes() -> int:

@@ -47,7 +47,7 @@ class Executor:
         results = self._execute(
             schedule.segments[-1], feeds, claim._replace(values=schedule.values_read), state
         )
-        self._admission.note_success(self._plans[schedule])
+        self._admission.last_run = self._plans[schedule]
         return results, self._plans[schedule]
 
     def _checked(self, feeds: Mapping[str, Array]) -> tuple[Binding, Mapping[str, Array]]:

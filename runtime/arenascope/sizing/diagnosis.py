@@ -6,16 +6,23 @@ from arenascope.inputs.signature import sizes_text
 from arenascope.sizing.validity import IsValid, find_step, last_valid
 
 Accepts = Callable[[Mapping[str, int]], bool]
+Period = Callable[[str, Mapping[str, int]], int]
 
 _RULES_STATED = 3
+_MAX_WINDOW = 256  # a longer cycle is not planned size by size
 
 
-def broken_rules(accepts: Accepts, refused: Mapping[str, int], defaults: Mapping[str, int]) -> list[str]:
+def broken_rules(
+    accepts: Accepts, refused: Mapping[str, int], defaults: Mapping[str, int], period: Period
+) -> list[str]:
     """Such as "height must be a multiple of 32". Empty where no dimension can be blamed."""
     if refused == defaults or refused.keys() != defaults.keys() or not accepts(defaults):
         return []
     culprits, nearest = _blame(accepts, refused, defaults)
-    return [_rule(accepts, name, refused[name], nearest, defaults) for name in culprits[:_RULES_STATED]]
+    return [
+        _rule(accepts, name, refused[name], nearest, defaults, period(name, nearest))
+        for name in culprits[:_RULES_STATED]
+    ]
 
 
 def _blame(
@@ -36,7 +43,9 @@ def _blame(
     return culprits, nearest
 
 
-def _rule(accepts: Accepts, name: str, bad: int, nearest: dict[str, int], defaults: Mapping[str, int]) -> str:
+def _rule(
+    accepts: Accepts, name: str, bad: int, nearest: dict[str, int], defaults: Mapping[str, int], period: int
+) -> str:
     def is_valid(size: int) -> bool:
         return accepts({**nearest, name: size})
 
@@ -48,6 +57,8 @@ def _rule(accepts: Accepts, name: str, bad: int, nearest: dict[str, int], defaul
             return f"{name} must equal {' and '.join(twins)}, which is {good}"
         return f"{name} must be {good}"
 
+    if period > step and (rule := _windows_text(is_valid, good, bad, period)):
+        return f"{name} must be {rule}"
     below = bad - (bad - good) % step
     if neighbours := [size for size in (below, below + step) if below != bad and size > 0 and is_valid(size)]:
         return (
@@ -72,3 +83,20 @@ def _steps_text(is_valid: IsValid, good: int, step: int) -> str:
         return f"{good % step} more than a multiple of {step}"
     sides = [side for side, size in (("below", good - 1), ("above", good + 1)) if size > 1 and is_valid(size)]
     return f"a multiple of {step}" + (f" (or just {' or '.join(sides)} one)" if sides else "")
+
+
+def _windows_text(is_valid: IsValid, good: int, bad: int, period: int) -> str | None:
+    """Where a model takes runs of sizes in each cycle. None unless `bad` lies in a gap between them."""
+    if period > _MAX_WINDOW or not is_valid(bad + (good - bad) % period):
+        return None
+    above = next(filter(is_valid, range(bad + 1, bad + period)))
+    below = next(filter(is_valid, range(bad - 1, max(bad - period, 1), -1)), None)
+    if below is None:
+        return None
+    last = next(size for size in range(above, above + period) if not is_valid(size + 1))
+    multiple = -(-above // period) * period
+    if above < last and multiple <= last and last - period == below:
+        rule = f"from {multiple - above} below to {last - multiple} above a multiple of {period}"
+    else:
+        rule = f"one of the sizes that the model takes, which repeat every {period}"
+    return f"{rule}, such as {below} or {above}"

@@ -1,54 +1,46 @@
 """The shapes that a run passes through as some of its dimensions grow and the others are held."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 
-from arenascope.errors import InputError, ModelError
+from arenascope.errors import InputError
 from arenascope.inputs.binding import unknown_name
-from arenascope.inputs.resolver import Case
+from arenascope.inputs.resolver import Case, Resolver
 from arenascope.planning import Schedule
-from arenascope.sizing.sizer import Sizer
-from arenascope.sizing.validity import find_step
 
 
 class Growth:
-    """A size is that of the first of `names`. The others are `ratios` times it, or equal to it."""
+    """At size `n`, each dimension in `rates` is `n` times its rate."""
 
     def __init__(
-        self, sizer: Sizer, case: Case, names: Sequence[str], ratios: Mapping[str, Fraction] | None = None
+        self,
+        resolver: Resolver,
+        plan: Callable[[Case], Schedule],
+        case: Case,
+        rates: Mapping[str, Fraction | int],
     ) -> None:
-        self.sizer, self.case, self.names = sizer, case, tuple(names)
-        self.ratios = {name: (ratios or {}).get(name, Fraction(1)) for name in names}
+        self._resolver, self._plan, self._case, self._rates = resolver, plan, case, rates
         signature = case.binding.signature
-        for name in names:
+        for name in rates:
             if name in signature.derived:
                 sources = " and ".join(signature.derived[name].names)
                 raise InputError(f"{name} follows from {sources}: vary one of those.")
             if name not in signature.free:
                 raise unknown_name(name, "dimension", signature.free)
-        following = (label for label, formula in signature.derived.items() if {*names} & {*formula.names})
-        moving = {*names, *following}
-        self.held = {label: size for label, size in case.binding.dimensions.items() if label not in moving}
+        following = (label for label, formula in signature.derived.items() if rates.keys() & formula.names)
+        moving = {*rates, *following}
+        self._held = {label: size for label, size in case.binding.dimensions.items() if label not in moving}
         self.fixed_by = [
             each for each in case.given.arrays if moving & {*(signature.inputs[each].axes or ())}
         ]
-        self.start = case.binding.dimensions[names[0]]
 
     def sizes(self, size: int) -> dict[str, int]:
-        return {name: round(size * ratio) for name, ratio in self.ratios.items()}
+        """Of the dimensions that grow."""
+        return {name: max(round(size * rate), min(size, 1)) for name, rate in self._rates.items()}
+
+    def case(self, size: int) -> Case:
+        return self._resolver.resized(self._case, self._held | self.sizes(size))
 
     def schedule(self, size: int) -> tuple[Case, Schedule]:
-        """A refusal comes at once, in the operator's words."""
-        case = self.sizer.resolver.resized(self.case, self.held | self.sizes(size))
-        return case, self.sizer.try_schedule(case)
-
-    def takes(self, size: int) -> bool:
-        try:
-            self.schedule(size)
-        except (InputError, ModelError):
-            return False
-        return True
-
-    def stride(self) -> int | None:
-        self.sizer.schedule(self.case)  # says which dimension is at fault, if the start is refused
-        return None if self.fixed_by else find_step(self.takes, self.start)
+        case = self.case(size)
+        return case, self._plan(case)

@@ -1,6 +1,8 @@
 """One model on one target: plans a caller's sizes, and words refusals in the caller's terms."""
 
 from collections.abc import Mapping
+from fractions import Fraction
+from functools import partial
 
 from arenascope.cancellation import time_limit
 from arenascope.errors import Error, InputError, ModelError
@@ -12,6 +14,8 @@ from arenascope.ir.weight import Weight
 from arenascope.limits import SEARCH_SECONDS
 from arenascope.planning import Planner, Schedule, Target
 from arenascope.sizing.diagnosis import broken_rules
+from arenascope.sizing.growth import Growth
+from arenascope.sizing.survey import Survey
 
 _VERDICTS_KEPT = 4096
 
@@ -25,6 +29,7 @@ class Sizer:
         self.target = target
         self._no_values = GivenValues(resolver.signature, None)
         self._verdicts: dict[tuple[tuple[str, int], ...], bool] = {}
+        self._periods: dict[str, int] = {}
 
     def weights(self) -> tuple[Weight, ...]:
         return self.planner.prepared(self.target).weights
@@ -42,9 +47,17 @@ class Sizer:
         except ModelError as error:
             # A node that is sound at the default sizes has met sizes that it cannot take.
             bare = case._replace(given=self._no_values)
-            if case.binding.dimensions and self._accepts(bare, self.resolver.defaults().sizes):
+            if case.binding.dimensions and self.accepts(bare, self.resolver.defaults().sizes):
                 raise self.explain(error, case) from None
             raise
+
+    def growth(self, case: Case, rates: Mapping[str, Fraction | int]) -> Growth:
+        return Growth(self.resolver, self.try_schedule, case, rates)
+
+    def stride(self, case: Case, name: str) -> int | None:
+        growth = self.growth(case, {name: 1})
+        self.schedule(case)  # says which dimension is at fault, if the start is refused
+        return None if growth.fixed_by else Survey(growth).stride(case.binding.dimensions[name])
 
     def explain(self, error: Error, case: Case) -> InputError:
         """`error`, which planning `case` raised, with the dimension that is at fault and its rule."""
@@ -55,17 +68,19 @@ class Sizer:
         defaults = self.resolver.defaults().sizes
         rules = []
         with time_limit(SEARCH_SECONDS):
-            if (departures := binding.departures()) and self._accepts(case, free):
+            if (departures := binding.departures()) and self.accepts(case, free):
                 rules = [_departure(binding, label, size) for label, size in departures.items()]
             # Where the sizes are fine without it, the caller's data is at fault.
-            elif not (case.given.arrays and self._accepts(case._replace(given=self._no_values), free)):
-                rules = broken_rules(lambda sizes: self._accepts(case, sizes), free, defaults)
+            elif not (case.given.arrays and self.accepts(case._replace(given=self._no_values), free)):
+                rules = broken_rules(
+                    lambda sizes: self.accepts(case, sizes), free, defaults, partial(self._period, case)
+                )
         sizes = sizes_text(binding.dimensions)
         if rules:
             return InputError(f"{' and '.join(rules)}: with {sizes}, {error}")
         return InputError(f"With {sizes}, {error}")
 
-    def _accepts(self, case: Case, sizes: Mapping[str, int]) -> bool:
+    def accepts(self, case: Case, sizes: Mapping[str, int]) -> bool:
         # Sweeps and heat maps meet the same refusal many times over.
         key = tuple(sizes.items())
         if not case.given and (verdict := self._verdicts.get(key)) is not None:
@@ -81,6 +96,14 @@ class Sizer:
                 self._verdicts.clear()
             self._verdicts[key] = verdict
         return verdict
+
+    def _period(self, case: Case, name: str, sizes: Mapping[str, int]) -> int:
+        """Of one dimension, around sizes that the model takes."""
+        if name not in self._periods:
+            survey = Survey(self.growth(self.resolver.resized(case, sizes), {name: 1}))
+            survey.explore(sizes[name])
+            self._periods[name] = survey.period
+        return self._periods[name]
 
 
 def _departure(binding: Binding, label: str, declared: int | None) -> str:

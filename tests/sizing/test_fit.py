@@ -10,6 +10,7 @@ import pytest
 import arenascope
 from arenascope import Adapter, CancelledError, InputError
 from arenascope.planning import planner
+from arenascope.sizing import search
 from support import growing_models
 from support.oracle import normal
 from support.text_models import build
@@ -31,6 +32,7 @@ def total(model, **shapes):
 @pytest.mark.parametrize("budget", [2 * MIB, 5 * MIB + 17, 2 << 30, 1 << 40])
 @pytest.mark.parametrize(("source", "name"), [(ROWS, "batch"), (SQUARE, "n")], ids=["linear", "square"])
 def test_the_largest_fits_and_the_next_does_not_in_few_plans(source, name, budget, monkeypatch):
+    monkeypatch.setattr(search, "_SPARE_WORK", 0)
     model, plans, schedule = arenascope.load(source), [], planner.schedule
     with monkeypatch.context() as patch:
         patch.setattr(planner, "schedule", lambda *a, **k: plans.append(1) or schedule(*a, **k))
