@@ -7,10 +7,12 @@ from pathlib import Path
 from types import MappingProxyType
 
 from arenascope import loader
+from arenascope.batching import fixed_batch, free_batch
 from arenascope.cancellation import cancellable
-from arenascope.inputs.binding import Shapes
+from arenascope.inputs.binding import Shapes, checked_size
 from arenascope.inputs.feeds import Values
 from arenascope.inputs.resolver import Resolver
+from arenascope.inputs.signature import Signature
 from arenascope.ir.dtype import Array
 from arenascope.ir.graph import Value
 from arenascope.plan import Plan, PlanWeight
@@ -49,9 +51,18 @@ class Model:
     and a number fills it. Setting `cancel` stops a call with `CancelledError`.
     """
 
-    def __init__(self, file: loader.ModelFile) -> None:
-        self._planner = Planner(file.graph)
-        self._resolver = Resolver(file.graph, self._planner)
+    def __init__(self, file: loader.ModelFile, batch: int | None = None) -> None:
+        graph, chosen = file.graph, {}
+        if batch is not None:
+            batch = checked_size("The batch", batch, lowest=1)
+            opset = max(file.opsets.get("ai.onnx", 0), loader.OLDEST_OPSET)
+            graph, dimension = free_batch(graph, batch, opset, file.name)
+            chosen = {dimension: batch}
+        self._file, self._graph = file, graph
+        self._planner = Planner(graph)
+        self._resolver = Resolver(graph, self._planner, chosen)
+        self.batch: int | None = batch
+        self.fixed_batch: int | None = fixed_batch(Signature(file.graph.inputs))
         self._sizers: dict[Target, Sizer] = {}
         self.name: str = file.name
         self.path: Path | None = file.path
@@ -63,7 +74,7 @@ class Model:
             TensorInfo(each.name, str(each.dtype), each.axes)
             for each in self._resolver.signature.inputs.values()
         )
-        self.outputs = tuple(_output_info(value) for value in file.graph.outputs)
+        self.outputs = tuple(_output_info(value) for value in graph.outputs)
 
     def __repr__(self) -> str:
         return f"<arenascope.Model {self.name!r}>"
@@ -72,6 +83,15 @@ class Model:
     def dimensions(self) -> tuple[Dimension, ...]:
         """The free dimensions; derived ones are left out. The first use plans, to find valid defaults."""
         return tuple(Dimension(name, size) for name, size in self._resolver.defaults().sizes.items())
+
+    def with_batch(self, batch: int | None, *, cancel: threading.Event | None = None) -> "Model":
+        """The model that `load` gives with this `batch`, without reading the file again."""
+        with cancellable(cancel):
+            return Model(self._file, batch)
+
+    def to_bytes(self) -> bytes:
+        """The ONNX file, with its batch freed if it was. Data files stay where they are, beside `path`."""
+        return loader.serialized(self._file, self._graph)
 
     def weights(
         self, *, optimize: bool = True, cancel: threading.Event | None = None
@@ -163,10 +183,15 @@ class Model:
             return find_fit(sizer_of(self, Target.of(optimize, adapter)), case, budget, names, in_ratio)
 
 
-def load(path_or_bytes: loader.PathOrBytes, *, cancel: threading.Event | None = None) -> Model:
-    """Read an ONNX model. Needs no device and reads no large weight. Raises `ModelError`."""
+def load(
+    path_or_bytes: loader.PathOrBytes, *, batch: int | None = None, cancel: threading.Event | None = None
+) -> Model:
+    """Read an ONNX model. Needs no device and reads no large weight. Raises `ModelError`.
+
+    With `batch`, a batch that was fixed at export becomes the dimension `batch`, with that default.
+    """
     with cancellable(cancel):
-        return Model(loader.read(path_or_bytes))
+        return Model(loader.read(path_or_bytes), batch)
 
 
 def sizer_of(model: Model, target: Target) -> Sizer:

@@ -109,9 +109,9 @@ def _split(signature: Signature, shapes: Shapes) -> tuple[dict[str, int], dict[s
             or not isinstance(entry, Iterable)
             or getattr(entry, "ndim", 1) == 0
         ):
-            sizes[name] = _size(name, entry)
+            sizes[name] = checked_size(name, entry)
         elif name in signature.inputs:
-            given[name] = tuple(_size(f"Each size of {name}", size) for size in entry)
+            given[name] = tuple(checked_size(f"Each size of {name}", size) for size in entry)
         elif name in signature.free:
             raise InputError(f"{name} is a dimension, which takes one size and not a shape.")
         else:
@@ -119,13 +119,13 @@ def _split(signature: Signature, shapes: Shapes) -> tuple[dict[str, int], dict[s
     return sizes, given
 
 
-def _size(what: str, entry: Any) -> int:
+def checked_size(what: str, entry: Any, lowest: int = 0) -> int:
     try:
         size = operator.index(entry)
     except TypeError:
         size = -1
-    if size < 0 or isinstance(entry, bool):
-        raise InputError(f"{what} must be a whole number, 0 or more, not {entry!r}.")
+    if size < lowest or isinstance(entry, bool):
+        raise InputError(f"{what} must be a whole number, {lowest} or more, not {entry!r}.")
     if size > MAX_SIZE:
         raise InputError(f"{what} is too large: a size must be below 2^62.")
     return size

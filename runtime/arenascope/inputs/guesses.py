@@ -46,6 +46,10 @@ def guess_size(signature: Signature, index: GraphIndex, dimension: str) -> int:
     return LENGTH
 
 
+def is_sequence(dimension: str) -> bool:
+    return not is_made_up(dimension) and bool(_SEQUENCE.search(dimension)) and not _BATCH.search(dimension)
+
+
 def guess_rank(index: GraphIndex, name: str) -> int | None:
     """The rank that an operator which reads the input demands, if one does."""
     for use in index.uses(name):

@@ -28,9 +28,10 @@ class Case(NamedTuple):
 
 
 class Resolver:
-    """Safe to call from several threads."""
+    """Safe to call from several threads. `chosen` sizes take the place of the defaults that are found."""
 
-    def __init__(self, graph: Graph, planner: Planner) -> None:
+    def __init__(self, graph: Graph, planner: Planner, chosen: Mapping[str, int] | None = None) -> None:
+        self._chosen = chosen or {}
         self.signature = Signature(graph.inputs)
         self._graph = graph
         self._planner = planner
@@ -41,7 +42,8 @@ class Resolver:
         """The first call plans, to find sizes that the model takes."""
         with holding(self._finding_defaults):
             if self._defaults is None:
-                self._defaults = self._find_defaults()
+                found = self._find_defaults()
+                self._defaults = Defaults({**found.sizes, **self._chosen}, found.ranks)
             return self._defaults
 
     def case(self, shapes: Shapes | None, values: Values | None = None) -> Case:

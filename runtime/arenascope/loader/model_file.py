@@ -37,6 +37,7 @@ class ModelFile:
     opsets: Mapping[str, int]
     operators: Mapping[str, int]
     warnings: tuple[str, ...]
+    blob: Blob
 
 
 def read(source: PathOrBytes) -> ModelFile:
@@ -65,6 +66,7 @@ def read(source: PathOrBytes) -> ModelFile:
         opsets=opsets,
         operators=dict(Counter(_operators(model.graph.node)).most_common()),
         warnings=tuple(_warnings(model, opsets, graph)),
+        blob=blob,
     )
 
 

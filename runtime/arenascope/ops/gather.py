@@ -1,21 +1,41 @@
 """Operators that pick elements by index or by position."""
 
 from collections.abc import Iterator
+from itertools import product
+from math import prod
 from typing import Annotated
+
+import numpy as np
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
-from arenascope.ir.tensor import Tensor
+from arenascope.ir.tensor import Shape, Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.gather import gather, gather_elements, look_up
 from arenascope.kernels.indexing import positions_along, tuples_lookup
 from arenascope.ops.arguments import axis_index, dtype_of
-from arenascope.ops.lanes import Application, Lane, before, inserted, looked_up, other_than
+from arenascope.ops.lanes import Application, Lane, Measure, before, inserted, looked_up, other_than
 from arenascope.ops.operands import MODEST, Holds, Indexes, Moved, Outline, Setting, Usually
 from arenascope.ops.registry import MICROSOFT, op
 
 
-@op("Gather", lanes=looked_up("axis"))
+def _in_order(call: Application, sizes: Shape) -> Iterator[Lane]:
+    """Indices that count through axes of these `sizes` only reshape, as `mask[arange(batch), :]` does."""
+    count = prod(sizes)
+    indices = call.known("indices") if count > 1 and prod(call.result) == prod(call.inputs[0]) else None
+    if indices is not None and np.array_equal(
+        indices.reshape(-1), np.indices(sizes).reshape(-1, count).T.flat
+    ):
+        for source, target in product(range(call.rank), range(len(call.result))):
+            yield call.lane({0: source}, target, regrouped=True, restate=True)
+
+
+def _slice_lanes(call: Application) -> Iterator[Lane | Measure]:
+    yield from looked_up("axis")(call)
+    yield from _in_order(call, (call.inputs[0][call.axes("axis")[0]],))
+
+
+@op("Gather", lanes=_slice_lanes)
 def gather_slices(
     b: Builder, data: Moved, indices: Annotated[Tensor, Indexes("data", "axis")], *, axis: int = 0
 ) -> Tensor:
@@ -35,6 +55,8 @@ def _tuple_lanes(call: Application) -> Iterator[Lane]:
         yield call.lane({0: axis, 1: axis} if axis < shared else {1: axis}, axis)
     for count, axis in enumerate(range(shared + depth, call.rank)):
         yield call.lane({0: axis}, len(outer) + count)
+    if not shared:
+        yield from _in_order(call, call.inputs[0][:depth])
 
 
 @op("GatherND", since=11, lanes=_tuple_lanes)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from arenascope.ir.dtype import Array
 from arenascope.ir.tensor import Shape
 
 
@@ -39,6 +40,7 @@ class Application:
     inputs: Mapping[int, Shape]  # those that are given, but for settings
     outputs: Mapping[int, Shape]  # those that are asked for
     argument: Callable[[str], Any]
+    known: Callable[[str], Array | None]  # the contents of an input, if they follow from shapes and constants
 
     @property
     def rank(self) -> int:
