@@ -10,7 +10,8 @@ from arenascope.errors import (
     OutOfMemoryError,
     SessionError,
 )
-from arenascope.model import Dimension, Model, TensorInfo, load
+from arenascope.loader import read_tensor
+from arenascope.model import Dimension, Model, TensorInfo, UnsupportedError, load
 from arenascope.plan import MissedFusion, Plan, PlanStep, PlanTensor, PlanWeight
 from arenascope.session import Session
 from arenascope.sizing.fit import Fit
@@ -41,8 +42,10 @@ __all__ = [
     "SessionError",
     "SessionInfo",
     "TensorInfo",
+    "UnsupportedError",
     "adapters",
     "choose_adapter",
     "format_bytes",
     "load",
+    "read_tensor",
 ]

@@ -2,17 +2,19 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
 
 from arenascope import loader
 from arenascope.batching import fixed_batch, free_batch
 from arenascope.cancellation import cancellable
+from arenascope.errors import InputError, ModelError
 from arenascope.inputs.binding import Shapes, checked_size
 from arenascope.inputs.feeds import Values
 from arenascope.inputs.resolver import Resolver
-from arenascope.inputs.signature import Signature
+from arenascope.inputs.signature import Signature, sizes_text
 from arenascope.ir.dtype import Array
 from arenascope.ir.graph import Value
 from arenascope.plan import Plan, PlanWeight
@@ -21,6 +23,7 @@ from arenascope.sizing.budget import Budget, Cost
 from arenascope.sizing.fit import Fit, find_fit
 from arenascope.sizing.sizer import Sizer
 from arenascope.stats import Adapter
+from arenascope.units import format_bytes
 
 
 @dataclass(frozen=True)
@@ -52,17 +55,17 @@ class Model:
     """
 
     def __init__(self, file: loader.ModelFile, batch: int | None = None) -> None:
-        graph, chosen = file.graph, {}
+        graph, chosen, exported = file.graph, {}, fixed_batch(Signature(file.graph.inputs))
         if batch is not None:
             batch = checked_size("The batch", batch, lowest=1)
             opset = max(file.opsets.get("ai.onnx", 0), loader.OLDEST_OPSET)
-            graph, dimension = free_batch(graph, batch, opset, file.name)
+            graph, dimension, exported = free_batch(graph, opset, file.name)
             chosen = {dimension: batch}
         self._file, self._graph = file, graph
         self._planner = Planner(graph)
         self._resolver = Resolver(graph, self._planner, chosen)
         self.batch: int | None = batch
-        self.fixed_batch: int | None = fixed_batch(Signature(file.graph.inputs))
+        self.fixed_batch: int | None = exported
         self._sizers: dict[Target, Sizer] = {}
         self.name: str = file.name
         self.path: Path | None = file.path
@@ -183,6 +186,43 @@ class Model:
             return find_fit(sizer_of(self, Target.of(optimize, adapter)), case, budget, names, in_ratio)
 
 
+class UnsupportedError(ModelError):
+    """The model is refused, but what comes before its node `partial_from` can be planned.
+
+    `refusal` is the message without the figure of that plan at the default sizes.
+    """
+
+    def __init__(self, refusal: str, before: Model, partial_from: str) -> None:
+        self.refusal = refusal
+        self.partial_from = partial_from
+        self._before = before
+        super().__init__(self.with_figure(self.partial_plan()))
+
+    def partial_plan(
+        self,
+        shapes: Shapes | None = None,
+        *,
+        optimize: bool = True,
+        values: Values | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Plan:
+        """As `Model.plan`. Only the weights and tensors up to that node count, so the whole needs more."""
+        plan = self._before.plan(shapes, optimize=optimize, values=values, cancel=cancel)
+        return replace(plan, partial_from=plan.partial_from or self.partial_from)
+
+    def with_figure(self, plan: Plan) -> str:
+        """The refusal, and what a partial plan came to."""
+        sizes = f" with {sizes_text(plan.dimensions)}" if plan.dimensions else ""
+        return (
+            f"{self.refusal}\nA partial plan, up to node {plan.partial_from}, needs "
+            f"{format_bytes(plan.total_bytes)}{sizes} on Arenascope ({format_bytes(plan.constant_bytes)} "
+            f"weights, {format_bytes(plan.arena_bytes)} arena). That is not the total."
+        )
+
+    def __reduce__(self) -> tuple[type[ModelError], tuple[str]]:
+        return ModelError, (str(self),)  # a model cannot be pickled
+
+
 def load(
     path_or_bytes: loader.PathOrBytes, *, batch: int | None = None, cancel: threading.Event | None = None
 ) -> Model:
@@ -191,7 +231,13 @@ def load(
     With `batch`, a batch that was fixed at export becomes the dimension `batch`, with that default.
     """
     with cancellable(cancel):
-        return Model(loader.read(path_or_bytes), batch)
+        try:
+            return Model(loader.read(path_or_bytes), batch)
+        except loader.RefusedError as error:
+            refusal = ModelError(str(error))
+            with suppress(ModelError, InputError):
+                refusal = UnsupportedError(str(error), Model(error.before, batch), error.first)
+            raise refusal from None
 
 
 def sizer_of(model: Model, target: Target) -> Sizer:

@@ -83,7 +83,8 @@ def arena_capacity(required_bytes: int) -> int:
 class Plan:
     """The memory of one run at given shapes. Its figures are those that a fresh session reports after it.
 
-    Where `partial` is set they cover the run only up to the node `partial_from`, which needs data.
+    Where `partial` is set they cover the run only up to the node `partial_from`, which needs data or is
+    not supported.
     """
 
     dimensions: Mapping[str, int]

@@ -61,6 +61,10 @@ def indexed_by_row(g, n):
     return g.GatherND(g.Flatten("x"), places)
 
 
+def contracted(g, n):
+    return g.Einsum(g.Transpose("x", perm=[1, 0, 2, 3]), normal(3, 5), equation="cbhw,cd->bdh")
+
+
 def recurrent(g, n):
     steps = g.Transpose(g.Reshape("x", [n, 6, 8]), perm=[1, 0, 2])
     start = np.zeros((1, n, 2), np.float32)
@@ -73,7 +77,7 @@ def recurrent(g, n):
     "build",
     [
         *(classifier, torch_attention, resized, inferred_elsewhere, sizes_from_shape),
-        *(folded_rows, computed_rows, indexed_by_row, recurrent),
+        *(folded_rows, computed_rows, indexed_by_row, contracted, recurrent),
     ],
 )
 def test_a_spelled_out_batch_is_freed(build, fixed):

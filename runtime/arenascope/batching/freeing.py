@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from arenascope.axes import Course, MixingError, Survey, UnknownSizesError, Values, follow, trace
 from arenascope.batching.rewrite import BATCH, with_free_batch
@@ -20,14 +21,20 @@ from arenascope.planning import Planner
 _SMALL = 8  # stands in for a default of 0 or 1, at which axes cannot be told apart
 
 
+class Freed(NamedTuple):
+    graph: Graph
+    dimension: str  # that counts the rows
+    exported: int | None  # None if the batch was free before
+
+
 def fixed_batch(signature: Signature) -> int | None:
     """The size of the batch, where the inputs declare it as a number."""
     size = _declared_batch(signature)
     return size if isinstance(size, int) and size > 0 else None
 
 
-def free_batch(graph: Graph, rows: int, opset: int, name: str) -> tuple[Graph, str]:
-    """A graph that takes `rows` rows, and the dimension that counts them. Raises `ModelError`."""
+def free_batch(graph: Graph, opset: int, name: str) -> Freed:
+    """`opset` is that of ONNX's own operators, and `name` the model's. Raises `ModelError`."""
     resolver = Resolver(graph, Planner(graph))
     size = _declared_batch(resolver.signature)
     if not size:
@@ -37,12 +44,12 @@ def free_batch(graph: Graph, rows: int, opset: int, name: str) -> tuple[Graph, s
         # An input's size may have been given a name afterwards, while the nodes still spell it out.
         defaults = resolver.defaults().sizes
         if size not in defaults or not _is_spelled_out(graph, resolver, size):
-            return graph, size
+            return Freed(graph, size, None)
         pinned, size = {size: defaults[size]}, defaults[size]
     graph = _pinned(graph, resolver.signature, {**pinned, BATCH: size})
     resolver = Resolver(graph, Planner(graph))
     try:
-        return _freed(Survey(graph, list(_samples(graph, resolver))), resolver.signature, size, opset), BATCH
+        return _freed(Survey(graph, list(_samples(graph, resolver))), resolver.signature, size, opset)
     except UnknownSizesError as error:
         node, reason = error.node, "gives sizes that depend on the data"
     except MixingError as error:
@@ -124,16 +131,16 @@ def _samples(graph: Graph, resolver: Resolver) -> Iterator[Values]:
             yield moved
 
 
-def _freed(survey: Survey, signature: Signature, size: int, opset: int) -> Graph:
+def _freed(survey: Survey, signature: Signature, size: int, opset: int) -> Freed:
     leading = _leading_input(signature)
     assert leading is not None and leading.axes is not None
 
-    def along(axis: int, size: int) -> Graph:
+    def along(axis: int, size: int) -> Freed:
         starts = {name: _likely_axes(each, size) for name, each in signature.inputs.items()}
         course = follow(survey, size, {**starts, leading.name: [axis]})
         freed = with_free_batch(survey, course, size, opset)
         _confirm(survey, course, size, freed)
-        return freed
+        return Freed(freed, BATCH, size)
 
     try:
         return along(_batch_axis(leading), size)

@@ -69,9 +69,34 @@ def _indices(sized: SizedInput, table: IndexRange) -> Contents:
     for use in sized.uses:
         if (indexes := use.fact(Indexes)) and indexes.distinct:
             return Exact(partial(_distinct_indices, sized, table, use, indexes))
-    if table.use is None:  # the table's size is unknown, so a name says more, as for a mask or a length
+    named = _by_name(sized) if _is_length(sized) else None
+    if table.use is None and named:
+        return by_operand(sized) or named
+    if table.use and (named or _counts_to_the_end(sized, table.use)):
+        length = named.bounds[0] if isinstance(named, Exact) and named.bounds else table.high
+        return filled(max(min(length, table.high - 1), table.low))
+    if table.use is None:  # the table's size is unknown, so another use says more, as for a mask
         return by_operand(sized) or filled(table.low)
     return Uniform(_first_ordinary_id(sized, table), table.high, whole=True)
+
+
+def _counts_to_the_end(sized: SizedInput, lookup: Use) -> bool:
+    """`frames[lengths - 1]` picks the last of each sequence."""
+    one_less = (lookup.scale, lookup.offset, lookup.lowest_offset) == (1, -1, -1)
+    return one_less and _is_one_per_row(sized) and not is_weight(sized, lookup)
+
+
+def _is_one_per_row(sized: SizedInput) -> bool:
+    return len(sized.shape) <= 1 or sized.size == sized.shape[0]
+
+
+def _is_length(sized: SizedInput) -> bool:
+    named = _has(sized, "(seq)?len(gth)?s?|ilens") and not _has(sized, "scales?|penalty")
+    return named and _is_one_per_row(sized)
+
+
+def _has(sized: SizedInput, pattern: str) -> bool:
+    return bool(re.search(rf"(^|_)({pattern})(_|$)", _words(sized)))
 
 
 def _first_ordinary_id(sized: SizedInput, table: IndexRange) -> int:
@@ -99,20 +124,16 @@ def _distinct_indices(sized: SizedInput, table: IndexRange, use: Use, indexes: I
 
 
 def _by_name(sized: SizedInput) -> Contents | None:
-    words, dtype = _words(sized), sized.input.dtype
-
-    def has(pattern: str) -> bool:
-        return bool(re.search(rf"(^|_)({pattern})(_|$)", words))
-
+    has, dtype = partial(_has, sized), sized.input.dtype
     if has("masks?"):
         # PyTorch's padding masks are true where a token is left out.
         return filled(0 if has("padding|pad") and not dtype.is_float else 1)
     if has("use_cache|use_past"):
         return filled(sized.past_length() > 0)
-    if len(sized.shape) <= 1 or sized.size == sized.shape[0]:
+    if _is_one_per_row(sized):
         if has("sr|sampl(e|ing)_?rate"):
             return filled(_SAMPLE_RATE)
-        if has("(seq)?len(gth)?s?|ilens") and not has("scales?|penalty"):
+        if _is_length(sized):
             past, length = sized.past_length(), sized.sequence_length()
             if has("past|cache"):
                 return filled(past)

@@ -54,6 +54,8 @@ COMMON_SIZES = (
 
 _RANKS = (2, 4, 3, 1, 5, 0)
 _MAX_PROBES = 500
+_MAX_DOUBTFUL_PROBES = 12
+_OTHER_BATCH = 2
 _MAX_HINTED = 1 << 24
 _MAX_BISECTED = 1 << 20
 _BISECTED_NUDGE = 32  # moves a size of 0 too, and keeps a multiple of 32 one
@@ -64,7 +66,32 @@ def find_defaults(signature: Signature, index: GraphIndex, probe: Probe) -> Defa
     starts = first_guesses(signature, index)
     if len(starts) == 1 and not starts[0].sizes:
         return starts[0]
-    return _Search(probe).run(starts) or starts[0]
+    found = _Search(probe).run(starts)
+    return _with_batches_of_one(signature.with_ranks(found.ranks), found, probe) if found else starts[0]
+
+
+def mended(found: Defaults, probe: Probe) -> Defaults:
+    """Follows the hints of a stricter `probe`, whose refusals are too doubtful to search blindly for."""
+    return _Search(probe, _MAX_DOUBTFUL_PROBES, blind=False).run([found]) or found
+
+
+def _with_batches_of_one(signature: Signature, found: Defaults, probe: Probe) -> Defaults:
+    """A batch of 1 broadcasts against any size, so one on a later axis shows only when it grows."""
+    inputs = [each.axes or () for each in signature.inputs.values()]
+    batches = {axes[0] for axes in inputs if len(axes) > 1 and found.sizes.get(str(axes[0])) == 1}
+    beside = {label for axes in inputs if batches.intersection(axes) for label in axes}
+    others = {name: size for name, size in found.sizes.items() if size > 1 and name not in beside}
+    grown = _changed(found, dict.fromkeys(map(str, batches), _OTHER_BATCH))
+    refusal = probe(grown) if batches and others else None
+    joined: Sizes = {}
+    for name, size in others.items():
+        if refusal is None or size not in refusal.sizes:
+            continue
+        trial = _changed(grown, {name: _OTHER_BATCH})
+        if (after := probe(trial)) is None or after.progress > refusal.progress:
+            grown, refusal, joined[name] = trial, after, 1
+    settled = _changed(found, joined)
+    return settled if joined and probe(settled) is None else found
 
 
 def first_guesses(signature: Signature, index: GraphIndex) -> list[Defaults]:
@@ -81,15 +108,17 @@ def first_guesses(signature: Signature, index: GraphIndex) -> list[Defaults]:
 class _Search:
     """Tries next the changes to whichever sizes got furthest through the graph, the oldest first."""
 
-    def __init__(self, probe: Probe) -> None:
+    def __init__(self, probe: Probe, most: int = _MAX_PROBES, *, blind: bool = True) -> None:
         self._probe = probe
+        self._most = most
+        self._blind = blind
         self._refusals: dict[_Key, Refusal | None] = {}
 
     def run(self, starts: list[Defaults]) -> Defaults | None:
         order = itertools.count()
         queue: list[tuple[float, int, Iterator[Defaults]]] = [(-math.inf, next(order), iter(starts))]
         expanded: set[_Key] = set()
-        while queue and len(self._refusals) < _MAX_PROBES:
+        while queue and len(self._refusals) < self._most:
             candidate = next(queue[0][2], None)
             if candidate is None:
                 heapq.heappop(queue)
@@ -99,8 +128,8 @@ class _Search:
                 expanded.add(_key(candidate))
                 changes = itertools.chain(
                     _hinted(candidate.sizes, refusal),
-                    self._bisected(candidate, refusal),
-                    _blind(candidate.sizes),
+                    self._bisected(candidate, refusal) if self._blind else (),
+                    _blind(candidate.sizes) if self._blind else (),
                 )
                 changed = map(partial(_changed, candidate), changes)
                 heapq.heappush(queue, (-refusal.progress, next(order), changed))

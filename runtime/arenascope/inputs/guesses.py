@@ -15,6 +15,7 @@ _BATCH = re.compile(r"batch|^(bs|bsz|beams?|num_beams)$", re.IGNORECASE)
 _CAPACITY = re.compile(r"max_?(seq|cache|len)|capacity", re.IGNORECASE)
 _SEQUENCE = re.compile(r"seq|len|time|token|frame|step|phoneme", re.IGNORECASE)
 _CHANNELS = re.compile(r"chan|^c$", re.IGNORECASE)
+_STATE = re.compile(r"(^|[\W_])(state|h|c|hx|cx|cell)_?(in|n|\d+)?$", re.IGNORECASE)
 _SOUND = re.compile(r"samples|audio|wav|pcm|input_values", re.IGNORECASE)
 
 
@@ -35,6 +36,8 @@ def guess_size(signature: Signature, index: GraphIndex, dimension: str) -> int:
         return 1
     each, axis = places[0]
     rank = len(each.axes or ())
+    if not name and rank == 3 and axis == 1 and _STATE.search(each.name):
+        return 1  # layers, batch and units
     if _CHANNELS.search(name):
         return 3 if rank >= 4 else 1
     if rank >= 4 and is_past(each.name) and axis == rank - 2 and not name:

@@ -18,3 +18,14 @@ def foreseen_result(segment: Segment) -> Array:
     if not (bounds and is_uniform(bounds)) or result.size > HOST_ELEMENTS:
         raise UnforeseeableError
     return np.full(result.shape, bounds[0], result.dtype.numpy)
+
+
+def supposed_result(count: int, segment: Segment) -> Array:
+    """Goes on past a count that depends on the data too, by supposing that it is `count`."""
+    (result,) = segment.results
+    try:
+        return foreseen_result(segment)
+    except UnforeseeableError:
+        if result.size != 1 or not result.dtype.is_integer:
+            raise
+    return np.full(result.shape, count, result.dtype.numpy)

@@ -3,21 +3,24 @@
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from arenascope.cancellation import holding, time_limit
 from arenascope.errors import InputError, ModelError, disagreeing_sizes
 from arenascope.inputs.binding import Binding, Defaults, Shapes, bind
-from arenascope.inputs.defaults import Refusal, find_defaults, first_guesses
+from arenascope.inputs.defaults import Refusal, find_defaults, first_guesses, mended
 from arenascope.inputs.feeds import GivenValues, Values
 from arenascope.inputs.generate import InputMaker
-from arenascope.inputs.rehearsal import UnforeseeableError, foreseen_result
+from arenascope.inputs.rehearsal import UnforeseeableError, foreseen_result, supposed_result
 from arenascope.inputs.signature import Signature
 from arenascope.inputs.uses import GraphIndex
 from arenascope.ir.graph import Graph
 from arenascope.limits import SEARCH_SECONDS
 from arenascope.planning import Planner, Run, Target
+from arenascope.planning.scheduler import Execute
+
+_SUPPOSED_COUNTS = (5, 7)  # two, so that no size is made to match one of them
 
 
 class Case(NamedTuple):
@@ -72,19 +75,25 @@ class Resolver:
         nodes = [node for graph in self._graph.walk() for node in graph.nodes]
         no_values = GivenValues(self.signature, None)
 
-        def probe(candidate: Defaults) -> Refusal | None:
+        def probe(candidate: Defaults, execute: Execute = foreseen_result) -> Refusal | None:
             try:
                 binding = bind(self.signature, candidate.sizes, lambda: candidate)
                 with suppress(UnforeseeableError):
-                    self._planner.plan(self.run(Case(binding, no_values)), Target(), foreseen_result)
+                    self._planner.plan(self.run(Case(binding, no_values)), Target(), execute)
             except (InputError, ModelError) as error:
                 failed = getattr(error, "node", None)
                 progress = next((place for place, node in enumerate(nodes) if failed in node.names), 0)
                 return Refusal(progress, disagreeing_sizes(error))
             return None
 
+        def probe_behind_data(candidate: Defaults) -> Refusal | None:
+            refusals = (probe(candidate, partial(supposed_result, count)) for count in _SUPPOSED_COUNTS)
+            return next(filter(None, refusals), None)
+
+        found = first_guesses(self.signature, self._index)[0]
         with suppress(ModelError):  # each plan then says what is wrong
             self._planner.prepared(Target())
             with time_limit(SEARCH_SECONDS):
-                return find_defaults(self.signature, self._index, probe)
-        return first_guesses(self.signature, self._index)[0]
+                found = find_defaults(self.signature, self._index, probe)
+                found = mended(found, probe_behind_data) if found.sizes else found
+        return found

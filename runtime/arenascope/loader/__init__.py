@@ -1,7 +1,8 @@
 """Reads an ONNX file into a `Graph`. The only part of Arenascope that imports onnx."""
 
-from arenascope.loader.model_file import ModelFile, PathOrBytes, read
+from arenascope.loader.model_file import ModelFile, PathOrBytes, RefusedError, read
 from arenascope.loader.rewritten import serialized
 from arenascope.loader.schemas import OLDEST_OPSET
+from arenascope.loader.tensor_file import read_tensor
 
-__all__ = ["OLDEST_OPSET", "ModelFile", "PathOrBytes", "read", "serialized"]
+__all__ = ["OLDEST_OPSET", "ModelFile", "PathOrBytes", "RefusedError", "read", "read_tensor", "serialized"]

@@ -42,16 +42,15 @@ from arenascope.loader.tensors import TensorReader
 _TYPE_ATTRIBUTES = frozenset({"to", "dtype", "output_dtype", "output_datatype"})
 
 
-def convert(model: ModelProto, tensors: TensorReader, name: str) -> Graph:
-    """The main graph of `model`. Raises one `ModelError` for all that is unsupported."""
+def convert(model: ModelProto, tensors: TensorReader) -> tuple[Graph, Refusals]:
+    """The main graph of `model`, and all that keeps it from running."""
     converter = _Converter(model, tensors)
     graph = converter.graph(model.graph, Scope(opset_versions(model.opset_import)))
     for value in graph.inputs:
         if value.dtype is None and value.name not in converter.unsupported_values:
             converter.refusals.add("No element type is declared", value.name, "input")
     converter.refuse_float64(graph)
-    converter.refusals.raise_if_any(name)
-    return graph
+    return graph, converter.refusals
 
 
 class _Converter:

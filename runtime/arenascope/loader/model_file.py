@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
@@ -17,13 +17,23 @@ from arenascope.loader.convert import convert
 from arenascope.loader.external import DataFiles
 from arenascope.loader.fields import domain_name, operator_name, text
 from arenascope.loader.order import subgraphs
+from arenascope.loader.runnable import runnable_part
 from arenascope.loader.schemas import NEWEST_OPSET
+from arenascope.loader.tensor_file import stored_tensor
 from arenascope.loader.tensors import TensorReader
+from arenascope.units import MIB
 
 PathOrBytes = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 _IR_VERSION_TAG = b"\x08"
 _AGAIN = "Download or export it again."
+_TENSOR_BYTES = 256 * MIB  # a larger file that is no model is not read whole to see if it is a tensor
+
+# What ONNX Runtime writes for one processor's layout, or for code that a provider has compiled.
+_FOR_ONE_MACHINE = ("com.microsoft.nchwc.", "com.ms.internal.nhwc.", "com.microsoft.EPContext")
+_OPEN_THE_ORIGINAL = (
+    "ONNX Runtime saved this file after optimizing it for one machine. Open the original model instead."
+)
 
 
 @dataclass(frozen=True)
@@ -40,6 +50,15 @@ class ModelFile:
     blob: Blob
 
 
+class RefusedError(ModelError):
+    """Something is unsupported. `before` is the part of the file that comes before the node `first`."""
+
+    def __init__(self, message: str, before: ModelFile, first: str) -> None:
+        super().__init__(message)
+        self.before = before
+        self.first = first
+
+
 def read(source: PathOrBytes) -> ModelFile:
     """Reads everything but the contents of large weights. Raises `ModelError`."""
     blob: Blob
@@ -53,12 +72,16 @@ def read(source: PathOrBytes) -> ModelFile:
             f"A model is loaded from a path or from bytes, not from a {type(source).__name__}. "
             "For an onnx.ModelProto, pass its SerializeToString()."
         )
-    model, spans = _parse(blob)
-    graph = convert(model, TensorReader(blob, spans, DataFiles(path)), blob.name)
-    if not graph.outputs:
+    try:
+        model, spans = _parse(blob)
+    except ModelError:
+        _refuse_tensor(blob)
+        raise
+    graph, refusals = convert(model, TensorReader(blob, spans, DataFiles(path)))
+    if not graph.outputs and not refusals:
         raise ModelError(f"{blob.name} has no outputs, so there is nothing to run. Export it again.")
     opsets = {domain_name(entry.domain) or "ai.onnx": entry.version for entry in model.opset_import}
-    return ModelFile(
+    file = ModelFile(
         graph,
         name=path.name if path else text(model.graph.name) or "model",
         path=path,
@@ -68,6 +91,13 @@ def read(source: PathOrBytes) -> ModelFile:
         warnings=tuple(_warnings(model, opsets, graph)),
         blob=blob,
     )
+    if not refusals:
+        return file
+    if any(operator.startswith(_FOR_ONE_MACHINE) for operator in file.operators):
+        raise ModelError(refusals.message(blob.name, _OPEN_THE_ORIGINAL))
+    if part := runnable_part(graph, refusals.nodes()):
+        raise RefusedError(refusals.message(blob.name), replace(file, graph=part[0]), part[1])
+    raise ModelError(refusals.message(blob.name))
 
 
 def _parse(blob: Blob) -> tuple[onnx.ModelProto, list[wire.Span]]:
@@ -93,6 +123,14 @@ def _parse(blob: Blob) -> tuple[onnx.ModelProto, list[wire.Span]]:
     if not model.opset_import:
         model.opset_import.add(version=1)
     return model, spans
+
+
+def _refuse_tensor(blob: Blob) -> None:
+    if tensor := stored_tensor(blob, _TENSOR_BYTES):
+        raise ModelError(
+            f"{blob.name} is a tensor of shape {list(tensor.dims)}, not an ONNX model. "
+            "Open the model, and give this file as the value of an input."
+        ) from None
 
 
 def _unreadable(name: str, head: bytes, size: int, error: Exception) -> ModelError:

@@ -2,10 +2,9 @@
 
 from collections import defaultdict
 
-from arenascope.errors import ModelError
-
 _NAMES_SHOWN = 5
 _REASONS_SHOWN = 100
+_ADVICE = "Export the model without these, or replace them with standard ONNX operators and types."
 
 
 class Refusals:
@@ -16,9 +15,13 @@ class Refusals:
         """Records that `reason` holds for the node, input, output or weight `name`."""
         self._places[reason.rstrip("."), noun][name] = None
 
-    def raise_if_any(self, model_name: str) -> None:
-        if not self._places:
-            return
+    def __bool__(self) -> bool:
+        return bool(self._places)
+
+    def nodes(self) -> set[str]:
+        return {name for (_, noun), names in self._places.items() if noun == "node" for name in names}
+
+    def message(self, model_name: str, advice: str | None = None) -> str:
         lines = [f"{model_name} uses what Arenascope does not support:"]
         for (reason, noun), places in list(self._places.items())[:_REASONS_SHOWN]:
             names = ", ".join(list(places)[:_NAMES_SHOWN])
@@ -27,7 +30,4 @@ class Refusals:
             lines.append(f"- {reason} ({noun}{'s' * (len(places) > 1)} {names})")
         if len(self._places) > _REASONS_SHOWN:
             lines.append(f"- and {len(self._places) - _REASONS_SHOWN:,} more")
-        lines.append(
-            "Export the model without these, or replace them with standard ONNX operators and types."
-        )
-        raise ModelError("\n".join(lines))
+        return "\n".join([*lines, advice or _ADVICE])
