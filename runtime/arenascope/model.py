@@ -93,7 +93,7 @@ class Model:
             return Model(self._file, batch)
 
     def to_bytes(self) -> bytes:
-        """The ONNX file, with its batch freed if it was. Data files stay where they are, beside `path`."""
+        """The model as one ONNX file that holds all its weights, with its batch freed if it was."""
         return loader.serialized(self._file, self._graph)
 
     def weights(

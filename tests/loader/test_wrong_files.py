@@ -59,7 +59,7 @@ def test_sample_is_refused_with_its_cause(name, words):
         (str(parse(LINEAR)).encode(), "text form"),
         (bytes(5000), "full of zeros"),
         (b"\x17" + np.random.default_rng(0).bytes(5000), "not an ONNX model"),
-        (onnx.numpy_helper.from_array(normal(2, 2), "t").SerializeToString(), "no ONNX model"),
+        (onnx.numpy_helper.from_array(normal(2, 2), "t").SerializeToString(), "a tensor of shape"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

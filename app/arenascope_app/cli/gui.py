@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> int:
-    needs_model = options.shapes or options.values
+    needs_model = options.shapes or options.values or options.batch
     model = flags.load_runnable(options) if needs_model and options.model else None
     runs = flags.runs_of(options, model, default_run=False)
     if (runs or needs_model) and options.model is None:
@@ -33,7 +33,10 @@ def execute(options: argparse.Namespace) -> int:
         )
     flags.protect_inputs([options.model, options.shapes, options.values], options.csv)
     require_display()
-    return show(LaunchOptions(options.model, flags.session_of(options), tuple(runs), options.csv))
+    freed = model if options.batch else None
+    return show(
+        LaunchOptions(options.model, flags.session_of(options), tuple(runs), options.csv, model=freed)
+    )
 
 
 def require_display() -> None:

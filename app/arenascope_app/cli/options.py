@@ -136,10 +136,19 @@ def add_model(parser: argparse.ArgumentParser, shape_help: str, *, optional: boo
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="an input's contents: a number that fills it, a list, or a .npy file",
+        help="an input's contents: a number that fills it, a list, or a .npy or .pb file",
     )
     parser.add_argument(
-        "--values", type=Path, metavar="FILE", help="inputs' contents from an .npz or .npy file"
+        "--values",
+        type=Path,
+        metavar="FILE",
+        help="inputs' contents from an .npz, .npy or .pb file, or a test_data_set_0 folder",
+    )
+    parser.add_argument(
+        "--batch",
+        type=at_least(1),
+        metavar="N",
+        help="for an export whose batch is fixed: make it the dimension batch, with this default",
     )
     parser.add_argument(
         "--no-optimize",
@@ -183,14 +192,36 @@ def add_runs(parser: argparse.ArgumentParser) -> None:
 
 
 def load_model(options: argparse.Namespace) -> arenascope.Model:
-    model = arenascope.load(options.model)
+    try:
+        model = arenascope.load(options.model, batch=options.batch)
+    except arenascope.UnsupportedError as error:
+        raise _with_asked_figure(error, options) from None
+    if _varies_fixed_batch(options, model):
+        model = model.with_batch(model.fixed_batch)
     console.warn(model.warnings)
     return model
 
 
+def _varies_fixed_batch(options: argparse.Namespace, model: arenascope.Model) -> bool:
+    varied = getattr(options, "vary", None) or ()
+    if not model.fixed_batch or "batch" not in ([varied] if isinstance(varied, str) else dict(varied)):
+        return False
+    return not any(dimension.name.startswith("batch") for dimension in model.dimensions)
+
+
+def _with_asked_figure(error: arenascope.UnsupportedError, options: argparse.Namespace) -> arenascope.Error:
+    """The refusal with its partial plan at the largest of the shapes asked for, where it takes them."""
+    try:
+        plans = [error.partial_plan(shapes, optimize=options.optimize) for shapes in options.shape or [{}]]
+    except arenascope.InputError:
+        return error
+    return arenascope.ModelError(error.with_figure(max(plans, key=lambda plan: plan.required_bytes)))
+
+
 def load_runnable(options: argparse.Namespace) -> AnyModel:
     """Under ONNX Runtime this may be a model that we cannot plan."""
-    model = runtime_for(target_of(options)).load(options.model, None, Event())
+    freed = arenascope.load(options.model, batch=options.batch) if options.batch else None
+    model = runtime_for(target_of(options)).load(options.model, freed, Event())
     console.warn(model.warnings)
     return model
 

@@ -165,7 +165,9 @@ class MainWindow(QMainWindow):
             part.ensurePolished()  # now, and not while a model's loading competes for the interpreter
         self.preferences.restore_adapter()
         options = self._options
-        if options.path is not None:
+        if options.path is not None and options.model is not None:
+            self.opener.open_loaded(options.path, options.model, options.runs)
+        elif options.path is not None:
             self.opener.open([options.path], options.runs)
         elif failure := self.workspace.setup.adapter_failure:
             self.workspace.queue.failed.emit(failure, None)

@@ -27,7 +27,7 @@ from arenascope_app.monitor.values import read_values
 from arenascope_app.state.named_history import NamedHistory
 
 _FILTERS = (
-    "Models, histories, profiles and shapes (*.onnx *.ONNX *.csv *.json *.npz *.npy);;"
+    "Models, histories, profiles and shapes (*.onnx *.ONNX *.csv *.json *.npz *.npy *.pb);;"
     "ONNX models (*.onnx *.ONNX);;All files (*)"
 )
 _EXAMPLE_RUNS = (Sweep("length", (16, 32, 64, 128, 32), {"batch": 16}, repeats=2),)
@@ -49,6 +49,7 @@ class Opener(QObject):
         self._trying_model = False  # whether the last file that `_reader` began is a model
         self._folder: Path | None = None
         workspace.queue.finished.connect(self._take_finished)
+        workspace.batch_requested.connect(self.free_batch)
 
     @property
     def busy(self) -> bool:
@@ -72,6 +73,21 @@ class Opener(QObject):
         self._steps.extend(partial(self._open_file, kind, path) for kind, path in files)
         self._steps.extend(partial(self._workspace.enqueue, request) for request in runs)
         self._advance()
+
+    def open_loaded(self, path: Path, model: AnyModel, runs: Iterable[RunRequest] = ()) -> None:
+        self._steps.append(partial(self._open_model, path, model))
+        self.open([], runs)
+
+    def free_batch(self) -> None:
+        """Opens the model again, with its fixed batch as a dimension."""
+        model = self._workspace.next_run.plannable
+        if model is not None and model.path is not None and not self.busy:
+            self.said.emit("Following the batch through the model…")
+            self._read(
+                lambda cancel: model.with_batch(model.fixed_batch, cancel=cancel),
+                partial(self._open_model, model.path),
+            )
+            self._trying_model = True
 
     def open_journal(self, read: Callable[[], HistoryFile]) -> None:
         self._steps.append(lambda: self._read(lambda _: NamedHistory.of_journal(read()), self._show_sources))

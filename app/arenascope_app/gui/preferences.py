@@ -96,7 +96,10 @@ class Preferences(QObject):
     def _restore_shapes(self) -> None:
         model = self._workspace.next_run.model
         if model is not None and model.path is not None:
-            self._workspace.next_run.set_shapes(self.settings.shapes_of(model.path))
+            shapes = dict(self.settings.shapes_of(model.path))
+            if (freed := self._workspace.next_run.plannable) and freed.batch:
+                shapes = {name: size for name, size in shapes.items() if name != "batch"}
+            self._workspace.next_run.set_shapes(shapes)
 
     def _remember_shapes(self) -> None:
         model, plan = self._workspace.next_run.model, self._workspace.next_run.plan

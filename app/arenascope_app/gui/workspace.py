@@ -35,6 +35,7 @@ class Workspace(QObject):
     """Its methods are the commands that concern more than one of the models."""
 
     view_requested = Signal(str)
+    batch_requested = Signal()  # the user wants the open model's fixed batch as a dimension
 
     def __init__(
         self, options: SessionOptions | None = None, sinks: Iterable[Sink] = (), parent: QObject | None = None

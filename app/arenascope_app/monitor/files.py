@@ -12,7 +12,7 @@ from arenascope_app.monitor.ort_profile import read_profile
 from arenascope_app.monitor.snapshot_csv import REQUIRED_COLUMNS, read_csv
 from arenascope_app.monitor.table import find_header, fold
 from arenascope_app.monitor.text_files import marked_encoding
-from arenascope_app.monitor.values import NUMPY_MAGIC
+from arenascope_app.monitor.values import NUMPY_MAGIC, holds_values
 
 __all__ = ["FileKind", "HistoryFile", "NodeUse", "open_history", "sniff"]
 
@@ -22,7 +22,6 @@ _SNIFFED_BYTES = 1 << 14
 _JSON = re.compile(r'\s*(?:\[\s*[{\]]|\{\s*")')
 _BY_SUFFIX: dict[str, FileKind] = {
     ".json": "profile",
-    **dict.fromkeys((".npy", ".npz"), "values"),
     **dict.fromkeys((".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods"), "shapes"),
 }
 
@@ -52,6 +51,8 @@ def sniff(path: Path) -> FileKind:
         return "profile"
     if _has_snapshots(text) or is_gpu_log(text):
         return "history"
+    if holds_values(path):
+        return "values"
     return _BY_SUFFIX.get(path.suffix.lower(), "model")
 
 

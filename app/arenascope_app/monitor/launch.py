@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from arenascope_app.monitor.requests import RunRequest, SessionOptions
+from arenascope_app.monitor.runtime import AnyModel
 from arenascope_app.monitor.snapshot import Snapshot
 
 
@@ -29,3 +30,4 @@ class LaunchOptions:
     runs: tuple[RunRequest, ...] = ()  # enqueued after the model
     csv: Path | None = None  # snapshots are written here as they come
     watched: Feed | None = None
+    model: AnyModel | None = None  # `path` as the caller has loaded it, with its batch freed

@@ -13,6 +13,7 @@ from arenascope_app.monitor.runtime import AnyModel, Cells, Progress, RunResult,
 from arenascope_app.monitor.spec import Shapes
 from arenascope_app.monitor.target import Target
 from arenascope_app.ort.client import OrtClient
+from arenascope_app.ort.model_file import file_of
 from arenascope_app.ort.settings import CPU, short_name
 from arenascope_app.ort.weights import weight_bytes
 
@@ -25,9 +26,10 @@ def open_client(target: Target, model: AnyModel, cancel: Event | None = None) ->
     """A child with the model open under the target's settings, and its `constant_bytes` set."""
     if model.path is None:
         raise arenascope.InputError("ONNX Runtime needs the model as a file.")
+    path = file_of(model) if isinstance(model, arenascope.Model) else model.path
     client = OrtClient(target.python, cancel)
     try:
-        client.open(model.path, target.provider, target.options, optimize=target.optimize, cancel=cancel)
+        client.open(path, target.provider, target.options, optimize=target.optimize, cancel=cancel)
         if client.settings.provider == CPU:
             stored = model.path.stat().st_size
             if isinstance(model, arenascope.Model):

@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ ZIP_MAGIC = b"PK"
 TENSOR_SUFFIX = ".pb"
 VALUE_SUFFIXES = (".npy", ".npz", TENSOR_SUFFIX)
 
+_SNIFFED_TENSOR_BYTES = 64 << 20
 _NUMBERED_INPUT = re.compile(r"input_(\d{1,6})\.pb", re.IGNORECASE)
 
 
@@ -68,8 +70,18 @@ def read_values(path: Path, model: AnyModel) -> dict[str, NDArray[Any]]:
 
 
 def holds_values(path: Path) -> bool:
-    """Whether `path` is meant for `read_values`, going by names alone."""
-    return bool(_numbered_inputs(path)) if path.is_dir() else path.suffix.lower() in VALUE_SUFFIXES
+    """Whether `path` is meant for `read_values`. Models are saved as `.pb` too."""
+    if path.is_dir():
+        return bool(_numbered_inputs(path))
+    if path.suffix.lower() != TENSOR_SUFFIX or is_numbered_input(path):
+        return path.suffix.lower() in VALUE_SUFFIXES
+    with suppress(arenascope.InputError, OSError):
+        return path.stat().st_size <= _SNIFFED_TENSOR_BYTES and bool(arenascope.read_tensor(path))
+    return False
+
+
+def is_numbered_input(path: Path) -> bool:
+    return bool(_NUMBERED_INPUT.fullmatch(path.name))
 
 
 def _listed(names: list[str]) -> str:
@@ -77,7 +89,7 @@ def _listed(names: list[str]) -> str:
 
 
 def _numbered_inputs(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*") if _NUMBERED_INPUT.fullmatch(path.name))
+    return sorted(path for path in folder.glob("*") if is_numbered_input(path))
 
 
 def _read_tensors(path: Path, names: list[str]) -> dict[str, NDArray[Any]]:

@@ -11,6 +11,7 @@ from arenascope import InputError, Model, OutOfMemoryError, Plan
 from arenascope_app.ort.client import Counters as ArenaCounters
 from arenascope_app.ort.client import OrtClient
 from arenascope_app.ort.errors import ChildLostError
+from arenascope_app.ort.model_file import file_of
 from arenascope_app.ort.settings import CPU, short_name
 from arenascope_app.ort.weights import weight_bytes
 from arenascope_app.prediction.attribution import attribute
@@ -25,7 +26,7 @@ class ChildProbe:
     ) -> None:
         if model.path is None:
             raise UnpredictableError("ONNX Runtime needs the model as a file")
-        self._model, self._path, self._values = model, model.path, values
+        self._model, self._path, self._values = model, file_of(model), values
         self._setup, self._cancel = setup, cancel
 
     def trace(self, runs: Sequence[Plan], *, pattern: bool) -> Trace:

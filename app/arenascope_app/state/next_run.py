@@ -35,6 +35,12 @@ class NextRun:
         return self.model if isinstance(self.model, arenascope.Model) else None
 
     @property
+    def fixed_batch(self) -> int | None:
+        """The model's batch, while that is still as it was fixed at export."""
+        model = self.plannable
+        return model.fixed_batch if model and model.batch is None else None
+
+    @property
     def planning(self) -> bool:
         return self._planner.busy
 

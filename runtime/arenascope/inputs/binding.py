@@ -152,7 +152,11 @@ def _unknown_dimension(signature: Signature, name: str) -> InputError:
             f"{name} is an input, {signature.inputs[name].describe()}: give its whole shape, "
             "or set a dimension by its name."
         )
-    return unknown_name(name, "dimension", signature.free)
+    error = unknown_name(name, "dimension", signature.free)
+    firsts = [each.axes[0] for each in signature.inputs.values() if each.axes]
+    if name == "batch" and firsts and isinstance(firsts[0], int):
+        return InputError(f"{error} A batch that was fixed at export is freed with --batch N.")
+    return error
 
 
 def _take_sizes(declared: Input, shape: Shape, sizes: dict[str, int], sources: dict[str, str]) -> None:

@@ -3,22 +3,26 @@
 import onnx
 from onnx import helper, numpy_helper
 
+from arenascope.cancellation import check_cancelled
 from arenascope.errors import ModelError
 from arenascope.ir.graph import Graph, Value
 from arenascope.loader.fields import domain_name, text
 from arenascope.loader.model_file import ModelFile
 from arenascope.loader.order import running_order
+from arenascope.units import MIB, format_bytes
 
+_MAX_BYTES = 2040 * MIB  # protobuf's limit, less room for new nodes
+_CHUNK_BYTES = 16 * MIB
 _SEPARATE_WEIGHTS = 4  # from this IR version on, a weight need not be listed as an input
 
 
 def serialized(file: ModelFile, graph: Graph) -> bytes:
     """`graph` must have come from the file's by adding and replacing nodes of the main graph."""
     with file.blob.open() as stream:
-        content = stream.read()
+        model = onnx.ModelProto.FromString(stream.read())
+    _take_in_weights(model.graph, file)
     if graph is file.graph:
-        return content
-    model = onnx.ModelProto.FromString(content)
+        return bytes(model.SerializeToString())
     _replace_nodes(model.graph, file, graph)
     added = (name for name in graph.constants if name not in file.graph.constants)
     model.graph.initializer.extend(numpy_helper.from_array(graph.constants[n].read(), n) for n in added)
@@ -36,7 +40,24 @@ def serialized(file: ModelFile, graph: Graph) -> bytes:
     opset = max((node.opset for node in graph.nodes if not node.domain), default=0)
     if opset and all(domain_name(entry.domain) for entry in model.opset_import):
         model.opset_import.add(version=opset)
-    return model.SerializeToString()
+    return bytes(model.SerializeToString())
+
+
+def _take_in_weights(proto: onnx.GraphProto, file: ModelFile) -> None:
+    """Other runtimes find a data file only beside the model's own."""
+    outside = [each for each in proto.initializer if each.data_location == onnx.TensorProto.EXTERNAL]
+    weights = [file.graph.constants.get(text(each.name)) for each in outside]
+    if (total := file.blob.size() + sum(each.nbytes for each in weights if each)) > _MAX_BYTES:
+        raise ModelError(
+            f"{file.name} has {format_bytes(total)} with its weights, and one ONNX file holds less than "
+            "2 GiB. For another runtime, export it again at the batch that you need."
+        )
+    for tensor, weight in zip(outside, weights, strict=True):
+        check_cancelled()
+        if weight:
+            tensor.raw_data = b"".join(chunk.tobytes() for chunk in weight.chunks(_CHUNK_BYTES))
+            tensor.ClearField("data_location")
+            tensor.ClearField("external_data")
 
 
 def _replace_nodes(proto: onnx.GraphProto, file: ModelFile, graph: Graph) -> None:

@@ -146,9 +146,9 @@ def test_partial_plans_are_drawn_as_such_and_give_no_fit(bench):
 
 
 @pytest.mark.parametrize("view_class", [ScalingView, FitView])
-def test_a_model_of_fixed_shapes_has_nothing_to_vary(bench, view_class):
+def test_a_model_of_fixed_shapes_says_that_its_batch_is_fixed(bench, view_class):
     bench.open(growing_models.fixed())
-    assert bench.show(view_class).message.title.text() == "Nothing to vary"
+    assert bench.show(view_class).message.title.text() == "The batch is fixed at 2"
 
 
 @pytest.mark.parametrize("view_class", [PeakView, ScalingView, FitView])

@@ -95,7 +95,13 @@ class RunEditor(Card):
             self._grid.addWidget(field, index, 1)
             self.setTabOrder(previous, field)
             previous = field
-        if not model.dimensions:
+        if batch := self._workspace.next_run.fixed_batch:
+            free = button("Change", self._workspace.batch_requested.emit, "link")
+            free.setAccessibleName("Change the batch")
+            self._grid.addWidget(ElidedLabel(f"batch is fixed at {batch:,}", "muted"), len(self.fields), 0)
+            self._grid.addWidget(free, len(self.fields), 1)
+            self.setTabOrder(previous, free)
+        elif not model.dimensions:
             self._grid.addWidget(label("This model's shapes are fixed.", "muted", wrap=True), 0, 0, 1, 2)
 
     def _take_fields(self) -> None:

@@ -1,4 +1,4 @@
-"""Sets inputs' values from literals and NumPy files. An input that is left empty gets generated data."""
+"""Sets inputs' values from literals and files. An input that is left empty gets generated data."""
 
 from functools import partial
 from threading import Event
@@ -25,10 +25,10 @@ from arenascope_app.gui.kit.widgets import (
 )
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.failures import describe
-from arenascope_app.monitor.values import parse_value, read_values
+from arenascope_app.monitor.values import is_numbered_input, parse_value, read_values
 
 _INTRODUCTION = (
-    "Type a number to fill an input, a list such as [0.667, 1, 0.8], or the path of a .npy file. "
+    "Type a number to fill an input, a list such as [0.667, 1, 0.8], or the path of a .npy or .pb file. "
     "Inputs that are left empty get valid generated data."
 )
 
@@ -60,7 +60,7 @@ class ValuesDialog(QDialog):
             grid.addLayout(column(ElidedLabel(tensor.name), kind, spacing=0), index, 0)
             grid.addWidget(field, index, 1)
             choose = icon_button(
-                "open", f"Read {tensor.name} from a .npy file", partial(self._choose_array, field)
+                "open", f"Read {tensor.name} from a file", partial(self._choose_array, field)
             )
             grid.addWidget(choose, index, 2)
         grid.setColumnStretch(0, 1)
@@ -70,7 +70,7 @@ class ValuesDialog(QDialog):
         self.apply_button = button("Apply", self._read_fields, "primary")
         self.apply_button.setDefault(True)
         buttons = row(
-            button("Load .npz…", self._choose_archive),
+            button("Load…", self._choose_archive),
             button("Clear all", self._clear),
             STRETCH,
             button("Cancel", self.reject),
@@ -104,13 +104,15 @@ class ValuesDialog(QDialog):
             field.clear()
 
     def _choose_array(self, field: QLineEdit) -> None:
-        if path := dialogs.ask_open(self, "Input value", "NumPy array (*.npy)"):
+        if path := dialogs.ask_open(self, "Input value", "NumPy arrays and ONNX tensors (*.npy *.pb)"):
             field.setText(str(path))
 
     def _choose_archive(self) -> None:
-        if path := dialogs.ask_open(self, "Input values", "NumPy arrays (*.npz *.npy)"):
+        if path := dialogs.ask_open(self, "Input values", "NumPy arrays and ONNX tensors (*.npz *.npy *.pb)"):
+            # A file dialog picks no folder, so one input of a test data set stands for all of them.
+            source = path.parent if is_numbered_input(path) else path
             self._reader.start(
-                lambda _: read_values(path, self._model), self._show_values, self._show_problem
+                lambda _: read_values(source, self._model), self._show_values, self._show_problem
             )
 
     def _read_fields(self) -> None:

@@ -66,6 +66,12 @@ def can_vary(view: View) -> bool:
         view.show_message(
             "No model yet", "Drop one to see how its memory grows and what fits. No GPU is needed."
         )
+    elif not workspace.next_run.shapes and (batch := workspace.next_run.fixed_batch):
+        view.show_message(
+            f"The batch is fixed at {batch:,}",
+            "The model was exported with one size of run. Its batch can still vary if its rows stay apart.",
+            action=("Vary the batch", workspace.batch_requested.emit),
+        )
     elif not workspace.next_run.shapes:
         cause = (
             "The input values fix every dimension" if workspace.next_run.values else "Every shape is fixed"
