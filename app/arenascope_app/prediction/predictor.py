@@ -111,6 +111,7 @@ class PredictedSession:
             raise self._shortage("The weights do not") from None
         self._doubted: dict[bool, Replay] = {}
         self._most_tensors = self._block_growth = 0
+        self._largest: Plan | None = None
 
     def run(self, shapes: Shapes | None, cancel: Event | None = None, *, times: int = 1) -> Prediction:
         plan = self._predictor._plan(shapes, cancel)
@@ -139,7 +140,10 @@ class PredictedSession:
             high_bytes=outside + max(spread),
             doubtful=doubtful,
         )
-        return on_cuda(prediction, plan.constant_bytes) if prediction.scope.is_estimate else prediction
+        if not prediction.scope.is_estimate:
+            return prediction
+        self._largest = max(self._largest or plan, plan, key=lambda each: each.required_bytes)
+        return on_cuda(prediction, self._largest, self._predictor._model.operators)
 
     def _held_in_doubt(self, run: Run, times: int) -> Iterable[int]:
         for upwards, replay in list(self._doubted.items()):

@@ -12,7 +12,7 @@ from arenascope_app.ort.client import Counters as ArenaCounters
 from arenascope_app.ort.client import OrtClient
 from arenascope_app.ort.errors import ChildLostError
 from arenascope_app.ort.model_file import file_of
-from arenascope_app.ort.settings import CPU, short_name
+from arenascope_app.ort.settings import CPU, SHRINKAGE, short_name
 from arenascope_app.ort.weights import weight_bytes
 from arenascope_app.prediction.attribution import attribute
 from arenascope_app.prediction.errors import UnpredictableError
@@ -30,7 +30,7 @@ class ChildProbe:
         self._setup, self._cancel = setup, cancel
 
     def trace(self, runs: Sequence[Plan], *, pattern: bool) -> Trace:
-        off = {} if pattern else {"enable_mem_pattern": "false"}
+        off = dict.fromkeys([SHRINKAGE] if pattern else [SHRINKAGE, "enable_mem_pattern"], "false")
         with TemporaryDirectory(prefix="arenascope-") as folder, self._open(off, Path(folder)) as client:
             for plan in runs:
                 self._run(client, plan)

@@ -80,6 +80,8 @@ def _calibrated(
         if CUDA in client.providers and not setup.estimate:
             with suppress(UnavailableError):
                 return Predictor(model, values, scope, rules, own, cancel)
+        if rules.limit_bytes is not None:
+            raise UnpredictableError("what gpu_mem_limit does cannot be estimated without a GPU")
         shared = tuple(
             (key, value)
             for key, value in setup.options
