@@ -54,3 +54,25 @@ def needs_data():
 
 def fixed():
     return build("g (float[2, 4] x) => (float[2, 3] y) { y = MatMul(x, w) }", w=_ones(4, 3))
+
+
+def pyramid():
+    """Halves an image five times and doubles it twice: it takes heights from 32k - 1 to 32k + 6."""
+    pool = "MaxPool <kernel_shape = [2, 2], strides = [2, 2]>"
+    text = f"""g (float[batch, 3, height, width] x) => (y) {{
+        s2 = Conv <pads = [1, 1, 1, 1], strides = [2, 2]> (x, w)
+        s4 = {pool} (s2)  s8 = {pool} (s4)  s16 = {pool} (s8)  s32 = {pool} (s16)
+        u16 = Resize (s32, "", two)  m16 = Add (u16, s16)
+        u8 = Resize (m16, "", two)  y = Add (u8, s8) }}"""
+    return build(text, w=_ones(16, 3, 3, 3), two=np.array([1, 1, 2, 2], np.float32))
+
+
+def padded():
+    """Pads its length to a multiple of 64, which takes a copy unless it is one."""
+    text = """g (float[batch, length, 256] x) => (y) {
+        count = Shape <start = 1, end = 2> (x)
+        over = Mod (count, window)  short = Sub (window, over)  missing = Mod (short, window)
+        pads = Concat <axis = 0> (before, missing, after)
+        whole = Pad (x, pads)
+        y = Softmax (whole) }"""
+    return build(text, window=[64], before=[0, 0, 0, 0], after=[0])

@@ -136,7 +136,7 @@ class Admission:
             return Limit(room, f"this software adapter can get {format_bytes(room)} of the host's memory")
         if figures := self._physical.usage_and_budget():
             usage, budget = figures
-            room = max(0, budget - max(0, usage - held))
+            room = max(held, budget - max(0, usage - held))
             return Limit(room, f"the driver's budget for {adapter.name} leaves {format_bytes(room)}")
         return Limit(adapter.memory_bytes, f"{adapter.name} has {format_bytes(adapter.memory_bytes)}")
 

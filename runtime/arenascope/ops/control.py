@@ -50,7 +50,8 @@ def branch(
 
 def _check_trips(trips: int) -> None:
     if trips > MAX_LOOP_TRIPS:
-        raise ShapeError(f"it makes more than {MAX_LOOP_TRIPS:,} trips, the most that a loop may")
+        message = f"it makes more than {MAX_LOOP_TRIPS:,} trips, the most that a loop may"
+        raise ShapeError(message, found=trips, expected=MAX_LOOP_TRIPS)
 
 
 def _stack(b: Builder, rows: list[Tensor], declared: Value, axis: int = 0) -> Tensor:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from itertools import chain, count
 
 from arenascope.errors import InputError
 from arenascope.inputs.binding import listed
@@ -66,9 +67,7 @@ def find_fit(sizer: Sizer, case: Case, budget: Budget, vary: Sequence[str], in_r
     asked = case.binding.dimensions[vary[0]], sizer.resolver.defaults().sizes.get(vary[0], 1)
     start, default = (round(size / rates[vary[0]]) for size in asked)
     search.survey.takes(start)
-    good = next(
-        (size for size in (default, start, *COMMON_SIZES) if size and search.survey.takes(size)), None
-    )
+    good = search.survey.first_taken(filter(None, chain((default, start), COMMON_SIZES, count(1))))
     if good is None:
         sizer.schedule(growth.case(start or 1))  # another dimension is at fault, and this says which
     search.run(good or 1)

@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import chain, count, takewhile
 
 from arenascope.errors import InputError, ModelError, disagreeing_sizes
 from arenascope.inputs.expression import MAX_SIZE
@@ -71,6 +71,11 @@ class Survey:
             self._inspect(size, plan, schedule)
         return True
 
+    def first_taken(self, sizes: Iterable[int]) -> int | None:
+        """It gives up after a fixed amount of work, so `sizes` may be endless."""
+        end = self.work + _SCAN_WORK
+        return next(filter(self.takes, takewhile(lambda _: self.work <= end, sizes)), None)
+
     def explore(self, good: int) -> None:
         """Plans sizes from the smallest to millions, around `good`, which the model takes."""
         self.takes(good)
@@ -129,17 +134,9 @@ class Survey:
 
     def _distance_to_next(self, good: int) -> int | None:
         """For sizes that are taken at a distance that is not among the usual ones."""
-        if not self.takes(good + 1):
-            guesses = [size for size in self.guesses_at_limit(good + 1) if size > good]
-            if size := next(filter(self.takes, guesses), None):
-                return size - good
-        end = self.work + _SCAN_WORK
-        for distance in count(1):
-            if self.takes(good + distance):
-                return distance
-            if self.work > end:
-                break
-        return None
+        guesses = () if self.takes(good + 1) else self.guesses_at_limit(good + 1)
+        size = self.first_taken(chain((size for size in guesses if size > good), count(good + 1)))
+        return size and size - good
 
     def _climb_rungs(self, good: int, step: int) -> None:
         last = good
