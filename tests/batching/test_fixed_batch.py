@@ -37,6 +37,10 @@ def resized(g, n):
     return g.Resize("x", "", "", [n, 3, 6, 8], mode="linear")
 
 
+def cropped(g, n):
+    return g.Slice("x", [0, 0, 1, 0], [n, 3, 3, 2**62])
+
+
 def inferred_elsewhere(g, n):
     return g.Reshape(g.Softmax(g.Reshape("x", [-1, 4])), [n, -1])
 
@@ -76,7 +80,7 @@ def recurrent(g, n):
 @pytest.mark.parametrize(
     "build",
     [
-        *(classifier, torch_attention, resized, inferred_elsewhere, sizes_from_shape),
+        *(classifier, torch_attention, resized, cropped, inferred_elsewhere, sizes_from_shape),
         *(folded_rows, computed_rows, indexed_by_row, contracted, recurrent),
     ],
 )

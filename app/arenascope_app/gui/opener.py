@@ -17,7 +17,7 @@ from arenascope_app.gui.kit import dialogs
 from arenascope_app.gui.kit.tasks import LatestTask
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.events import Finished
-from arenascope_app.monitor.failures import FileError
+from arenascope_app.monitor.failures import FileError, describe
 from arenascope_app.monitor.files import FileKind, HistoryFile, open_history, sniff
 from arenascope_app.monitor.requests import REFERENCE_CASE, OpenModel, Replay, RunRequest, Sweep
 from arenascope_app.monitor.runtime import AnyModel
@@ -86,6 +86,7 @@ class Opener(QObject):
             self._read(
                 lambda cancel: model.with_batch(model.fixed_batch, cancel=cancel),
                 partial(self._open_model, model.path),
+                self._keep_batch,
             )
             self._trying_model = True
 
@@ -132,6 +133,9 @@ class Opener(QObject):
         self._workspace.queue.cancel()
         before = self._workspace.next_run.model
         self._opening = self._workspace.open_model(path, loaded), path, before
+
+    def _keep_batch(self, error: Exception) -> None:
+        self._workspace.queue.failed.emit(replace(describe(error), title="Cannot change the batch"), None)
 
     def _give_up(self, path: Path, error: Exception) -> None:
         self._steps.clear()

@@ -20,7 +20,7 @@ from arenascope.limits import SEARCH_SECONDS
 from arenascope.planning import Planner, Run, Target
 from arenascope.planning.scheduler import Execute
 
-_SUPPOSED_COUNTS = (5, 7)  # two, so that no size is made to match one of them
+_SUPPOSED_COUNTS = (5, 7)  # a change must suit both, so that no size is made to match one
 
 
 class Case(NamedTuple):
@@ -87,7 +87,8 @@ class Resolver:
             return None
 
         def probe_behind_data(candidate: Defaults) -> Refusal | None:
-            refusals = (probe(candidate, partial(supposed_result, count)) for count in _SUPPOSED_COUNTS)
+            counts = _SUPPOSED_COUNTS[:1] if candidate == found else _SUPPOSED_COUNTS
+            refusals = (probe(candidate, partial(supposed_result, count)) for count in counts)
             return next(filter(None, refusals), None)
 
         found = first_guesses(self.signature, self._index)[0]

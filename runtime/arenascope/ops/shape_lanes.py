@@ -57,8 +57,14 @@ def tiled(call: Application) -> Iterator[Lane]:
 
 
 def sliced(call: Application) -> Iterator[Lane]:
+    """An end that spells out the size leaves the axis whole. Alone, 0:1 means the first position."""
     starts, ends = call.argument("starts"), call.argument("ends")
     axes, steps = call.axes("axes") or range(len(starts)), call.argument("steps") or [1] * len(starts)
-    cuts = zip(axes, starts, ends, steps, strict=True)
-    cut = {axis for axis, start, end, step in cuts if start or end < _OPEN_END or step != 1}
-    return (call.lane({0: axis}, axis) for axis in range(call.rank) if axis not in cut)
+    yield from (call.lane({0: axis}, axis) for axis in range(call.rank) if axis not in axes)
+    for entry, (axis, start, end, step) in enumerate(zip(axes, starts, ends, steps, strict=True)):
+        if start or step != 1:
+            continue
+        if end >= _OPEN_END:
+            yield call.lane({0: axis}, axis)
+        elif end == call.inputs[0][axis] and "ends" in call.names and (end > 1 or len(axes) > 1):
+            yield call.lane({0: axis}, axis, stated=(call.position("ends"), entry))

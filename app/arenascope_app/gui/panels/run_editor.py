@@ -1,5 +1,6 @@
 """The next run: a field for each dimension, what it will need, and the buttons that enqueue it."""
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QGridLayout, QWidget
 
 from arenascope_app.gui import wording
@@ -99,7 +100,7 @@ class RunEditor(Card):
             free = button("Change", self._workspace.batch_requested.emit, "link")
             free.setAccessibleName("Change the batch")
             self._grid.addWidget(ElidedLabel(f"batch is fixed at {batch:,}", "muted"), len(self.fields), 0)
-            self._grid.addWidget(free, len(self.fields), 1)
+            self._grid.addWidget(free, len(self.fields), 1, Qt.AlignmentFlag.AlignRight)
             self.setTabOrder(previous, free)
         elif not model.dimensions:
             self._grid.addWidget(label("This model's shapes are fixed.", "muted", wrap=True), 0, 0, 1, 2)

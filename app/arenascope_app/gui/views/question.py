@@ -69,7 +69,7 @@ def can_vary(view: View) -> bool:
     elif not workspace.next_run.shapes and (batch := workspace.next_run.fixed_batch):
         view.show_message(
             f"The batch is fixed at {batch:,}",
-            "The model was exported with one size of run. Its batch can still vary if its rows stay apart.",
+            "It was exported that way, but can vary if no node mixes its rows.",
             action=("Vary the batch", workspace.batch_requested.emit),
         )
     elif not workspace.next_run.shapes:
