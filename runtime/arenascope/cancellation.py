@@ -10,7 +10,7 @@ import heapq
 import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ContextDecorator, contextmanager
 from contextvars import ContextVar
 from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
@@ -68,7 +68,7 @@ def _chunks(items: Iterable[_Item], count: int) -> Iterator[list[_Item]]:
         yield chunk
 
 
-class _BriefCollections:
+class _BriefCollections(ContextDecorator):
     """Puts off the garbage collector's full passes while any thread is inside. Young ones go on.
 
     A full pass over a large graph takes seconds, cannot be cancelled, and finds nothing to free.

@@ -9,7 +9,7 @@ from types import MappingProxyType
 
 from arenascope import loader
 from arenascope.batching import fixed_batch, free_batch
-from arenascope.cancellation import cancellable
+from arenascope.cancellation import brief_collections, cancellable, checked
 from arenascope.errors import InputError, ModelError
 from arenascope.inputs.binding import Shapes, checked_size
 from arenascope.inputs.feeds import Values
@@ -75,9 +75,9 @@ class Model:
         self.warnings: tuple[str, ...] = file.warnings
         self.inputs = tuple(
             TensorInfo(each.name, str(each.dtype), each.axes)
-            for each in self._resolver.signature.inputs.values()
+            for each in checked(self._resolver.signature.inputs.values())
         )
-        self.outputs = tuple(_output_info(value) for value in graph.outputs)
+        self.outputs = tuple(_output_info(value) for value in checked(graph.outputs))
 
     def __repr__(self) -> str:
         return f"<arenascope.Model {self.name!r}>"
@@ -89,7 +89,7 @@ class Model:
 
     def with_batch(self, batch: int | None, *, cancel: threading.Event | None = None) -> "Model":
         """The model that `load` gives with this `batch`, without reading the file again."""
-        with cancellable(cancel):
+        with brief_collections, cancellable(cancel):
             return Model(self._file, batch)
 
     def to_bytes(self) -> bytes:
@@ -100,7 +100,7 @@ class Model:
         self, *, optimize: bool = True, cancel: threading.Event | None = None
     ) -> tuple[PlanWeight, ...]:
         """The weights as the device holds them. Their bytes add up to `constant_bytes`."""
-        with cancellable(cancel):
+        with brief_collections, cancellable(cancel):
             weights = self._planner.prepared(Target.of(optimize)).weights
         return tuple(PlanWeight(each.name, str(each.dtype), each.shape, each.nbytes) for each in weights)
 
@@ -112,7 +112,7 @@ class Model:
         cancel: threading.Event | None = None,
     ) -> dict[str, int]:
         """The size of every free dimension, and of each derived one that `shapes` departs from."""
-        with cancellable(cancel):
+        with brief_collections, cancellable(cancel):
             return self._resolver.case(shapes, values).binding.dimensions
 
     def plan(
@@ -128,7 +128,7 @@ class Model:
 
         An arena above the largest allocation of the `adapter` is split into blocks, which may leave gaps.
         """
-        with cancellable(cancel):
+        with brief_collections, cancellable(cancel):
             case = self._resolver.case(shapes, values)
             return (
                 sizer_of(self, Target.of(optimize, adapter)).schedule(case).to_plan(case.binding.dimensions)
@@ -144,7 +144,7 @@ class Model:
         cancel: threading.Event | None = None,
     ) -> int | None:
         """The smallest step in which a dimension can move from its size in `shapes`, or None if it cannot."""
-        with cancellable(cancel):
+        with brief_collections, cancellable(cancel):
             case = self._resolver.case(shapes, values)
             return sizer_of(self, Target.of(optimize)).stride(case, dimension)
 
@@ -174,7 +174,7 @@ class Model:
         """
         budget = Budget(budget_bytes, adapter, cost)
         names = [vary] if isinstance(vary, str) else list(vary)
-        with cancellable(cancel):
+        with brief_collections, cancellable(cancel):
             case = self._resolver.case(shapes, values)
             inputs = case.binding.signature.inputs
             given = {
@@ -230,7 +230,7 @@ def load(
 
     With `batch`, a batch that was fixed at export becomes the dimension `batch`, with that default.
     """
-    with cancellable(cancel):
+    with brief_collections, cancellable(cancel):
         try:
             return Model(loader.read(path_or_bytes), batch)
         except loader.RefusedError as error:

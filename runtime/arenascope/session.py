@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import NamedTuple, Self, TypeVar
 
-from arenascope.cancellation import cancellable
+from arenascope.cancellation import brief_collections, cancellable
 from arenascope.errors import DeviceLostError, InputError, ModelError, OutOfMemoryError, SessionError
 from arenascope.execution.admission import Admission, MemoryClaim
 from arenascope.execution.engine import Engine, RunState
@@ -118,7 +118,7 @@ class Session:
     ) -> Plan:
         """Raise what a run at `shapes` would, allocating nothing. Call it before making large inputs."""
         self._require_open()
-        with cancellable(self._closing, _CLOSING), cancellable(cancel):
+        with brief_collections, cancellable(self._closing, _CLOSING), cancellable(cancel):
             case = self._sizer.resolver.case(shapes, values)
             schedule = self._sizer.schedule(case)
             claim = MemoryClaim(case.binding.dimensions, values or {}, self.memory_limit)

@@ -118,6 +118,8 @@ def _merged(writer: Elementwise, reader: Elementwise, storage: Storage, domain: 
 
 
 def _identity(view: Tensor) -> object:
+    if 1 not in view.shape:
+        return view.storage, view.shape, view.strides, view.offset
     strides = tuple(
         [stride if size > 1 else 0 for size, stride in zip(view.shape, view.strides, strict=True)]
     )

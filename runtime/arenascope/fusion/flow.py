@@ -64,11 +64,12 @@ class Flow:
         (reader,) = readers
         return (writer, reader) if writer < reader else None
 
-    def readers(self, storage: Storage) -> list[int]:
-        return self._readers[storage].copy()
+    def readers(self, storage: Storage) -> Sequence[int]:
+        """In order. A merge changes them."""
+        return self._readers[storage]
 
-    def writers(self, storage: Storage) -> list[int]:
-        return self._writers[storage].copy()
+    def writers(self, storage: Storage) -> Sequence[int]:
+        return self._writers[storage]
 
     def is_kept(self, storage: Storage) -> bool:
         return storage in self._kept

@@ -1,6 +1,6 @@
 """Finds the attention that stayed unfused, and notes on its softmax why."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from arenascope.cancellation import check_cancelled
 from arenascope.fusion.flow import Flow
@@ -25,7 +25,9 @@ def note_missed_attention(flow: Flow, obstacles: Mapping[int, tuple[Step, str]])
             continue
         check_cancelled()
         before = _path(flow, softmax.x.storage, flow.writers, lambda step: [t.storage for t in step.reads])
-        after = _path(flow, softmax.out.storage, flow.readers, lambda step: [step.writes[0].storage])
+        after = before and _path(
+            flow, softmax.out.storage, flow.readers, lambda step: [step.writes[0].storage]
+        )
         if before and after:
             first = flow.steps[before[0]]
             step, reason = obstacles.get(before[0], (first, "does not multiply 16 or 32-bit floats"))
@@ -36,13 +38,13 @@ def note_missed_attention(flow: Flow, obstacles: Mapping[int, tuple[Step, str]])
 def _path(
     flow: Flow,
     start: Storage,
-    steps_at: Callable[[Storage], list[int]],
+    steps_at: Callable[[Storage], Sequence[int]],
     beyond: Callable[[Step], Iterable[Storage]],
 ) -> tuple[int, list[Storage]] | None:
     """The nearest product that elementwise steps lead to, and the storages on the way."""
     paths, seen = [[start]], {start}
     for path in paths:
-        for at in steps_at(path[-1]):
+        for at in steps_at(path[-1])[:_MAX_STORAGES]:
             step = flow.steps[at]
             if isinstance(step, Matmul | IntegerMatmul):
                 return at, path

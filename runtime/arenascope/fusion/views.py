@@ -8,6 +8,8 @@ from arenascope.ir.tensor import Shape, Tensor, coalesce, dense_strides
 
 def as_read(operand: Tensor, view: Tensor) -> Tensor | None:
     """An operand of the writer, arranged as `view` arranges the result. None if no strides do that."""
+    if view.shape == operand.shape and view.is_whole:
+        return operand
     sizes, (steps,) = coalesce(operand.shape, [operand.strides])
     if len(sizes) <= 1:
         step = steps[0] if steps else 0

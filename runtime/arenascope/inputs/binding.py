@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from arenascope.cancellation import checked
 from arenascope.errors import InputError
 from arenascope.inputs.expression import MAX_SIZE
 from arenascope.inputs.signature import Input, Shape, Signature, shape_text, sizes_text
@@ -62,7 +63,7 @@ def bind(
     for name, shape in given.items():
         _take_sizes(signature.inputs[name], shape, sizes, sources)
     _solve(signature, sizes)
-    for name in signature.free:
+    for name in checked(signature.free):
         if name not in sizes:
             sizes[name] = defaults().sizes.get(name, 1)
             _solve(signature, sizes)
@@ -80,7 +81,7 @@ def bind(
             sizes[label] = declared
     input_shapes = {
         name: tuple(sizes[axis] if isinstance(axis, str) else axis for axis in each.axes or ())
-        for name, each in signature.inputs.items()
+        for name, each in checked(signature.inputs.items())
     }
     return Binding(signature, dimensions, input_shapes)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import psutil
 
+from arenascope.cancellation import checked
 from arenascope.errors import InputError, OutOfMemoryError
 from arenascope.inputs.binding import Binding
 from arenascope.inputs.contents import choose, position_overflow
@@ -31,7 +32,7 @@ class InputMaker:
         self._binding = binding
         self._given = given
         self._inputs = {
-            name: SizedInput(each, binding, index) for name, each in binding.signature.inputs.items()
+            name: SizedInput(each, binding, index) for name, each in checked(binding.signature.inputs.items())
         }
 
     def make_all(self, seed: int) -> dict[str, Array]:
@@ -39,12 +40,12 @@ class InputMaker:
             seed = operator.index(seed) % 2**64
         except TypeError:
             raise InputError(f"The seed must be a whole number, not {seed!r}.") from None
-        generated = [sized for name, sized in self._inputs.items() if name not in self._given.arrays]
+        generated = [sized for name, sized in checked(self._inputs.items()) if name not in self._given.arrays]
         nbytes = sum(sized.size * sized.input.dtype.numpy.itemsize for sized in generated)
         if nbytes > _UNCHECKED_BYTES and nbytes > psutil.virtual_memory().available:
             raise self._host_shortage(nbytes)
         try:
-            return {name: self.make(name, seed) for name in self._inputs}
+            return {name: self.make(name, seed) for name in checked(self._inputs)}
         except MemoryError:
             raise self._host_shortage(nbytes) from None
 
@@ -83,7 +84,7 @@ class InputMaker:
     def bounds(self) -> dict[str, Bounds]:
         """Those of the integers and bools that are not given as arrays, where their rule states them."""
         found = {}
-        for name, sized in self._inputs.items():
+        for name, sized in checked(self._inputs.items()):
             if sized.input.dtype.is_float or not sized.size or name in self._given.arrays:
                 continue
             contents = filled(self._given.fills[name].item()) if name in self._given.fills else choose(sized)
@@ -94,7 +95,7 @@ class InputMaker:
         return found
 
     def require_positions_in_tables(self) -> None:
-        for name, sized in self._inputs.items():
+        for name, sized in checked(self._inputs.items()):
             if name not in self._given and (overflow := position_overflow(sized)):
                 raise InputError(overflow)
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from arenascope.cancellation import holding, time_limit
+from arenascope.cancellation import brief_collections, holding, time_limit
 from arenascope.errors import InputError, ModelError, disagreeing_sizes
 from arenascope.inputs.binding import Binding, Defaults, Shapes, bind
 from arenascope.inputs.defaults import Refusal, find_defaults, first_guesses, mended
@@ -45,7 +45,8 @@ class Resolver:
         """The first call plans, to find sizes that the model takes."""
         with holding(self._finding_defaults):
             if self._defaults is None:
-                found = self._find_defaults()
+                with brief_collections:
+                    found = self._find_defaults()
                 self._defaults = Defaults({**found.sizes, **self._chosen}, found.ranks)
             return self._defaults
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from arenascope.cancellation import checked
 from arenascope.inputs import expression
 from arenascope.inputs.expression import Expression
 from arenascope.ir.dtype import DType
@@ -36,12 +37,16 @@ class Signature:
 
     def __init__(self, values: Sequence[Value], ranks: Mapping[str, int] | None = None) -> None:
         self._values = values
-        self._stems = _stems([value.name for value in values])
-        self._declared = {dim for value in values for dim in value.shape or () if isinstance(dim, str)}
-        self.inputs = {value.name: self._input(value, ranks or {}) for value in values}
-        self.unranked = tuple(value.name for value in values if value.shape is None)
+        self._stems = _stems([value.name for value in checked(values)])
+        self._declared = {
+            dim for value in checked(values) for dim in value.shape or () if isinstance(dim, str)
+        }
+        self.inputs = {value.name: self._input(value, ranks or {}) for value in checked(values)}
+        self.unranked = tuple(value.name for value in checked(values) if value.shape is None)
         labels = list(
-            dict.fromkeys(a for each in self.inputs.values() for a in each.axes or () if isinstance(a, str))
+            dict.fromkeys(
+                a for each in checked(self.inputs.values()) for a in each.axes or () if isinstance(a, str)
+            )
         )
         self.derived = _expressions(labels)
         self.derived.update(self._conventions([label for label in labels if label not in self.derived]))
@@ -56,7 +61,7 @@ class Signature:
         """Each input and axis that has `dimension` as its label."""
         return [
             (each, axis)
-            for each in self.inputs.values()
+            for each in checked(self.inputs.values())
             for axis, label in enumerate(each.axes or ())
             if label == dimension
         ]
@@ -83,7 +88,7 @@ class Signature:
         pasts = [label for label in plain if _PAST.search(label) and label.isidentifier()]
         tokens = (
             each.axes[1]
-            for each in self.inputs.values()
+            for each in checked(self.inputs.values())
             if each.axes and len(each.axes) in (2, 3) and re.search("input_ids|inputs_embeds", each.name)
         )
         length = next(tokens, "sequence_length" if "sequence_length" in plain else None)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from arenascope.cancellation import check_cancelled, checked
 from arenascope.errors import Error
 from arenascope.ir.dtype import Array
 from arenascope.ir.graph import Graph, Node
@@ -66,7 +67,7 @@ class GraphIndex:
         self._uses: dict[str, list[Use]] = {}
         for inner in graph.walk():
             self.constants.update(inner.constants)
-            for node in inner.nodes:
+            for node in checked(inner.nodes):
                 self._producers.update(dict.fromkeys(node.outputs, node))
                 for position, name in enumerate(node.inputs):
                     self._readers[name].append((node, position))
@@ -124,12 +125,13 @@ class GraphIndex:
         visits: dict[str, int] = defaultdict(int)
         queue: deque[tuple[str, Use | None]] = deque([(start, None)])
         while queue:
+            check_cancelled()
             name, arrival = queue.popleft()
             visits[name] += 1
             if not name or visits[name] > _VISITS_PER_VALUE:
                 continue
             queue.extend((target, arrival) for target in self._handed_to.get(name, ()))
-            for node, position in self._readers.get(name, ()):
+            for node, position in checked(self._readers.get(name, ())):
                 use = replace(arrival, node=node, position=position) if arrival else Use(node, position)
                 yield use
                 if onward := self._through(use):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from arenascope.cancellation import checked
 from arenascope.ir.dtype import DType
 from arenascope.ir.weight import Weight
 
@@ -67,18 +68,18 @@ class Graph:
     def defined(self) -> set[str]:
         """The names of its own inputs, constants and results."""
         names = {value.name for value in self.inputs} | self.constants.keys()
-        return names.union(*[node.outputs for node in self.nodes])
+        return names.union(*[node.outputs for node in checked(self.nodes)])
 
     def captures(self) -> list[str]:
         """The values that this subgraph reads from the graphs around it."""
         own = self.defined()
-        needed = [name for node in self.nodes for name in node.reads()]
+        needed = [name for node in checked(self.nodes) for name in node.reads()]
         needed += [value.name for value in self.outputs]
         return [name for name in dict.fromkeys(needed) if name not in own]
 
     def walk(self) -> Iterator["Graph"]:
         """This graph and every graph nested in it."""
         yield self
-        for node in self.nodes:
+        for node in checked(self.nodes):
             for subgraph in node.subgraphs():
                 yield from subgraph.walk()

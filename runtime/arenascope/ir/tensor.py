@@ -198,12 +198,28 @@ class Tensor:
 class TensorList(Tensor):
     """An ONNX sequence. It travels between nodes as a tensor does, and has no elements of its own."""
 
-    __slots__ = ("items",)
+    __slots__ = ("_shared", "count")
 
-    def __init__(self, items: tuple[Tensor, ...]) -> None:
+    def __init__(self, items: Sequence[Tensor]) -> None:
         super().__init__(Storage("sequence", DType.bool, (0,)), (0,))
         self.storage.data = np.empty(0, bool)
-        self.items = items
+        self._shared = list(items)  # with the lists that are made by appending to this one
+        self.count = len(items)
+
+    @property
+    def items(self) -> list[Tensor]:
+        return self._shared[: self.count]
+
+    def item(self, index: int) -> Tensor:
+        return self._shared[index]
+
+    def appended(self, item: Tensor) -> "TensorList":
+        """Copies nothing the first time, so that a loop can fill a long sequence."""
+        longer = TensorList(())
+        longer._shared = self._shared if len(self._shared) == self.count else self.items
+        longer._shared.append(item)
+        longer.count = self.count + 1
+        return longer
 
 
 def coalesce(shape: Shape, strides: Sequence[Shape]) -> tuple[list[int], list[list[int]]]:

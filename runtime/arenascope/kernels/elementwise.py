@@ -42,44 +42,47 @@ class Apply:
 
 
 Expression = Tensor | Number | Apply
+Program = tuple[list[Tensor], list[Number], list[Apply]]
 
 
-def flatten(expression: Expression) -> tuple[list[Tensor], list[Number], list[Apply]]:
+def flatten(expression: Expression) -> Program:
     """The distinct operands, immediates and operations of an expression, each before its first use."""
-    operands: list[Tensor] = []
-    immediates: list[Number] = []
-    operations: list[Apply] = []
+    program: Program = [], [], []
+    _gather(expression, program)
+    return program
 
-    def visit(part: Expression) -> None:
-        if isinstance(part, Apply):
-            if part not in operations:
-                for argument in part.arguments:
-                    visit(argument)
-                operations.append(part)
-        elif not isinstance(part, Tensor):
-            immediates.append(part)
-        elif part not in operands:
-            operands.append(part)
 
-    visit(expression)
-    return operands, immediates, operations
+# These recurse at the top level, as a local function that calls itself is left for the garbage collector.
+def _gather(part: Expression, program: Program) -> None:
+    if isinstance(part, Apply):
+        if part not in program[2]:
+            for argument in part.arguments:
+                _gather(argument, program)
+            program[2].append(part)
+    elif not isinstance(part, Tensor):
+        program[1].append(part)
+    elif part not in program[0]:
+        program[0].append(part)
 
 
 def substitute(expression: Expression, replace: Callable[[Tensor], Expression]) -> Expression:
     """`expression` with every operand replaced. What was shared stays shared."""
-    done: dict[Tensor | Apply, Expression] = {}
+    return _substituted(expression, replace, {})
 
-    def visit(part: Expression) -> Expression:
-        if not isinstance(part, Tensor | Apply):
-            return part
-        if part not in done:
-            if isinstance(part, Tensor):
-                done[part] = replace(part)
-            else:
-                done[part] = Apply(part.operation, tuple([visit(argument) for argument in part.arguments]))
-        return done[part]
 
-    return visit(expression)
+def _substituted(
+    part: Expression, replace: Callable[[Tensor], Expression], done: dict[Tensor | Apply, Expression]
+) -> Expression:
+    if not isinstance(part, (Tensor, Apply)):
+        return part
+    if part not in done:
+        if isinstance(part, Tensor):
+            done[part] = replace(part)
+        else:
+            done[part] = Apply(
+                part.operation, tuple([_substituted(each, replace, done) for each in part.arguments])
+            )
+    return done[part]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -126,21 +129,21 @@ class Elementwise(Step):
         )
 
     def evaluate(self, view: HostView) -> None:
-        def compute(part: Expression) -> Array:
-            if isinstance(part, Apply):
-                value = OPERATIONS[part.operation].evaluate(*map(compute, part.arguments))
-            elif not isinstance(part, Tensor):
-                value = part
-            elif part.storage is POSITIONS:
-                grid = np.indices(part.shape, sparse=True)
-                value = part.offset + sum(
-                    axis * stride for axis, stride in zip(grid, part.strides, strict=True)
-                )
-            else:
-                value = view(part)
-            return np.asarray(value).astype(self.domain.value, copy=False)
+        view(self.out)[...] = self._computed(self.expression, view)
 
-        view(self.out)[...] = compute(self.expression)
+    def _computed(self, part: Expression, view: HostView) -> Array:
+        if isinstance(part, Apply):
+            value = OPERATIONS[part.operation].evaluate(
+                *[self._computed(each, view) for each in part.arguments]
+            )
+        elif not isinstance(part, Tensor):
+            value = part
+        elif part.storage is POSITIONS:
+            grid = np.indices(part.shape, sparse=True)
+            value = part.offset + sum(axis * stride for axis, stride in zip(grid, part.strides, strict=True))
+        else:
+            value = view(part)
+        return np.asarray(value).astype(self.domain.value, copy=False)
 
     def dispatches(self, device: Capabilities) -> Iterator[Dispatch]:
         views = [self.out, *self.program[0]]

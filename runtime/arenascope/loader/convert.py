@@ -1,6 +1,7 @@
 """Turns ONNX's graphs into the runtime's: sorted, uniquely named, checked, and with functions expanded."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from onnx import (
 )
 
 from arenascope import ops
+from arenascope.cancellation import check_cancelled, checked
 from arenascope.errors import ModelError
 from arenascope.ir.graph import Graph, Node, Value
 from arenascope.ir.weight import ArrayWeight, Weight
@@ -73,17 +75,17 @@ class _Converter:
         self._initializers(proto, scope, graph)
         # Files before IR version 4 list every weight as an input too.
         weights = set(scope.values.maps[0])
-        declared = [value for value in proto.input if text(value.name) not in weights]
+        declared = [value for value in checked(proto.input) if text(value.name) not in weights]
         graph.inputs = tuple(
-            self._value(self._define(text(v.name), scope), v, "input", scope) for v in declared
+            self._value(self._define(text(v.name), scope), v, "input", scope) for v in checked(declared)
         )
         for value, source in zip(reversed(graph.inputs), reversed(passed), strict=False):
             self._types.declare_like(value.name, source)
 
-        self._nodes(proto.node, scope, graph, {}, (*proto.value_info, *proto.output))
+        self._nodes(proto.node, scope, graph, {}, chain(proto.value_info, proto.output))
         graph.outputs = tuple(
             self._value(self._use(text(value.name), scope, "an output"), value, "output", scope)
-            for value in proto.output
+            for value in checked(proto.output)
         )
         return graph
 
@@ -94,9 +96,11 @@ class _Converter:
 
     def _initializers(self, proto: GraphProto, scope: Scope, graph: Graph) -> None:
         # Some exporters write a shared weight twice. The last one counts, as in ONNX Runtime.
-        stored: dict[str, TensorProto | SparseTensorProto] = {text(t.name): t for t in proto.initializer}
+        stored: dict[str, TensorProto | SparseTensorProto] = {
+            text(t.name): t for t in checked(proto.initializer)
+        }
         stored.update((text(tensor.values.name), tensor) for tensor in proto.sparse_initializer)
-        for local, tensor in stored.items():
+        for local, tensor in checked(stored.items()):
             name = self._define(local, scope)
             try:
                 self._add_constant(graph, name, self._tensors.weight(name, tensor))
@@ -118,13 +122,17 @@ class _Converter:
         # All names are claimed before any subgraph is read, so that outer values and nodes keep theirs.
         outputs = [
             tuple(self._define(text(name), scope, results.get(name)) if name else "" for name in proto.output)
-            for proto in protos
+            for proto in checked(protos)
         ]
-        names = [proto.name and self._node_names.claim(scope.prefix + text(proto.name)) for proto in protos]
-        for declared in declarations:
+        names = [
+            proto.name and self._node_names.claim(scope.prefix + text(proto.name))
+            for proto in checked(protos)
+        ]
+        for declared in checked(declarations):
             if name := scope.values.maps[0].get(text(declared.name)):
                 self._types.declare(name, declared.type)
         for index in running_order(protos):
+            check_cancelled()
             proto = protos[index]
             op_type, domain = text(proto.op_type), domain_name(proto.domain)
             name = names[index] or self._node_names.claim(f"{scope.prefix}{op_type}_{index}")

@@ -5,6 +5,7 @@ from typing import Any
 
 from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto
 
+from arenascope.cancellation import checked
 from arenascope.errors import ModelError
 from arenascope.ir.graph import Node
 from arenascope.limits import MAX_NESTING, MAX_NODES
@@ -36,7 +37,7 @@ class LocalFunctions:
         if len(callers) > MAX_NESTING:
             raise too_deep()
         total = len(nodes)
-        for node in nodes:
+        for node in checked(nodes):
             total += sum(self._size(graph.node, (*callers, None)) for graph in subgraphs(node))
             if (key := _key(node)) not in self._functions:
                 continue

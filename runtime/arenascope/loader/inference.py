@@ -7,6 +7,7 @@ from dataclasses import replace
 from onnx import AttributeProto, NodeProto, TypeProto, checker, defs, helper, numpy_helper, shape_inference
 
 from arenascope import ops
+from arenascope.cancellation import check_cancelled
 from arenascope.ir.dtype import BY_CODE
 from arenascope.ir.graph import Node, Value
 from arenascope.ir.weight import ArrayWeight, Weight
@@ -47,6 +48,7 @@ class TypeOracle:
 
     def of(self, name: str) -> TypeProto | None:
         while self._pending:
+            check_cancelled()
             self._infer(*self._pending.popleft())
         return self._known(name)
 

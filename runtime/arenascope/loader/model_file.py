@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx
 from google.protobuf.message import DecodeError
 
+from arenascope.cancellation import checked
 from arenascope.errors import ModelError
 from arenascope.ir.graph import Graph
 from arenascope.loader import sniff, wire
@@ -151,7 +152,7 @@ def _not_onnx(name: str) -> ModelError:
 
 
 def _operators(nodes: Iterable[onnx.NodeProto]) -> Iterator[str]:
-    for node in nodes:
+    for node in checked(nodes):
         yield operator_name(domain_name(node.domain), text(node.op_type))
         for graph in subgraphs(node):
             yield from _operators(graph.node)
@@ -168,6 +169,6 @@ def _warnings(model: onnx.ModelProto, opsets: Mapping[str, int], graph: Graph) -
             f"The model uses opset {opset}, newer than the newest known. "
             f"Its operators are given their meaning of opset {NEWEST_OPSET}."
         )
-    problems = (weight.problem() for inner in graph.walk() for weight in inner.constants.values())
+    problems = (weight.problem() for inner in graph.walk() for weight in checked(inner.constants.values()))
     if problem := next(filter(None, problems), None):
         yield problem

@@ -6,24 +6,26 @@ from collections.abc import Iterator, Sequence
 
 from onnx import GraphProto, NodeProto
 
+from arenascope.cancellation import check_cancelled, checked
 from arenascope.errors import ModelError
 from arenascope.loader.fields import text
 
 
 def running_order(nodes: Sequence[NodeProto]) -> list[int]:
     """The indices of `nodes`, each after those that it reads, otherwise as the file has them."""
-    producers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
-    needs = [{producers[name] for name in _reads(node) if name in producers} for node in nodes]
-    if all(earlier < index for index, needed in enumerate(needs) for earlier in needed):
+    producers = {name: index for index, node in enumerate(checked(nodes)) for name in node.output if name}
+    needs = [{producers[name] for name in _reads(node) if name in producers} for node in checked(nodes)]
+    if all(earlier < index for index, needed in enumerate(checked(needs)) for earlier in needed):
         return list(range(len(nodes)))
 
     readers = defaultdict(list)
-    for index, needed in enumerate(needs):
+    for index, needed in enumerate(checked(needs)):
         for earlier in needed:
             readers[earlier].append(index)
     ready = [index for index, needed in enumerate(needs) if not needed]
     order = []
     while ready:
+        check_cancelled()
         order.append(done := heapq.heappop(ready))
         for reader in readers[done]:
             needs[reader].remove(done)
@@ -48,8 +50,8 @@ def _reads(node: NodeProto) -> list[str]:
     for graph in subgraphs(node):
         own = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
         own.update(tensor.values.name for tensor in graph.sparse_initializer)
-        own.update(name for inner in graph.node for name in inner.output)
-        needed = [name for inner in graph.node for name in _reads(inner)]
+        own.update(name for inner in checked(graph.node) for name in inner.output)
+        needed = [name for inner in checked(graph.node) for name in _reads(inner)]
         needed += [value.name for value in graph.output]
         names += [name for name in needed if name not in own]
     return names

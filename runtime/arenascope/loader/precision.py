@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from arenascope import ops
+from arenascope.cancellation import checked
 from arenascope.ir.dtype import DType
 from arenascope.ir.graph import Graph, Node
 from arenascope.ir.weight import Weight
@@ -15,7 +16,7 @@ def float64_misfits(graph: Graph, constants: Mapping[str, Weight], types: TypeOr
     varying = {value.name for value in graph.inputs}
 
     def visit(part: Graph) -> Iterator[Node]:
-        for node in part.nodes:
+        for node in checked(part.nodes):
             for subgraph in node.subgraphs():
                 pairs = zip(reversed(subgraph.inputs), reversed(node.inputs), strict=False)
                 varying.update([value.name for value, source in pairs if source in varying])

@@ -7,6 +7,7 @@ format instead, only into messages that are large, and leaves a note in each ten
 import io
 from dataclasses import dataclass
 
+from arenascope.cancellation import check_cancelled
 from arenascope.limits import MAX_NESTING, MAX_NODES
 
 SPAN_KEY = "\0span"
@@ -122,6 +123,7 @@ class _Skimmer:
 
     def _field(self, position: int) -> tuple[int, int, int, int]:
         """The number and wire type of the field at `position`, and where its payload starts and ends."""
+        check_cancelled()
         self._fields_seen += 1
         if self._fields_seen > _MAX_FIELDS:
             raise LimitError(f"more than {_MAX_FIELDS:,} nodes, weights and declarations")

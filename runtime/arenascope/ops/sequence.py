@@ -1,5 +1,6 @@
 """Sequences of tensors inside a graph. They are lists that exist only while planning."""
 
+from arenascope.cancellation import checked
 from arenascope.errors import InputError, ModelError
 from arenascope.ir.tensor import Tensor, TensorList
 from arenascope.kernels.builder import Builder
@@ -11,10 +12,10 @@ from arenascope.ops.shape import split_by_attribute
 from arenascope.units import ceil_div
 
 
-def _items(sequence: Tensor) -> tuple[Tensor, ...]:
+def _list(sequence: Tensor) -> TensorList:
     if not isinstance(sequence, TensorList):
         raise ModelError("its first input is a tensor, not a sequence")
-    return sequence.items
+    return sequence
 
 
 def _place(b: Builder, position: Tensor, length: int, last: int) -> int:
@@ -36,25 +37,28 @@ def sequence_construct(b: Builder, *items: Tensor) -> Tensor:
 
 @op("SequenceLength", lists=True)
 def sequence_length(b: Builder, sequence: Outline) -> Tensor:
-    return b.constant(len(_items(sequence)))
+    return b.constant(_list(sequence).count)
 
 
 @op("SequenceAt", lists=True)
 def sequence_at(b: Builder, sequence: Tensor, position: Setting) -> Tensor:
-    items = _items(sequence)
-    return items[_place(b, position, len(items), len(items) - 1)]
+    tensors = _list(sequence)
+    return tensors.item(_place(b, position, tensors.count, tensors.count - 1))
 
 
 @op("SequenceInsert", lists=True)
 def sequence_insert(b: Builder, sequence: Tensor, item: Tensor, position: Setting | None = None) -> Tensor:
-    items = _items(sequence)
-    index = _place(b, position, len(items), len(items)) if position else len(items)
+    tensors = _list(sequence)
+    index = _place(b, position, tensors.count, tensors.count) if position else tensors.count
+    if index == tensors.count:
+        return tensors.appended(item)
+    items = tensors.items
     return TensorList((*items[:index], item, *items[index:]))
 
 
 @op("SequenceErase", lists=True)
 def sequence_erase(b: Builder, sequence: Tensor, position: Setting | None = None) -> Tensor:
-    items = _items(sequence)
+    items = _list(sequence).items
     index = _place(b, position or b.constant(-1), len(items), len(items) - 1)
     return TensorList(items[:index] + items[index + 1 :])
 
@@ -78,8 +82,8 @@ def split_to_sequence(
 
 @op("ConcatFromSequence", lists=True)
 def concat_from_sequence(b: Builder, sequence: Tensor, *, axis: int, new_axis: int = 0) -> Tensor:
-    items = _items(sequence)
+    items = _list(sequence).items
     if not items:
         raise InputError("its sequence is empty")
     axis = axis_index(axis, items[0].rank + bool(new_axis))
-    return b.concat([item.unsqueeze(axis) for item in items] if new_axis else items, axis)
+    return b.concat([item.unsqueeze(axis) for item in checked(items)] if new_axis else items, axis)

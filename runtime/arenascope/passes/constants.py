@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from arenascope.cancellation import check_cancelled
+from arenascope.cancellation import check_cancelled, checked
 from arenascope.ir.graph import Graph
 from arenascope.ir.tensor import Kind, Storage, Tensor
 from arenascope.ir.weight import Weight
@@ -34,7 +34,7 @@ def device_weights(graph: Graph) -> list[Weight]:
     varying = {value.name for value in graph.inputs}
     computed_with: set[Weight] = set()
     # The constants behind each value that depends on constants alone but was not folded.
-    behind = {name: [weight] for name, weight in constants.items()}
+    behind = {name: [weight] for name, weight in checked(constants.items())}
 
     def visit(part: Graph) -> None:
         for node in part.nodes:
@@ -54,6 +54,6 @@ def device_weights(graph: Graph) -> list[Weight]:
     visit(graph)
     return [
         weight
-        for weight in dict.fromkeys(constants.values())
+        for weight in checked(dict.fromkeys(constants.values()))
         if weight.size and (not is_at_hand(weight) or (weight in computed_with and weight.size > 1))
     ]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
-from arenascope.cancellation import check_cancelled
+from arenascope.cancellation import check_cancelled, checked
 from arenascope.ir.graph import Graph, Node
 from arenascope.ir.weight import Weight
 from arenascope.passes.constants import is_at_hand
@@ -19,8 +19,8 @@ class Editor:
         self._outer = outer_constants
         self.constants = outer_constants | graph.constants
         self.nodes = list(graph.nodes)
-        self.makers = {name: node for node in self.nodes for name in node.outputs}
-        self.uses = Counter(name for node in self.nodes for name in node.reads())
+        self.makers = {name: node for node in checked(self.nodes) for name in node.outputs}
+        self.uses = Counter(name for node in checked(self.nodes) for name in node.reads())
         self.uses.update(value.name for value in graph.outputs)
         self.uses.update(outer_constants.keys())  # other graphs may use them too
         self._removed: set[Node] = set()
@@ -109,6 +109,8 @@ class Editor:
                 needed.update(node.reads())
                 kept.append(node)
         constants = {
-            name: w for name, w in self.constants.items() if name in needed and name not in self._outer
+            name: w
+            for name, w in checked(self.constants.items())
+            if name in needed and name not in self._outer
         }
         return Graph(self._graph.inputs, self._graph.outputs, kept[::-1], constants)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from arenascope.cancellation import check_cancelled
+from arenascope.cancellation import check_cancelled, checked
 from arenascope.ir.graph import Graph, Node
 from arenascope.ir.tensor import Tensor
 from arenascope.ir.weight import Weight
@@ -60,7 +60,7 @@ def prepare(graph: Graph, *, optimize: bool) -> Prepared:
     named = {name: weight for part in graph.walk() for name, weight in part.constants.items()}
     tensors = {w: as_tensor(w, on_device=w in on_device, read=is_at_hand(w)) for w in set(named.values())}
     calls = {node: _call(node, names) for part in graph.walk() for node, names in _last_uses(part).items()}
-    constants = {name: tensors[weight] for name, weight in named.items()}
+    constants = {name: tensors[weight] for name, weight in checked(named.items())}
     return Prepared(graph, optimize, tuple(weights), constants, calls)
 
 
@@ -72,13 +72,17 @@ def _rewritten(graph: Graph, outer_constants: dict[str, Weight], names: set[str]
     for position, node in enumerate(editor.nodes):
         check_cancelled()
         subgraphs = {
-            key: _rewritten(value, editor.constants, names, optimize)
+            key: _rewritten(value, _captured(value, editor.constants), names, optimize)
             for key, value in node.attributes.items()
             if isinstance(value, Graph)
         }
         if subgraphs:
             editor.nodes[position] = replace(node, attributes=node.attributes | subgraphs)
     return editor.finish()
+
+
+def _captured(subgraph: Graph, constants: dict[str, Weight]) -> dict[str, Weight]:
+    return {name: constants[name] for name in subgraph.captures() if name in constants}
 
 
 def _call(node: Node, last_used: list[str]) -> Call:
@@ -89,10 +93,14 @@ def _call(node: Node, last_used: list[str]) -> Call:
 
 
 def _last_uses(graph: Graph) -> dict[Node, list[str]]:
-    own = {value.name for value in graph.inputs} | {name for node in graph.nodes for name in node.outputs}
-    own -= {"", *(value.name for value in graph.outputs)}
-    last = {name: node for node in graph.nodes for name in (*node.outputs, *node.reads()) if name in own}
-    names: dict[Node, list[str]] = {node: [] for node in graph.nodes}
-    for name, node in last.items():
+    own = {value.name for value in graph.inputs} | {
+        name for node in checked(graph.nodes) for name in node.outputs
+    }
+    own -= {"", *(value.name for value in checked(graph.outputs))}
+    last = {
+        name: node for node in checked(graph.nodes) for name in (*node.outputs, *node.reads()) if name in own
+    }
+    names: dict[Node, list[str]] = {node: [] for node in checked(graph.nodes)}
+    for name, node in checked(last.items()):
         names[node].append(name)
     return names

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from types import MappingProxyType
 
-from arenascope.cancellation import checked
+from arenascope.cancellation import brief_collections, checked
 from arenascope.ir.dtype import Array
 from arenascope.ir.segment import Segment
 from arenascope.ir.tensor import Shape, Storage
@@ -67,12 +67,16 @@ class _Stay:
     last_reader: int
 
 
+@brief_collections
 def _layout(segments: tuple[Segment, ...]) -> Layout:
     steps = [PlanStep("upload", ())]
-    stays = [_Stay(storage, segments[0].offsets[storage], 0, 0, 0) for storage in segments[0].feeds.values()]
+    stays = [
+        _Stay(storage, segments[0].offsets[storage], 0, 0, 0)
+        for storage in checked(segments[0].feeds.values())
+    ]
     current = {stay.storage: stay for stay in stays}
     for segment in segments:
-        for move in (step for step in segment.steps if isinstance(step, Move)):
+        for move in (step for step in checked(segment.steps) if isinstance(step, Move)):
             current[move.reads[0].storage] = current.pop(move.out.storage)
         # Host values are copied in anew by each segment that needs them, perhaps to another place.
         current = {storage: current[storage] for storage in (*segment.feeds.values(), *segment.carried)}
@@ -93,7 +97,9 @@ def _layout(segments: tuple[Segment, ...]) -> Layout:
                             stay.last = at - 1
                 current[storage].last = at
         end = len(steps) - (segment is not segments[-1])
-        for stay in (current[result.storage] for result in segment.results if result.storage in current):
+        for stay in (
+            current[result.storage] for result in checked(segment.results) if result.storage in current
+        ):
             stay.last = stay.last_reader = end
     steps.append(PlanStep("read back", ()))
     tensors = [
@@ -111,13 +117,13 @@ def _layout(segments: tuple[Segment, ...]) -> Layout:
         )
         for stay in checked(stays)
     ]
-    placed = {stay.storage: tensor for stay, tensor in zip(stays, tensors, strict=True)}
+    placed = {stay.storage: tensor for stay, tensor in zip(checked(stays), tensors, strict=True)}
     missed = [
         MissedFusion(
             miss.pattern, miss.node, miss.reason, tuple(placed[s] for s in miss.storages if s in placed)
         )
         for segment in segments
-        for step in segment.steps
+        for step in checked(segment.steps)
         if (miss := step.missed)
     ]
     return tuple(steps), tuple(tensors), tuple(missed)

@@ -94,6 +94,7 @@ class _Scheduler:
         else:
             named = zip(self._prepared.graph.outputs, outputs, strict=True)
             self._close([self._as_output(value.name, tensor) for value, tensor in checked(named)], set())
+        del self._b  # it refers back here, and a search must not wait for the collector to free its plans
         return Schedule(
             self._prepared,
             {name: feed.shape for name, feed in self._feeds.items()},
