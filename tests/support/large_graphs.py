@@ -86,7 +86,7 @@ def many_inputs(count):
     g, x = Sketch(), "x"
     for at in range(count):
         x = g.Add(x, f"x{at}")
-    return model_of(g, {f"x{at}": ["batch", 64] for at in ("", *range(count))}, x)
+    return model_of(g, {f"x{at}": [None, 64] for at in ("", *range(count))}, x)
 
 
 def many_ifs(count):

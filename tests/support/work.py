@@ -3,20 +3,21 @@
 import sys
 
 
-class _Counter:
-    def __init__(self):
-        self.lines = 0
-
-    def __call__(self, frame, event, argument):
-        self.lines += 1
+class WorkCounter:
+    def __enter__(self):
+        self.lines, self._before = 0, sys.gettrace()
+        sys.settrace(self._count)
         return self
+
+    def __exit__(self, *_):
+        sys.settrace(self._before)
+
+    def _count(self, *_):
+        self.lines += 1
+        return self._count
 
 
 def work_of(job):
-    counter, before = _Counter(), sys.gettrace()
-    sys.settrace(counter)
-    try:
+    with WorkCounter() as counter:
         job()
-    finally:
-        sys.settrace(before)
     return counter.lines

@@ -55,8 +55,9 @@ def bind(
             )
     ranks = {name: _rank(signature, name, sizes, given, defaults) for name in signature.unranked}
     signature = signature.with_ranks(ranks)
+    labels = {*signature.free, *signature.derived}
     for name in sizes:
-        if name not in signature.free and name not in signature.derived:
+        if name not in labels:
             raise _unknown_dimension(signature, name)
 
     sources = dict.fromkeys(sizes, "as asked")
@@ -104,7 +105,7 @@ def _split(signature: Signature, shapes: Shapes) -> tuple[dict[str, int], dict[s
     if not isinstance(shapes, Mapping):
         raise InputError(f"Shapes are a mapping such as {{'batch': 4}}, not a {type(shapes).__name__}.")
     sizes, given = {}, {}
-    for name, entry in shapes.items():
+    for name, entry in checked(shapes.items()):
         if (
             isinstance(entry, str | bytes)
             or not isinstance(entry, Iterable)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
+from arenascope.cancellation import checked
 from arenascope.inputs.binding import Defaults
 from arenascope.inputs.guesses import guess_rank, guess_size
 from arenascope.inputs.signature import Signature
@@ -96,12 +97,14 @@ def _with_batches_of_one(signature: Signature, found: Defaults, probe: Probe) ->
 
 def first_guesses(signature: Signature, index: GraphIndex) -> list[Defaults]:
     """One guess, or one for each likely rank where an input's is unknown."""
-    known = {name: guess_rank(index, name) for name in signature.unranked}
+    known = {name: guess_rank(index, name) for name in checked(signature.unranked)}
     starts = []
     for common_rank in _RANKS if None in known.values() else _RANKS[:1]:
         ranks = {name: common_rank if rank is None else min(rank, MAX_RANK) for name, rank in known.items()}
         ranked = signature.with_ranks(ranks)
-        starts.append(Defaults({name: guess_size(ranked, index, name) for name in ranked.free}, ranks))
+        starts.append(
+            Defaults({name: guess_size(ranked, index, name) for name in checked(ranked.free)}, ranks)
+        )
     return starts
 
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from arenascope.cancellation import checked
 from arenascope.inputs import expression
@@ -59,12 +60,15 @@ class Signature:
 
     def places(self, dimension: str) -> list[tuple[Input, int]]:
         """Each input and axis that has `dimension` as its label."""
-        return [
-            (each, axis)
-            for each in checked(self.inputs.values())
-            for axis, label in enumerate(each.axes or ())
-            if label == dimension
-        ]
+        return self._places.get(dimension, [])
+
+    @cached_property
+    def _places(self) -> dict[int | str, list[tuple[Input, int]]]:
+        places: dict[int | str, list[tuple[Input, int]]] = {}
+        for each in checked(self.inputs.values()):
+            for axis, label in enumerate(each.axes or ()):
+                places.setdefault(label, []).append((each, axis))
+        return places
 
     def _input(self, value: Value, ranks: Mapping[str, int]) -> Input:
         assert value.dtype is not None  # the loader refuses an input without one
@@ -85,7 +89,7 @@ class Signature:
 
     def _conventions(self, plain: list[str]) -> dict[str, Expression]:
         """Decoders' labels that stand for the past plus the new tokens without saying so."""
-        pasts = [label for label in plain if _PAST.search(label) and label.isidentifier()]
+        pasts = [label for label in checked(plain) if _PAST.search(label) and label.isidentifier()]
         tokens = (
             each.axes[1]
             for each in checked(self.inputs.values())
@@ -128,11 +132,11 @@ def sizes_text(sizes: Mapping[str, int]) -> str:
 
 def _expressions(labels: list[str]) -> dict[str, Expression]:
     """The labels that are arithmetic. `batch-size` parses as such too, but is a name."""
-    derived = {}
-    for label in labels:
+    derived, known = {}, set(labels)
+    for label in checked(labels):
         if (parsed := expression.parse(label)) is None:
             continue
-        unknown = [name for name in parsed.names if name not in labels]
+        unknown = [name for name in parsed.names if name not in known]
         hyphenated = re.fullmatch(r"\w+(-\w+)+", label)
         if not unknown or (not hyphenated and len(unknown) == 1):
             derived[label] = parsed
@@ -141,9 +145,9 @@ def _expressions(labels: list[str]) -> dict[str, Expression]:
 
 def _stems(names: list[str]) -> dict[str, str]:
     """Each name without punctuation, and with its position where that makes two alike."""
-    plain = {name: re.sub(r"[^\w.]+", "_", name).strip("_") or "input" for name in names}
+    plain = {name: re.sub(r"[^\w.]+", "_", name).strip("_") or "input" for name in checked(names)}
     counts = Counter(plain.values())
     return {
         name: stem if counts[stem] == 1 else f"{stem}#{position}"
-        for position, (name, stem) in enumerate(plain.items())
+        for position, (name, stem) in enumerate(checked(plain.items()))
     }

@@ -35,7 +35,7 @@ def float64_misfits(graph: Graph, constants: Mapping[str, Weight], types: TypeOr
 
 def _has_float64(graph: Graph, constants: Mapping[str, Weight]) -> bool:
     dtypes = [value.dtype for value in graph.inputs] + [weight.dtype for weight in constants.values()]
-    nodes = (node for part in graph.walk() for node in part.nodes)
+    nodes = (node for part in graph.walk() for node in checked(part.nodes))
     return DType.float64 in dtypes or any(node.attributes.get("to") == DType.float64.code for node in nodes)
 
 

@@ -19,6 +19,8 @@ class Interval(NamedTuple):
 
     @property
     def spans(self) -> list[Span]:
+        if not self.idle:
+            return [(self.first, self.last)]
         starts = [self.first, *[last + 1 for _, last in self.idle]]
         return list(zip(starts, [*[first - 1 for first, _ in self.idle], self.last], strict=True))
 
@@ -32,7 +34,7 @@ class Place(NamedTuple):
 
 def tree_places(intervals: Sequence[Interval]) -> list[Place]:
     """Steps in which nothing ends before something else starts are one moment, which keeps the tree low."""
-    spans = [x.spans if x.idle else [(x.first, x.last)] for x in checked(intervals)]
+    spans = [x.spans for x in checked(intervals)]
     starts = {first for each in checked(spans) for first, _ in each}
     ends = {last for each in checked(spans) for _, last in each}
     moments, moment, ended = {}, 0, False

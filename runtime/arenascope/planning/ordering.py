@@ -19,7 +19,7 @@ def thrifty_order(steps: Sequence[Step], kept: Collection[Storage]) -> list[Step
         {t.storage for t in step.reads + step.writes if t.storage.weight is None} for step in checked(steps)
     ]
     uses_left = Counter(storage for storages in checked(touched) for storage in storages)
-    waiting = [len(earlier) for earlier in needs]
+    waiting = [len(earlier) for earlier in checked(needs)]
     unborn = {tensor.storage for step in checked(steps) for tensor in step.writes}
     order: dict[int, None] = {}
 
@@ -42,7 +42,7 @@ def thrifty_order(steps: Sequence[Step], kept: Collection[Storage]) -> list[Step
                 waiting[follower] -= 1
                 if not waiting[follower] and frees_memory(follower):
                     pending.append(follower)
-    return [steps[at] for at in order]
+    return [steps[at] for at in checked(order)]
 
 
 def _dependencies(steps: Sequence[Step]) -> list[set[int]]:
@@ -79,7 +79,10 @@ def _on_demand(steps: Sequence[Step], needs: list[set[int]], followers: list[lis
 
     order: list[int] = []
     seen = set()
-    stack = [(at, False) for at in reversed(by_passing_need([at for at, f in enumerate(followers) if not f]))]
+    stack = [
+        (at, False)
+        for at in reversed(by_passing_need([at for at, f in enumerate(checked(followers)) if not f]))
+    ]
     while stack:
         check_cancelled()
         at, ready = stack.pop()

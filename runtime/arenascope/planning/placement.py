@@ -1,6 +1,8 @@
 """Offsets for intervals, such that no two that are alive together overlap."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate
 
 from arenascope.cancellation import check_cancelled, checked, checked_sort
 from arenascope.ir.step import ALIGNMENT
@@ -61,9 +63,19 @@ class _Search:
             top = max(self._tops(offsets), default=0)
             if not self._best[0] or top < self._best[1]:
                 self._best = offsets, top
-            if self._best[1] <= self._floor * _CLOSE_ENOUGH + 16 * ALIGNMENT:
+            if self._best[1] <= self._floor * _CLOSE_ENOUGH + 16 * ALIGNMENT or top <= self._least:
                 break
         return self._best
+
+    @cached_property
+    def _least(self) -> int:
+        """No placement is lower. Where tensors are tiny, their padding puts this far above the floor."""
+        changes = [0] * (max(x.last for x in checked(self._intervals)) + 3)
+        for x in checked(self._intervals):
+            for first, last in x.spans:
+                changes[first + 1] += round_up(x.nbytes, ALIGNMENT)
+                changes[last + 2] -= round_up(x.nbytes, ALIGNMENT)
+        return max(accumulate(changes)) - max(-x.nbytes % ALIGNMENT for x in checked(self._intervals))
 
     def _tops(self, offsets: list[int]) -> list[int]:
         return [at + x.nbytes for at, x in zip(offsets, checked(self._intervals), strict=True)]
