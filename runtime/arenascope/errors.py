@@ -11,7 +11,14 @@ class Error(Exception):
 
 
 class ModelError(Error):
-    """The file is no ONNX model, is damaged, or uses something that is not supported."""
+    """The file is no ONNX model, is damaged, or uses something that is not supported.
+
+    `unsupported` is set where the file may well be sound, so that another runtime is worth a try.
+    """
+
+    def __init__(self, *args: object, unsupported: bool = False) -> None:
+        super().__init__(*args)
+        self.unsupported = unsupported
 
 
 class InputError(Error):

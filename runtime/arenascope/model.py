@@ -196,7 +196,7 @@ class UnsupportedError(ModelError):
         self.refusal = refusal
         self.partial_from = partial_from
         self._before = before
-        super().__init__(self.with_figure(self.partial_plan()))
+        super().__init__(self.with_figure(self.partial_plan()), unsupported=True)
 
     def partial_plan(
         self,
@@ -234,7 +234,7 @@ def load(
         try:
             return Model(loader.read(path_or_bytes), batch)
         except loader.RefusedError as error:
-            refusal = ModelError(str(error))
+            refusal = ModelError(str(error), unsupported=True)
             with suppress(ModelError, InputError):
                 refusal = UnsupportedError(str(error), Model(error.before, batch), error.first)
             raise refusal from None

@@ -61,7 +61,13 @@ def test_no_command_opens_the_window(cli, launches):
 def test_gui_hands_over_its_runs(cli, launches):
     cli("gui", LINEAR, "--shape", "batch=4", "--adapter", "0", "--memory-limit", "1MiB", "--csv", "out.csv")
     assert launches == [
-        LaunchOptions(LINEAR, SessionOptions(Target(adapter=0), 2**20), (Run({"batch": 4}),), Path("out.csv"))
+        LaunchOptions(
+            LINEAR,
+            SessionOptions(Target(adapter=0), 2**20),
+            (Run({"batch": 4}),),
+            Path("out.csv"),
+            runtime_given=True,
+        )
     ]
 
 

@@ -88,7 +88,7 @@ def test_the_adapter_is_remembered_by_name_and_forgotten_once_it_is_gone(qtbot, 
         window.adapter_picker.activated.emit(1)
     machine_has("new", "first", "second")
     with open_window(tmp_path) as window:
-        assert window.workspace.setup.asked.adapter == 2 and "second" in window.adapter_picker.currentText()
+        assert window.workspace.setup.adapter.index == 2 and "second" in window.adapter_picker.currentText()
     machine_has("first")
     with open_window(tmp_path, LaunchOptions(LINEAR)) as window:
         assert column_of(window, "event") == ["load"]

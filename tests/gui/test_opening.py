@@ -126,7 +126,7 @@ def test_a_dropped_archive_sets_values_and_fixes_dimensions(linear, tmp_path):
 def test_a_profile_opens_as_the_other_runtimes_history(window, name, headline):
     drop(window, PROFILES / name)
     assert window.verdict_panel.headline.text() == headline
-    assert "Figures of ONNX Runtime" in visible_text(window.statusBar())
+    assert window.tiles.whose.text() == "ONNX Runtime, CPU, measured"
     timeline = window.tabs.view("Timeline")
     assert cells(timeline.nodes, "Operator")
     assert not timeline.allocations.isVisible() and not window.verdict_panel.soak_button.isVisible()

@@ -92,7 +92,8 @@ def test_hover_shows_the_snapshot_and_enter_opens_its_peak(played):
     QTest.mouseMove(timeline.memory.view.viewport(), point(timeline.memory, 4, MIB))
     card = played.findChild(HoverCard)
     assert card.isVisible() and card.content.title == "Run 4: grew for a larger need"
-    assert ("Arena", "4 MiB", "arena") in card.content.rows and card.content.note == "batch=262144"
+    assert ("Arena", "4 MiB", "arena") in card.content.rows
+    assert card.content.note.startswith("batch=262144\nArenascope, measured")
     played.workspace.histories.select(4)
     QTest.keyClick(timeline.table, Qt.Key.Key_Return)
     assert played.tabs.current_title == "Peak" and not card.isVisible()

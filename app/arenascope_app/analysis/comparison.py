@@ -31,7 +31,7 @@ FIGURES = (
     "gpu_ms",
     "wall_ms",
 )
-"""What is compared. `total_bytes` is the weights plus the arena; the others are a snapshot's own."""
+"""What is compared. `total_bytes` is the weights, the arena and a provider's fixed cost together."""
 
 ABSENT = -1
 
@@ -151,7 +151,8 @@ def _shapes(history: History, row: int) -> str:
 
 def _values(history: History, figure: str, rows: Rows) -> Numbers:
     if figure == "total_bytes":
-        return _values(history, "constant_bytes", rows) + _values(history, "arena_bytes", rows)
+        fixed = np.nan_to_num(_values(history, "fixed_bytes", rows))
+        return _values(history, "constant_bytes", rows) + _values(history, "arena_bytes", rows) + fixed
     values = np.full(len(rows), np.nan)
     values[rows != ABSENT] = history.column(figure)[rows[rows != ABSENT]]
     return values

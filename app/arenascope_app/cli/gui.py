@@ -10,6 +10,7 @@ from arenascope_app.cli import console
 from arenascope_app.cli import options as flags
 from arenascope_app.monitor.failures import Exit
 from arenascope_app.monitor.launch import LaunchOptions
+from arenascope_app.monitor.target import Target
 
 _DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 _WITHOUT_A_WINDOW = "The commands run, plan, fit and analyze need no window; see arenascope --help."
@@ -34,8 +35,10 @@ def execute(options: argparse.Namespace) -> int:
     flags.protect_inputs([options.model, options.shapes, options.values], options.csv)
     require_display()
     freed = model if options.batch else None
+    session = flags.session_of(options)
+    given = options.runtime is not None or session.target != Target(optimize=options.optimize)
     return show(
-        LaunchOptions(options.model, flags.session_of(options), tuple(runs), options.csv, model=freed)
+        LaunchOptions(options.model, session, tuple(runs), options.csv, model=freed, runtime_given=given)
     )
 
 

@@ -18,7 +18,7 @@ from arenascope_app.monitor.snapshot import ONNX_RUNTIME
 from arenascope_app.monitor.spec import Shapes, excerpt, format_spec, parse_size, parse_spec, parse_sweep
 from arenascope_app.monitor.target import Target
 from arenascope_app.monitor.values import parse_value, read_values
-from arenascope_app.ort.settings import full_name, parse_settings
+from arenascope_app.ort.settings import full_name, parse_option, parse_settings
 
 Parsed = TypeVar("Parsed")
 
@@ -56,15 +56,6 @@ def _assignment(text: str) -> tuple[str, Any]:
     return name, parse_value(value)
 
 
-def _option(text: str) -> tuple[str, str]:
-    key, _, value = (part.strip() for part in text.partition("="))
-    if not key or not value:
-        raise arenascope.InputError(
-            f"Write KEY=VALUE, such as enable_mem_pattern=false, not {excerpt(text)}."
-        )
-    return key, value
-
-
 def add_python(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--python",
@@ -87,7 +78,7 @@ def add_runtime(
     add_python(parser)
     parser.add_argument(
         "--option",
-        type=typed(_option),
+        type=typed(parse_option),
         action="append",
         default=[],
         metavar="KEY=VALUE",

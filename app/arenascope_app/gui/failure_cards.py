@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator, Mapping
 from PySide6.QtCore import QObject
 
 from arenascope_app.gui import wording
+from arenascope_app.gui.opener import Opener
 from arenascope_app.gui.panels.notices import Notice, Notices, Remedy
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.events import Finished
 from arenascope_app.monitor.failures import Failure
 from arenascope_app.monitor.requests import NewSession, OpenModel, Run, RunRequest, Runs, WorkerRequest
+from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME
 from arenascope_app.monitor.spec import format_spec
 
 _MAX_REMEDY_LENGTH = 48
@@ -22,12 +24,13 @@ class FailureCards(QObject):
         self,
         workspace: Workspace,
         notices: Notices,
-        ask_open: Callable[[], None],
+        opener: Opener,
         copy_diagnostics: Callable[[], None],
+        edit_runtime: Callable[[], None],
     ) -> None:
         super().__init__(notices)
         self._workspace, self._notices = workspace, notices
-        self._ask_open, self._copy_diagnostics = ask_open, copy_diagnostics
+        self._opener, self._copy_diagnostics, self._edit_runtime = opener, copy_diagnostics, edit_runtime
         self.last: Failure | None = None
         self._request: WorkerRequest | None = None
         self._count = 0  # failures of that request
@@ -35,6 +38,15 @@ class FailureCards(QObject):
         workspace.queue.failed.connect(self._take_failure)
         workspace.queue.finished.connect(self._take_outcome)
         workspace.histories.changed.connect(self._leave_live_history)
+        workspace.setup.changed.connect(self._check_runtime)
+
+    def _check_runtime(self) -> None:
+        """With a model open, its session reports what is missing."""
+        if self._workspace.next_run.model is None:
+            if (failure := self._workspace.setup.failure) and failure.kind == "runtime":
+                self._take_failure(failure, None)
+            elif self.last is not None and self.last.kind == "runtime" and self._request is None:
+                self._notices.withdraw("run")
 
     def _take_failure(self, failure: Failure, request: WorkerRequest | None) -> None:
         again = request is not None and request is self._request
@@ -67,7 +79,7 @@ class FailureCards(QObject):
         opening = isinstance(request, OpenModel)
         if opening and failure.kind in ("model", "file"):
             title = "Cannot open the model"
-        message = failure.message.removeprefix(f"{failure.title}: ")
+        message = wording.for_window(failure.message.removeprefix(f"{failure.title}: "))
         advice = "" if failure.advice in message else failure.advice
         notice = Notice("danger", title, message, advice, list(self._remedies(failure, request)))
         self._notices.post("file" if failure.kind == "file" and not opening else "run", notice)
@@ -95,14 +107,28 @@ class FailureCards(QObject):
         elif failure.kind == "device":
             yield "Start a new session", workspace.new_session
         elif failure.kind == "adapter":
-            if workspace.setup.adapters and workspace.setup.asked.adapter is not None:
+            if workspace.setup.adapters and workspace.setup.asked[OUR_RUNTIME].adapter is not None:
                 yield "Use the default adapter", lambda: workspace.setup.set_adapter(None)
             else:
                 yield "Look for adapters again", self._look_again
         elif failure.kind == "internal":
             yield "Copy diagnostics", self._copy_diagnostics
-        elif isinstance(request, OpenModel):
-            yield "Open another…", self._ask_open
+        elif failure.kind == "runtime":
+            yield "ONNX Runtime settings…", self._edit_runtime
+            if not workspace.setup.can_run and workspace.setup.runtime != OUR_RUNTIME:
+                yield "Use Arenascope's runtime", lambda: workspace.setup.set_runtime(OUR_RUNTIME)
+        else:
+            beyond_us = failure.unsupported or (failure.kind == "model" and isinstance(request, RunRequest))
+            if beyond_us and request is not None and workspace.setup.runtime != ONNX_RUNTIME:
+                verb = "Open it with" if isinstance(request, OpenModel) else "Switch to"
+                yield f"{verb} ONNX Runtime", lambda: self._hand_over(request)
+            if isinstance(request, OpenModel):
+                yield "Open another…", self._opener.ask
+
+    def _hand_over(self, request: WorkerRequest) -> None:
+        self._workspace.setup.set_runtime(ONNX_RUNTIME)
+        if isinstance(request, OpenModel):
+            self._opener.open([request.path])
 
     def _fitting_title(self, fitting: Mapping[str, int], request: WorkerRequest | None) -> str:
         asked = request.shapes if isinstance(request, Run) else self._workspace.next_run.shapes
@@ -116,11 +142,11 @@ class FailureCards(QObject):
 
     def _look_again(self) -> None:
         self._workspace.setup.searched.connect(self._use_adapter, unique=True)
-        self._workspace.setup.find_adapters()
+        self._workspace.setup.find_devices(OUR_RUNTIME)
 
     def _use_adapter(self) -> None:
         self._workspace.setup.searched.disconnect(self._use_adapter)
-        if failure := self._workspace.setup.adapter_failure:
+        if failure := self._workspace.setup.failure:
             self._take_failure(failure, None)
         else:
             self._workspace.new_session()

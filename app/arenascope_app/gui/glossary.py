@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME
+
 
 @dataclass(frozen=True)
 class Term:
@@ -32,6 +34,16 @@ _MEMORY = {
         "Weights plus arena in a fresh session after this one run. It is planned, without a device.",
         "Staging and the driver's own memory. A partial plan also leaves out all that follows the first "
         "node whose shape depends on data.",
+    ),
+    "session_total": Term(
+        "Total",
+        "Weights plus arena, and a provider's context: what a memory limit or a budget applies to.",
+        "Staging, the rest of the process, and other programs.",
+    ),
+    "fixed_bytes": Term(
+        "Context",
+        "What ONNX Runtime's process has on the GPU outside its arena: the provider's context and libraries.",
+        "Anything on our runtime or the CPU provider, where it is 0.",
     ),
     "memory_limit": Term(
         "Memory limit",
@@ -68,7 +80,8 @@ _MEMORY = {
     ),
     "retained_bytes": Term(
         "Retained",
-        "In an ONNX Runtime profile: bytes of its arena that were already in use when the run began.",
+        "Bytes of ONNX Runtime's arena that were already in use as the run's first node began: weights, "
+        "results that were kept, and from a shape's second run on the block of its memory pattern.",
         "Idle capacity. A steady rise here means that something keeps earlier results.",
     ),
 }
@@ -151,8 +164,48 @@ _PROGRAM = {
         "Runs in flight", "Other runs that were executing as this one began.", "This run."
     ),
 }
+_OF_ONNX_RUNTIME = {  # where its figure means something else
+    "constant_bytes": Term(
+        "Weights",
+        "The weights that ONNX Runtime keeps outside its arena.",
+        "Weights inside the arena: many on the CPU, and all on CUDA.",
+    ),
+    "arena_bytes": Term(
+        "Arena",
+        "What the provider's arena holds, by ONNX Runtime's own counter. By default it grows in doublings, "
+        "often again at a shape's second run.",
+        "Weights outside the arena, and the provider's context.",
+    ),
+    "required_bytes": Term(
+        "Required",
+        "The most of the arena that was in use as any node of the run finished, with the weights in it.",
+        "Idle capacity, and scratch that a node gave back before it finished.",
+    ),
+    "total_bytes": Term(
+        "Needs",
+        "Weights, arena and context in a fresh session once this shape has run three times. It is predicted "
+        "from small runs.",
+        "What a mix of other shapes leaves behind, and the rest of the process.",
+    ),
+    "memory_limit": Term(
+        "Memory limit",
+        "The most that the total may be. ONNX Runtime cannot say beforehand, so a run that passes it is "
+        "stopped, and the next starts a new session.",
+        "The rest of the process, and other programs.",
+    ),
+    "host_bytes": Term(
+        "Host memory",
+        "Resident memory of the process that runs ONNX Runtime, with Python and the library itself.",
+        "This window, and memory on a GPU.",
+    ),
+    "device_allocations": Term(
+        "Device allocations",
+        "The regions that the arena has taken since the session began, and blocks that it reserved apart.",
+        "Frees, and tensors that are placed inside a region.",
+    ),
+}
 TERMS = _MEMORY | _COUNTS | _TIMES | _PROGRAM
-_NOT_COLUMNS = ("total_bytes", "driver_and_other")
+_NOT_COLUMNS = ("total_bytes", "session_total", "driver_and_other")
 
 RUN_LABELS = {
     "first use": "The session's first run, which has to allocate an arena.",
@@ -163,14 +216,14 @@ RUN_LABELS = {
 }
 
 SCOPE = (
-    "These are the figures of Arenascope's own Vulkan runtime, from a ledger that every allocation passes "
-    "through. They are not the whole device's, and another runtime will need a different amount. A history "
-    "made from an ONNX Runtime profile shows that runtime's figures and says so."
+    "Each figure is one runtime's, and another will need a different amount. Beside it stands how it is "
+    "known. Planned is exact, from Arenascope's own planner. Predicted comes from a model of ONNX Runtime, "
+    "fitted to small runs. Measured comes from the runtime's own counters, or from the system's."
 )
 
 
-def tooltip(key: str) -> str:
-    term = TERMS[key]
+def tooltip(key: str, runtime: str = OUR_RUNTIME) -> str:
+    term = (_OF_ONNX_RUNTIME.get(key) if runtime == ONNX_RUNTIME else None) or TERMS[key]
     return f"{term.title}\n\nCounts: {term.counts}\n\nDoes not count: {term.not_counted}"
 
 
@@ -180,7 +233,13 @@ def labels_tooltip() -> str:
 
 def markdown() -> str:
     lines = ["# What each number means", "", SCOPE, "", "Sizes are binary: 1 MiB is 1,048,576 bytes."]
-    sections = {"Memory": _MEMORY, "Counts": _COUNTS, "Times": _TIMES, "Another program": _PROGRAM}
+    sections = {
+        "Memory": _MEMORY,
+        "Counts": _COUNTS,
+        "Times": _TIMES,
+        "Another program": _PROGRAM,
+        "Where ONNX Runtime differs": _OF_ONNX_RUNTIME,
+    }
     for heading, terms in sections.items():
         lines += ["", f"## {heading}", "", "| number | counts | does not count |", "| --- | --- | --- |"]
         for key, term in terms.items():

@@ -25,6 +25,7 @@ from arenascope_app.gui.panels.adapter_panel import adapter_facts
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.failures import Failure
 from arenascope_app.monitor.spec import format_spec
+from arenascope_app.state.devices import Providers
 
 _OTHER_KEYS = (
     ("Run from a size field", "Enter"),
@@ -123,8 +124,11 @@ def diagnostics(workspace: Workspace, failure: Failure | None) -> str:
         lines.append(f"Adapter {adapter.index}: {adapter.name} ({adapter.kind}{chosen})")
         lines += [f"  {name}: {value}" for name, value, _ in adapter_facts(adapter, None)]
         lines += [f"  Lacks: {feature}" for feature in adapter.missing_features]
-    if workspace.setup.adapter_failure:
-        lines.append(workspace.setup.adapter_failure.text)
+    for runtime, devices in workspace.setup.devices.items():
+        if isinstance(devices, Providers) and devices.found:
+            lines.append(f"{runtime} {devices.version} in {devices.python}: {', '.join(devices.found)}")
+        if problem := workspace.setup.readiness(runtime).failure:
+            lines.append(problem.text)
     if model := workspace.next_run.plannable:
         lines.append(f"Model: {model.name}, by {model.producer or 'unknown'}, opsets {dict(model.opsets)}")
         lines.append(f"Operators: {dict(model.operators)}")

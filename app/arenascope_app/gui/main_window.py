@@ -16,19 +16,20 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QDialog, QMainWindow, QSplitter, QStackedWidget
 
-from arenascope_app.gui import glossary, help, recovery, settings, wording
+from arenascope_app.gui import help, recovery, settings, wording
 from arenascope_app.gui.exporter import Exporter
 from arenascope_app.gui.failure_cards import FailureCards
 from arenascope_app.gui.kit.tasks import close_tasks
-from arenascope_app.gui.kit.widgets import STRETCH, ElidedLabel, button, column, frame, holder, label, row
+from arenascope_app.gui.kit.widgets import STRETCH, button, column, frame, holder, label, row
 from arenascope_app.gui.menus import MenuActors, Menus
 from arenascope_app.gui.opener import Opener
 from arenascope_app.gui.panels.adapter_panel import AdapterPanel
 from arenascope_app.gui.panels.model_panel import ModelPanel
 from arenascope_app.gui.panels.notices import Notice, Notices
-from arenascope_app.gui.panels.pickers import AdapterPicker, LimitPicker
+from arenascope_app.gui.panels.pickers import DevicePicker, LimitPicker, RuntimePicker
 from arenascope_app.gui.panels.queue_panel import QueuePanel
 from arenascope_app.gui.panels.run_editor import RunEditor
+from arenascope_app.gui.panels.runtime_dialog import RuntimeDialog
 from arenascope_app.gui.panels.tiles import Tiles
 from arenascope_app.gui.panels.verdict_panel import VerdictPanel
 from arenascope_app.gui.panels.view_tabs import ViewTabs
@@ -64,18 +65,18 @@ class MainWindow(QMainWindow):
         workspace = self.workspace = Workspace(options.session, [self._journal.write, *sinks], self)
         self.preferences = Preferences(self, workspace, settings_path or settings.default_path())
         self.preferences.apply_theme()
+        self.preferences.restore_runtime(choose=not options.runtime_given)
         self.opener, self.exporter = Opener(self, workspace), Exporter(self, workspace)
         self.setWindowIcon(QIcon(str(ICONS / "arenascope.png")))
         self.setAcceptDrops(True)
         self._build_panels()
         self._build_header()
-        self._scope = ElidedLabel(role="caption", elide_end=True)
-        self._scope.explain(glossary.SCOPE)
         self.statusBar().setSizeGripEnabled(False)
         self.statusBar().setContentsMargins(6, 0, 10, 0)
-        self.statusBar().addPermanentWidget(self._scope)
         self.overlay = DropOverlay(self)
-        self.failures = FailureCards(workspace, self.notices, self.opener.ask, self.copy_diagnostics)
+        self.failures = FailureCards(
+            workspace, self.notices, self.opener, self.copy_diagnostics, self.edit_runtime
+        )
 
         workspace.histories.changed.connect(self._show_state)
         workspace.setup.changed.connect(self._show_state)
@@ -111,7 +112,10 @@ class MainWindow(QMainWindow):
             holder(column(self.tiles, frame(column(self.tabs, margins=(0, 2, 0, 4))), spacing=_GAP))
         )
 
-        self.adapter_panel, self.verdict_panel = AdapterPanel(workspace), VerdictPanel(workspace)
+        self.adapter_panel, self.verdict_panel = (
+            AdapterPanel(workspace, self.edit_runtime),
+            VerdictPanel(workspace),
+        )
         right = column(self.adapter_panel, self.verdict_panel, spacing=_GAP)
         right.setStretch(1, 1)
 
@@ -139,27 +143,34 @@ class MainWindow(QMainWindow):
                 journal_folder=self.journal_folder,
                 toggle_pause=self.queue_panel.toggle_pause,
                 edit_limit=self.edit_limit,
+                edit_runtime=self.edit_runtime,
                 toggle_panels=self.toggle_panels,
                 reset_layout=self.reset_layout,
                 copy_diagnostics=self.copy_diagnostics,
             ),
         )
-        self.adapter_picker, self.limit_picker = AdapterPicker(self.workspace), LimitPicker(self.workspace)
-        self.adapter_picker.activated.connect(self.preferences.remember_adapter)
+        self.runtime_picker = RuntimePicker(self.workspace, self.edit_runtime)
+        self.adapter_picker, self.limit_picker = DevicePicker(self.workspace), LimitPicker(self.workspace)
         export = self.menus.commands["Export CSV"]
         self.export_button = button("Export CSV", export.trigger, icon="export")
         self.export_button.setEnabled(export.isEnabled())
         export.enabledChanged.connect(self.export_button.setEnabled)
         header = row(self.menus, STRETCH, margins=(4, 6, _GAP, 6))
         header.setAlignment(self.menus, Qt.AlignmentFlag.AlignVCenter)
-        for title, picker in (("Adapter", self.adapter_picker), ("Memory limit", self.limit_picker)):
+        for title, picker in (
+            (label("Runtime", "muted"), self.runtime_picker),
+            (self.adapter_picker.title, self.adapter_picker),
+            (label("Memory limit", "muted"), self.limit_picker),
+        ):
             picker.setFixedHeight(self.export_button.sizeHint().height())
-            header.addLayout(row(label(title, "muted"), picker, margins=(0, 0, 10, 0)))
+            header.addLayout(row(title, picker, margins=(0, 0, 10, 0)))
         header.addLayout(row(button("Open", self.opener.ask, icon="open"), self.export_button))
         self.setMenuWidget(holder(header))
 
     def _start(self) -> None:
         """Runs once the adapters are known, so that the first session is on the remembered one."""
+        if OUR_RUNTIME not in self.workspace.setup.devices:
+            return
         self.workspace.setup.searched.disconnect(self._start)
         for part in (*self.sides.values(), self._pages):
             part.ensurePolished()  # now, and not while a model's loading competes for the interpreter
@@ -169,7 +180,7 @@ class MainWindow(QMainWindow):
             self.opener.open_loaded(options.path, options.model, options.runs)
         elif options.path is not None:
             self.opener.open([options.path], options.runs)
-        elif failure := self.workspace.setup.adapter_failure:
+        elif failure := self.workspace.setup.failure:
             self.workspace.queue.failed.emit(failure, None)
         recovery.offer(self.notices, self.opener, self.journal_folder)
 
@@ -181,6 +192,9 @@ class MainWindow(QMainWindow):
     def edit_limit(self) -> None:
         self.limit_picker.setFocus()
         self.limit_picker.lineEdit().selectAll()  # type: ignore[union-attr]
+
+    def edit_runtime(self) -> None:
+        RuntimeDialog(self.workspace, self).open()
 
     def toggle_panels(self, side: str) -> None:
         stored = self.preferences.settings
@@ -204,7 +218,7 @@ class MainWindow(QMainWindow):
 
     def _show_state(self) -> None:
         workspace, hidden = self.workspace, self.preferences.settings.hidden_panels
-        source, adapter = workspace.histories.shown, workspace.setup.adapter
+        source = workspace.histories.shown
         self._pages.setCurrentIndex(int(source is not None))
         self.sides["left"].setVisible(workspace.next_run.model is not None and "left" not in hidden)
         self.sides["right"].setVisible(source is not None and "right" not in hidden)
@@ -212,16 +226,6 @@ class MainWindow(QMainWindow):
         self.setWindowTitle(
             f"{source.name.replace('[*]', '[*][*]')} – Arenascope" if source else "Arenascope"
         )
-        if source is not None and source.runtime != OUR_RUNTIME:
-            self._scope.setText(f"Figures of {source.runtime}, from its profile")
-        else:
-            software = (
-                source is workspace.histories.live and adapter is not None and adapter.kind == "software"
-            )
-            where = " on a software adapter" if software else ""
-            self._scope.setText(
-                f"Figures of Arenascope's runtime{where}, not of the whole device or another runtime"
-            )
 
     def _take_model(self) -> None:
         self._show_state()

@@ -33,6 +33,7 @@ class MenuActors:
     journal_folder: Path | None
     toggle_pause: Callable[[], None]
     edit_limit: Callable[[], None]
+    edit_runtime: Callable[[], None]
     toggle_panels: Callable[[str], None]
     reset_layout: Callable[[], None]
     copy_diagnostics: Callable[[], None]
@@ -79,6 +80,9 @@ class Menus(QMenuBar):
     def _has_model(self) -> bool:
         return self._workspace.next_run.model is not None
 
+    def _has_steps(self) -> bool:
+        return self._workspace.next_run.plannable is not None and self._workspace.next_run.has_plans
+
     def _add_file_menu(self) -> None:
         actors, workspace, menu = self._actors, self._workspace, self.addMenu("&File")
         self._add(menu, "&Open…", actors.opener.ask, "Ctrl+O")
@@ -93,7 +97,7 @@ class Menus(QMenuBar):
         self._add(
             menu, "&Export CSV…", actors.exporter.ask_csv, "Ctrl+E", lambda: workspace.histories.snapshot
         )
-        self._add(menu, "Export Chrome &trace…", actors.exporter.ask_trace, "Ctrl+Shift+E", self._has_model)
+        self._add(menu, "Export Chrome &trace…", actors.exporter.ask_trace, "Ctrl+Shift+E", self._has_steps)
         self.charts = menu.addMenu("Save &chart")
         self.charts.aboutToShow.connect(self._list_charts)
         menu.addSeparator()
@@ -109,6 +113,7 @@ class Menus(QMenuBar):
         self._add(menu, "Input &values…", editor.edit_values, "Ctrl+I", self._has_model)
         self._add(menu, "&As written", editor.as_written.toggle, "Ctrl+G").setCheckable(True)
         self._add(menu, "Memory &limit", self._actors.edit_limit, "Ctrl+M")
+        self._add(menu, "&ONNX Runtime settings…", self._actors.edit_runtime)
         menu.addSeparator()
         self._add(menu, "&Pause", self._actors.toggle_pause, "Ctrl+P").setCheckable(True)
         self._add(menu, "&Cancel all", workspace.queue.cancel, "Ctrl+.", lambda: workspace.queue.state.jobs)
@@ -194,7 +199,8 @@ class Menus(QMenuBar):
         box.setIconPixmap(self._window.windowIcon().pixmap(64))
         box.setText(f"Arenascope {help.version()}")
         box.setInformativeText(
-            "Measures and explains the GPU memory of ONNX models on its own Vulkan runtime.\n\n"
+            "Measures and explains the GPU memory of ONNX models, on its own Vulkan runtime and on "
+            "ONNX Runtime.\n\n"
             "The window is built with Qt for Python (LGPL 3) and pyqtgraph (MIT)."
         )
         box.open()

@@ -27,8 +27,8 @@ from arenascope_app.monitor.values import read_values
 from arenascope_app.state.named_history import NamedHistory
 
 _FILTERS = (
-    "Models, histories, profiles and shapes (*.onnx *.ONNX *.csv *.json *.npz *.npy *.pb);;"
-    "ONNX models (*.onnx *.ONNX);;All files (*)"
+    "Models, histories, profiles and shapes (*.onnx *.ONNX *.ort *.csv *.json *.npz *.npy *.pb);;"
+    "ONNX models (*.onnx *.ONNX *.ort);;All files (*)"
 )
 _EXAMPLE_RUNS = (Sweep("length", (16, 32, 64, 128, 32), {"batch": 16}, repeats=2),)
 

@@ -1,6 +1,7 @@
 """Keeps the settings and the window in step."""
 
 import copy
+from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import QByteArray, QObject, QTimer
@@ -11,6 +12,8 @@ from arenascope_app.gui import settings
 from arenascope_app.gui.kit import style, theme
 from arenascope_app.gui.kit.tasks import LatestTask
 from arenascope_app.gui.workspace import Workspace
+from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME
+from arenascope_app.ort.settings import full_name
 
 _SAVE_DELAY_MS = 1000
 
@@ -25,6 +28,7 @@ class Preferences(QObject):
         self._timer = QTimer(self, singleShot=True, interval=_SAVE_DELAY_MS)
         self._timer.timeout.connect(self._save_in_background)
         self._saving = LatestTask(self)
+        self._seen = workspace.setup.runtime, dict(workspace.setup.asked)
         workspace.next_run.model_changed.connect(self._restore_shapes)
         workspace.next_run.plan_changed.connect(self._remember_shapes)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self.apply_theme)
@@ -43,9 +47,16 @@ class Preferences(QObject):
         self.settings.add_recent(path)
         self._timer.start()
 
-    def remember_adapter(self, index: int) -> None:
-        self.settings.adapter, self.settings.adapter_index = self._workspace.setup.adapters[index].name, index
-        self._timer.start()
+    def restore_runtime(self, *, choose: bool) -> None:
+        """What the command line has said holds for this launch, and is not remembered."""
+        setup, stored = self._workspace.setup, self.settings
+        setup.provider_options = {name: tuple(each.items()) for name, each in stored.provider_options.items()}
+        theirs = setup.asked[ONNX_RUNTIME]
+        if setup.runtime != ONNX_RUNTIME:
+            provider = full_name(stored.provider or None)
+            theirs = replace(theirs, provider=provider, options=setup.provider_options.get(provider, ()))
+        theirs = replace(theirs, python=theirs.python or stored.python or None)
+        setup.set_target(theirs, choose=choose and stored.runtime == ONNX_RUNTIME)
 
     def restore_adapter(self) -> None:
         """Call once the adapters are known. One that has gone leaves the default in place."""
@@ -54,10 +65,11 @@ class Preferences(QObject):
             for a in self._workspace.setup.adapters
             if a.name == self.settings.adapter and not a.missing_features
         ]
-        if same and self._workspace.setup.asked.adapter is None:
-            self._workspace.setup.set_adapter(
-                self.settings.adapter_index if self.settings.adapter_index in same else same[0]
-            )
+        setup = self._workspace.setup
+        if same and setup.asked[OUR_RUNTIME].adapter is None:
+            setup.set_adapter(self.settings.adapter_index if self.settings.adapter_index in same else same[0])
+        self._seen = setup.runtime, dict(setup.asked)
+        setup.changed.connect(self._remember_choices)
 
     def restore_layout(self) -> None:
         self._window.restoreGeometry(QByteArray.fromHex(self.settings.geometry.encode()))
@@ -86,6 +98,20 @@ class Preferences(QObject):
     def _splitters(self) -> list[QSplitter]:
         return [splitter for splitter in self._window.findChildren(QSplitter) if splitter.objectName()]
 
+    def _remember_choices(self) -> None:
+        """Only those that the user has just changed."""
+        setup, stored = self._workspace.setup, self.settings
+        (runtime, asked), self._seen = self._seen, (setup.runtime, dict(setup.asked))
+        ours, theirs = setup.asked[OUR_RUNTIME], setup.asked[ONNX_RUNTIME]
+        if runtime != setup.runtime:
+            stored.runtime = setup.runtime
+        if ours.adapter != asked[OUR_RUNTIME].adapter and (adapter := setup.adapter):
+            stored.adapter, stored.adapter_index = adapter.name, adapter.index
+        if theirs != replace(asked[ONNX_RUNTIME], optimize=theirs.optimize):
+            stored.provider, stored.python = theirs.provider or "", theirs.python or ""
+            stored.provider_options[stored.provider] = dict(theirs.options)
+        self._timer.start()
+
     def _remember_splitter(self) -> None:
         splitter = self.sender()
         assert isinstance(splitter, QSplitter)
@@ -102,7 +128,7 @@ class Preferences(QObject):
             self._workspace.next_run.set_shapes(shapes)
 
     def _remember_shapes(self) -> None:
-        model, plan = self._workspace.next_run.model, self._workspace.next_run.plan
-        if model is not None and model.path is not None and plan is not None:  # only shapes that it can take
+        model, refused = self._workspace.next_run.model, self._workspace.next_run.plan_failure
+        if model is not None and model.path is not None and not refused:
             self.settings.set_shapes_of(model.path, self._workspace.next_run.shapes)
             self._timer.start()

@@ -27,6 +27,10 @@ class Settings:
     theme: str = "system"
     adapter: str = ""  # a name, since indices change with the drivers
     adapter_index: int = 0  # tells identical cards apart
+    runtime: str = ""
+    provider: str = ""  # this and the next two are ONNX Runtime's
+    python: str = ""
+    provider_options: dict[str, dict[str, str]] = field(default_factory=dict)
     geometry: str = ""  # Qt's, in hexadecimal
     splitters: dict[str, list[int]] = field(default_factory=dict)
     hidden_panels: list[str] = field(default_factory=list)
@@ -69,6 +73,10 @@ _CHECKS: dict[str, Check] = {
     "theme": lambda value: value in THEMES,
     "adapter": _text,
     "adapter_index": _whole(2**31),
+    "runtime": _text,
+    "provider": _text,
+    "python": _text,
+    "provider_options": _dict_of(_dict_of(_text)),
     "geometry": lambda value: _text(value) and value.isascii(),
     "splitters": _dict_of(_list_of(_whole(2**20))),
     "hidden_panels": _list_of(_text),

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from arenascope import Adapter, format_bytes
+from arenascope import format_bytes
 from arenascope_app.monitor.snapshot import Snapshot
+from arenascope_app.monitor.target import Target
 
 NO_FIGURE = "–"
 
@@ -41,9 +42,13 @@ def wrappable(text: str, longest: int) -> str:
     return re.sub(rf"[^\s/\\]{{{longest + 1},}}", lambda word: f"{word[0][:kept]}…{word[0][-kept:]}", text)
 
 
-def adapter_title(adapter: Adapter) -> str:
-    """The kind comes first, so that a narrow picker still shows it."""
-    return f"{adapter.kind.capitalize()}: {adapter.name}"
+def for_window(message: str) -> str:
+    """A message that the command line shares, with the window's way in place of its flag."""
+    return message.replace("with --python", "in the ONNX Runtime settings").replace("`", "")
+
+
+def device_noun(target: Target) -> str:
+    return "Provider" if target.provider else "Adapter"
 
 
 def event_title(snapshot: Snapshot) -> str:

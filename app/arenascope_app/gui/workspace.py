@@ -21,6 +21,7 @@ from arenascope_app.monitor.requests import (
     WorkerRequest,
 )
 from arenascope_app.monitor.runtime import AnyModel
+from arenascope_app.monitor.snapshot import OUR_RUNTIME
 from arenascope_app.monitor.worker import Sink
 from arenascope_app.state.histories import Histories
 from arenascope_app.state.next_run import NextRun
@@ -41,7 +42,7 @@ class Workspace(QObject):
         self, options: SessionOptions | None = None, sinks: Iterable[Sink] = (), parent: QObject | None = None
     ) -> None:
         super().__init__(parent)
-        self.setup = Setup(options or SessionOptions(), LatestTask(self))
+        self.setup = Setup(options or SessionOptions(), lambda: LatestTask(self))
         self.next_run = NextRun(self.setup.target, LatestTask(self))
         self.histories = Histories()
         self.queue = WorkQueue(sinks)
@@ -55,7 +56,8 @@ class Workspace(QObject):
         self._timer = QTimer(self, interval=_TICK_MS)
         self._timer.timeout.connect(self._tick)
         self._timer.start()
-        self.setup.find_adapters()
+        for runtime in {OUR_RUNTIME, self.setup.runtime}:
+            self.setup.find_devices(runtime)
 
     @property
     def idle(self) -> bool:

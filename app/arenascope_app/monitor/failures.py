@@ -43,6 +43,7 @@ class Failure:
     exit_code: Exit
     fitting: Mapping[str, int] | None = None  # after running out of memory: the nearest dimensions that fit
     details: str = ""  # the traceback of an internal error, for a bug report only
+    unsupported: bool = False  # the model may be sound, and is beyond our own runtime
     limit_bytes: int | None = None  # after running out of memory: the limit that was met
 
     @property
@@ -114,7 +115,8 @@ def describe(error: BaseException) -> Failure:
         return Failure("file", "Cannot use the file", message, "", Exit.BAD_INPUT)
     for error_type, kind, title, advice, exit_code in _KNOWN:
         if isinstance(error, error_type):
-            return Failure(kind, title, str(error), advice, exit_code)
+            unsupported = isinstance(error, arenascope.ModelError) and error.unsupported
+            return Failure(kind, title, str(error), advice, exit_code, unsupported=unsupported)
     return Failure(
         "internal",
         "Internal error",

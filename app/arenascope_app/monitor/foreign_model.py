@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,9 @@ class ForeignModel:
                     defaults.setdefault(label, 1 if axis == 0 or "batch" in label.lower() else _DEFAULT_SIZE)
         self.dimensions = tuple(Dimension(name, size) for name, size in defaults.items())
 
-    def resolve(self, shapes: Shapes | None = None, *, values: Values | None = None) -> dict[str, int]:
+    def resolve(
+        self, shapes: Shapes | None = None, *, values: Values | None = None, cancel: Event | None = None
+    ) -> dict[str, int]:
         return self._bind(shapes or {}, values or {})[0]
 
     def make_inputs(

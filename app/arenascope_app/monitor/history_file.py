@@ -15,6 +15,7 @@ class NodeUse:
     in_use_bytes: int | None  # the most of the arena in use as it finished
     grew_bytes: int | None  # what the arena grew by while it ran, in all
     ms: float  # for one call, on average
+    place: int = 0  # in the order in which the nodes first ran
 
 
 @dataclass(frozen=True)

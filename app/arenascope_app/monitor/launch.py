@@ -31,3 +31,4 @@ class LaunchOptions:
     csv: Path | None = None  # snapshots are written here as they come
     watched: Feed | None = None
     model: AnyModel | None = None  # `path` as the caller has loaded it, with its batch freed
+    runtime_given: bool = False  # or else the one that was chosen last takes the place of the session's

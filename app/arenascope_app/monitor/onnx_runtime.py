@@ -16,6 +16,7 @@ from arenascope_app.ort.client import OrtClient
 from arenascope_app.ort.model_file import file_of
 from arenascope_app.ort.settings import CPU, short_name
 from arenascope_app.ort.weights import weight_bytes
+from arenascope_app.prediction import Prediction, Setup, UnpredictableError, predictor_for
 
 _FIRST_WITH_NODE_MEMORY = (1, 28)
 _LONGEST_ROUTINE_PROFILE = 20 << 20  # a long loop writes more than its figures are worth
@@ -51,6 +52,7 @@ def make_inputs(model: AnyModel, shapes: Shapes, values: Values, seed: int = 0) 
 
 class OnnxRuntime:
     in_process = False
+    has_plans = False
 
     def __init__(self, target: Target) -> None:
         self._target = target
@@ -63,10 +65,10 @@ class OnnxRuntime:
 
     def load(self, path: Path, model: AnyModel | None, cancel: Event) -> AnyModel:
         try:
-            model = model or arenascope.load(path)
+            model = model or arenascope.load(path, cancel=cancel)
             if isinstance(model, arenascope.Model):
-                model.weights(optimize=self._target.optimize)
-            model.resolve()
+                model.weights(optimize=self._target.optimize, cancel=cancel)
+            model.resolve(cancel=cancel)
         except (arenascope.ModelError, arenascope.InputError) as refusal:
             if not path.is_file():
                 raise
@@ -75,6 +77,15 @@ class OnnxRuntime:
 
     def plan(self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event) -> None:
         return None
+
+    def predict(self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event) -> Prediction:
+        if not isinstance(model, arenascope.Model):
+            raise UnpredictableError("only ONNX Runtime can read this model's graph")
+        target = self._target
+        setup = Setup(
+            provider=target.provider, python=target.python, options=target.options, optimize=target.optimize
+        )
+        return predictor_for(model, setup, values, cancel).predict(shapes, cancel)
 
     def open(self, model: AnyModel, memory_limit: int | None, progress: Progress, cancel: Event) -> None:
         client = open_client(self._target, model, cancel)

@@ -205,7 +205,8 @@ def _nodes(calls: list[NodeCall]) -> tuple[NodeUse, ...]:
             in_use_bytes=_most(call.in_use_bytes for call in own),
             grew_bytes=None if own[0].held_bytes is None else sum(max(call.held_change, 0) for call in own),
             ms=round(fmean(call.duration_us for call in own) / 1000, 3),
+            place=place,
         )
-        for name, own in by_name.items()
+        for place, (name, own) in enumerate(by_name.items())
     )
     return tuple(sorted(nodes, key=lambda node: (-(node.output_bytes or 0), -(node.in_use_bytes or 0))))

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from arenascope import Dimension, Plan, TensorInfo
 from arenascope_app.monitor.history_file import NodeUse
 from arenascope_app.monitor.spec import Shapes
+from arenascope_app.prediction import Prediction
 
 Values = Mapping[str, Any]  # input name -> ndarray, number or list
 Cells = Mapping[str, Any]  # by the name of a field of Snapshot
@@ -47,11 +48,15 @@ class RunResult:
 
 
 class Runtime(Protocol):
-    """One target's session of one model, for one thread. `load` and `plan` need no open session."""
+    """One target's session of one model, for one thread. `load`, `plan` and `predict` need none open."""
 
     @property
     def in_process(self) -> bool:
         """Whether the session lives in this process, whose memory it would share with a second one."""
+
+    @property
+    def has_plans(self) -> bool:
+        """Whether `plan` can answer, and runs bring their steps."""
 
     @property
     def is_open(self) -> bool:
@@ -62,6 +67,9 @@ class Runtime(Protocol):
 
     def plan(self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event) -> Plan | None:
         """The steps and tensors of a run, or None where this runtime cannot say them beforehand."""
+
+    def predict(self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event) -> Prediction | None:
+        """The totals of a runtime that has no plans. Raises UnpredictableError rather than guess."""
 
     def open(self, model: AnyModel, memory_limit: int | None, progress: Progress, cancel: Event) -> None:
         """Start the session. If this raises, nothing is left to close."""

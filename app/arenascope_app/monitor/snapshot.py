@@ -69,6 +69,13 @@ class Snapshot:
     holder_outputs: int | None = None
     holder_bytes: int | None = None
 
+    @property
+    def total_bytes(self) -> int | None:
+        """What a budget applies to."""
+        if self.constant_bytes is None or self.arena_bytes is None:
+            return None
+        return self.constant_bytes + self.arena_bytes + (self.fixed_bytes or 0)
+
 
 COLUMNS = tuple(field.name for field in fields(Snapshot))
 TEXT_COLUMNS = tuple(field.name for field in fields(Snapshot) if field.type is str)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from arenascope import Adapter
-from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME
+from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME, Snapshot
 from arenascope_app.ort.settings import full_name, short_name
 
 Basis = Literal["planned", "predicted", "measured"]
@@ -43,8 +43,7 @@ class Target:
     @property
     def traits(self) -> tuple[str, ...]:
         """What sets this target apart from its runtime's plain one, in words."""
-        provider = self.provider and short_name(self.provider)
-        return tuple(filter(None, (provider, self.settings, "" if self.optimize else "as written")))
+        return _traits(self.provider or "", self.settings, self.optimize)
 
     @property
     def title(self) -> str:
@@ -59,3 +58,16 @@ class Target:
         """What a model's history on this target is called."""
         runtime = () if self.runtime == OUR_RUNTIME else (self.runtime,)
         return ", ".join((model, *runtime, *self.traits))
+
+
+def recorded_title(snapshot: Snapshot) -> str:
+    """`Target.title` for a row, which also knows the version, and may not know the provider."""
+    provider = snapshot.provider or (
+        snapshot.adapter if short_name(snapshot.adapter) != snapshot.adapter else ""
+    )
+    runtime = f"{snapshot.runtime} {snapshot.runtime_version}".strip()
+    return ", ".join((runtime, *_traits(provider, snapshot.settings, snapshot.optimize is not False)))
+
+
+def _traits(provider: str, settings: str, optimize: bool) -> tuple[str, ...]:
+    return tuple(filter(None, (short_name(provider), settings, "" if optimize else "as written")))

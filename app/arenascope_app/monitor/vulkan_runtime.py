@@ -22,6 +22,7 @@ _COUNTERS = tuple(
 
 class VulkanRuntime:
     in_process = True
+    has_plans = True
 
     def __init__(self, target: Target) -> None:
         self._target = target
@@ -48,6 +49,9 @@ class VulkanRuntime:
         return model.plan(
             shapes, optimize=target.optimize, values=values, adapter=target.found_adapter, cancel=cancel
         )
+
+    def predict(self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event) -> None:
+        return None
 
     def open(self, model: AnyModel, memory_limit: int | None, progress: Progress, cancel: Event) -> None:
         if not isinstance(model, arenascope.Model):

@@ -1,6 +1,7 @@
 """ONNX Runtime's settings: from `KEY=VALUE` under its own names, to the place in its API where each goes."""
 
 import re
+import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -80,6 +81,13 @@ def full_name(provider: str | None) -> str:
 
 def find_provider(name: str | None, available: Sequence[str]) -> str | None:
     return next((each for each in available if each.lower() == full_name(name).lower()), None)
+
+
+def parse_option(text: str) -> tuple[str, str]:
+    key, _, value = (part.strip() for part in text.partition("="))
+    if not key or not value:
+        raise InputError(f"Write KEY=VALUE, such as enable_mem_pattern=false, not {reprlib.repr(text)}.")
+    return key, value
 
 
 def parse_settings(provider: str = CPU, options: Options = (), *, optimize: bool = True) -> Settings:

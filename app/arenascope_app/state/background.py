@@ -13,6 +13,8 @@ class Background(Protocol):
     @property
     def busy(self) -> bool: ...
 
+    def cancel(self) -> None: ...
+
     def start(
         self,
         work: Callable[[Event], T],

@@ -1,6 +1,8 @@
 """The open model, the inputs of its next run, and their plan."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from threading import Event
 from typing import Any
 
 from psygnal import Signal
@@ -10,13 +12,16 @@ from arenascope_app.monitor.failures import Failure, describe
 from arenascope_app.monitor.runtime import AnyModel
 from arenascope_app.monitor.runtimes import runtime_for
 from arenascope_app.monitor.target import Target
+from arenascope_app.ort.errors import UnavailableError
+from arenascope_app.ort.settings import CPU
+from arenascope_app.prediction import Prediction, UnpredictableError
 from arenascope_app.state.background import Background
 
 
 class NextRun:
     model_changed = Signal()  # `inputs_changed` follows
     inputs_changed = Signal()  # `shapes`, `values` or `target`
-    plan_changed = Signal()  # `plan` or `plan_failure`, some time after `inputs_changed`
+    plan_changed = Signal()  # the plan, the prediction or their failures, some time after `inputs_changed`
 
     def __init__(self, target: Target, background: Background) -> None:
         self._planner = background
@@ -28,6 +33,11 @@ class NextRun:
         self.plan: arenascope.Plan | None = None
         """While `planning`, it is still that of the inputs before."""
         self.plan_failure: Failure | None = None
+        """Why the model refuses these inputs."""
+        self.prediction: Prediction | None = None
+        """In place of `plan`, for a runtime that has none."""
+        self.why_unpredicted = ""
+        self._may_calibrate: set[Target] = set()
 
     @property
     def plannable(self) -> arenascope.Model | None:
@@ -41,18 +51,30 @@ class NextRun:
         return model.fixed_batch if model and model.batch is None else None
 
     @property
+    def has_plans(self) -> bool:
+        return runtime_for(self.target).has_plans
+
+    @property
+    def awaits_consent(self) -> bool:
+        """Predicting runs the model on the GPU, where a session's figures may be the whole card's."""
+        on_gpu = self.target.provider not in (None, CPU)
+        return on_gpu and self.plannable is not None and self.target not in self._may_calibrate
+
+    @property
     def planning(self) -> bool:
         return self._planner.busy
 
     def set_model(self, model: AnyModel) -> None:
         self.model, self.values = model, {}
         self.shapes = {dimension.name: dimension.default for dimension in model.dimensions}
-        self.plan = self.plan_failure = None
+        self._forget()
         self.model_changed.emit()
         self._take_inputs()
 
     def set_target(self, target: Target) -> None:
         if target != self.target:
+            if target.on_any_adapter != replace(self.target, adapter=None, optimize=target.optimize):
+                self._forget()  # or one runtime's figures would stand under another's name
             self.target = target
             self._take_inputs()
 
@@ -80,16 +102,48 @@ class NextRun:
         }
         self._take_inputs()
 
+    def consent_to_predict(self) -> None:
+        self._may_calibrate.add(self.target)
+        self._take_inputs()
+
+    def _forget(self) -> None:
+        self.plan = self.plan_failure = self.prediction = None
+        self.why_unpredicted = ""
+
     def _take_inputs(self) -> None:
         model, shapes, values, runtime = self.model, self.shapes, self.values, runtime_for(self.target)
+        predicts = not self.awaits_consent
+
+        def foresee(cancel: Event) -> arenascope.Plan | Prediction | str | None:
+            assert model is not None
+            if runtime.has_plans:
+                return runtime.plan(model, shapes, values, cancel)
+            model.resolve(shapes, values=values, cancel=cancel)
+            try:
+                return runtime.predict(model, shapes, values, cancel) if predicts else None
+            except UnpredictableError as error:
+                return f"No prediction: {error.reason}."
+            except UnavailableError:
+                return "ONNX Runtime is not available."
+            except (arenascope.ModelError, arenascope.SessionError) as error:
+                return str(error)
+
         if model is not None:
-            self._planner.start(
-                lambda cancel: runtime.plan(model, shapes, values, cancel),
-                lambda plan: self._set_plan(plan, None),
-                lambda error: self._set_plan(None, describe(error)),
-            )
+            self._planner.start(foresee, self._take_outcome, self._take_refusal)
         self.inputs_changed.emit()
 
-    def _set_plan(self, plan: arenascope.Plan | None, failure: Failure | None) -> None:
-        self.plan, self.plan_failure = plan, failure
+    def _take_outcome(self, outcome: arenascope.Plan | Prediction | str | None) -> None:
+        self._forget()
+        match outcome:
+            case arenascope.Plan():
+                self.plan = outcome
+            case Prediction():
+                self.prediction = outcome
+            case str():
+                self.why_unpredicted = outcome
+        self.plan_changed.emit()
+
+    def _take_refusal(self, error: Exception) -> None:
+        self._forget()
+        self.plan_failure = describe(error)
         self.plan_changed.emit()

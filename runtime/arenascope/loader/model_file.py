@@ -95,10 +95,10 @@ def read(source: PathOrBytes) -> ModelFile:
     if not refusals:
         return file
     if any(operator.startswith(_FOR_ONE_MACHINE) for operator in file.operators):
-        raise ModelError(refusals.message(blob.name, _OPEN_THE_ORIGINAL))
+        raise ModelError(refusals.message(blob.name, _OPEN_THE_ORIGINAL), unsupported=True)
     if part := runnable_part(graph, refusals.nodes()):
         raise RefusedError(refusals.message(blob.name), replace(file, graph=part[0]), part[1])
-    raise ModelError(refusals.message(blob.name))
+    raise ModelError(refusals.message(blob.name), unsupported=True)
 
 
 def _parse(blob: Blob) -> tuple[onnx.ModelProto, list[wire.Span]]:
@@ -106,7 +106,7 @@ def _parse(blob: Blob) -> tuple[onnx.ModelProto, list[wire.Span]]:
     with blob.open() as stream:
         head = stream.read(sniff.HEAD_BYTES)
         if kind := sniff.other_kind(head):
-            raise ModelError(f"{blob.name} is {kind}")
+            raise ModelError(f"{blob.name} is {kind}", unsupported=kind == sniff.ORT_FILE)
         try:
             skeleton, spans = wire.skim(stream, size)
             model = onnx.ModelProto.FromString(skeleton)

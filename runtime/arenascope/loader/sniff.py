@@ -4,6 +4,7 @@ import re
 
 HEAD_BYTES = 1024
 
+ORT_FILE = "an ONNX Runtime .ort file, which only ONNX Runtime reads. Open the .onnx file it was made from."
 _EXPORT = "Export the model to ONNX first."
 _UNPACK = "Unpack it and open the .onnx file inside."
 
@@ -18,7 +19,7 @@ _KINDS = tuple(
         ),
         (
             rb"[^\x08]...ORTM",
-            "an ONNX Runtime .ort file, which only ONNX Runtime reads. Open the .onnx file it was made from.",
+            ORT_FILE,
         ),
         (rb"[^\x08]...TFL3", f"a TensorFlow Lite model, not an ONNX model. {_EXPORT}"),
         (rb"PK\x03\x04.*(\.pkl|/byteorder)", f"a PyTorch checkpoint, not an ONNX model. {_EXPORT}"),

@@ -50,6 +50,8 @@ class Chart(QWidget):
         self._card: HoverCard | None = None
         self.hover: Callable[[float, float], Hover | None] = lambda x, y: None
         """Set this to say what the card shows for a point in data coordinates."""
+        self.origin = ""
+        """Whose figures these are. A saved picture says so, as it leaves the words around it behind."""
 
         self.view = pg.PlotWidget(axisItems={"bottom": _AXES[x]("bottom"), "left": _AXES[y]("left")})
         self.view.setAccessibleName(f"{title} chart")
@@ -100,7 +102,7 @@ class Chart(QWidget):
 
     def save(self, path: Path) -> None:
         """As SVG if the name ends so, else as PNG. Raises FileError, and then an old file is whole."""
-        buffer, size = QBuffer(), self.size().grownBy(QMargins() + _SAVED_MARGIN)
+        buffer, size = QBuffer(), self._saved_area().size()
         if path.suffix.lower() == ".svg":
             drawing = QSvgGenerator(QSvgGenerator.SvgVersion.Svg11)  # the default version cannot clip
             drawing.setOutputDevice(buffer)
@@ -142,11 +144,19 @@ class Chart(QWidget):
             axis.setTickPen(pen("grid", 1))
             axis.setTextPen(pen("muted", 1))
 
+    def _saved_area(self) -> QRect:
+        caption = self.fontMetrics().height() if self.origin else 0
+        return self.rect().marginsAdded(QMargins(0, 0, 0, caption) + _SAVED_MARGIN)
+
     def _paint_on(self, device: QImage | QSvgGenerator) -> None:
         """Paints part by part: QWidget.render would put one bitmap into an SVG."""
         with QPainter(device) as painter:
             painter.translate(_SAVED_MARGIN, _SAVED_MARGIN)
-            painter.fillRect(self.rect().marginsAdded(QMargins() + _SAVED_MARGIN), theme.color("surface"))
+            painter.fillRect(self._saved_area(), theme.color("surface"))
+            painter.setPen(theme.color("muted"))
+            painter.setFont(self.font())
+            origin = self.fontMetrics().elidedText(self.origin, Qt.TextElideMode.ElideMiddle, self.width())
+            painter.drawText(0, self.height() + self.fontMetrics().ascent(), origin)
             painter.setPen(theme.color("text"))
             painter.setFont(self.title.font())
             painter.drawText(self.title.geometry(), self.title.alignment(), self.title.text())

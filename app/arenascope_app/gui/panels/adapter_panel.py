@@ -1,18 +1,23 @@
 """The device behind the figures: this machine's adapter, or what a history from a file says of its own."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from PySide6.QtCore import Qt
 
 from arenascope import Adapter, format_bytes
-from arenascope_app.gui import glossary
+from arenascope_app.gui import glossary, wording
 from arenascope_app.gui.kit.cards import Card, Facts, Scroller
 from arenascope_app.gui.kit.widgets import STRETCH, button, column, label, row, set_tone
 from arenascope_app.gui.workspace import Workspace
-from arenascope_app.monitor.snapshot import OUR_RUNTIME, Snapshot
+from arenascope_app.monitor.snapshot import Snapshot
+from arenascope_app.monitor.target import Target
+from arenascope_app.ort.settings import CPU, short_name
+from arenascope_app.state.devices import Providers
 
 Fact = tuple[str, str, str]
 TRIM_HINT = "Free the arena. The next run allocates what it needs."
+_THEIR_TRIM_HINT = "Have ONNX Runtime give back the regions of its arena that are wholly free."
+_LONGEST_WORD = 36
 NEW_SESSION_HINT = "Start again with no arena and the counters at their first values. The history is kept."
 
 
@@ -48,9 +53,16 @@ def adapter_facts(adapter: Adapter, snapshot: Snapshot | None) -> Iterator[Fact]
     )
 
 
+def _provider_facts(providers: Providers, target: Target) -> Iterator[Fact]:
+    yield "Runtime", f"{target.runtime} {providers.version}", ""
+    yield "Python", "your own" if target.python else "Arenascope's", providers.python
+    yield "Options", f"{len(target.options)} set" if target.options else "its defaults", target.settings
+
+
 def _recorded_facts(snapshot: Snapshot) -> Iterator[Fact]:
     facts = (
-        ("Runtime", snapshot.runtime),
+        ("Runtime", f"{snapshot.runtime} {snapshot.runtime_version}".strip()),
+        ("Options", snapshot.settings),
         ("Model", snapshot.model),
         ("API", f"{snapshot.api} {snapshot.api_version}".strip()),
         ("Driver", snapshot.driver),
@@ -61,20 +73,24 @@ def _recorded_facts(snapshot: Snapshot) -> Iterator[Fact]:
 
 
 class AdapterPanel(Card):
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, edit_runtime: Callable[[], None]) -> None:
         super().__init__("Adapter")
         self._workspace = workspace
         self.kind = label(role="badge")
         self.name = label(role="strong", wrap=True)
         self.remark = label(role="caption", wrap=True)
         self.facts = Facts()
+        self.options = label(role="caption", wrap=True)
         self.session_button = button("New session", workspace.new_session, icon="restart")
         self.session_button.setToolTip(NEW_SESSION_HINT)
         self.trim_button = button("Trim", workspace.trim, icon="trim")
-        self.trim_button.setToolTip(TRIM_HINT)
+        self.settings_button = button("Settings…", edit_runtime, "link")
+        self.header.addWidget(self.settings_button)
         self.header.addWidget(self.kind)
         self.header.setAlignment(self.kind, Qt.AlignmentFlag.AlignVCenter)
-        self.body.addWidget(Scroller(column(self.name, self.remark, self.facts, STRETCH), 70), 1)
+        self.body.addWidget(
+            Scroller(column(self.name, self.remark, self.facts, self.options, STRETCH), 70), 1
+        )
         self.body.addLayout(row(self.session_button, self.trim_button, margins=(0, 4, 0, 0)))
         for signal in (
             workspace.setup.changed,
@@ -86,25 +102,37 @@ class AdapterPanel(Card):
         self._show()
 
     def _show(self) -> None:
-        workspace, snapshot = self._workspace, self._workspace.histories.snapshot
-        live = workspace.histories.shown is workspace.histories.live
-        self.title.setText("Adapter" if live else "Recorded on")
+        setup, histories = self._workspace.setup, self._workspace.histories
+        snapshot, target, devices = histories.snapshot, setup.target, setup.devices.get(setup.runtime)
+        live = histories.shown is histories.live
+        self.title.setText(wording.device_noun(target) if live else "Recorded on")
         for control in (self.session_button, self.trim_button):
-            control.setVisible(live and workspace.setup.adapter is not None)
+            control.setVisible(live and setup.can_run)
+        self.trim_button.setToolTip(_THEIR_TRIM_HINT if target.provider else TRIM_HINT)
+        self.settings_button.setVisible(live and target.provider is not None)
+        self.options.setText(wording.wrappable("\n".join(map("=".join, target.options)), _LONGEST_WORD))
+        self.options.setVisible(live and setup.can_run and bool(target.options))
         if not live and snapshot is not None:
-            theirs = (
-                f"These are the figures of {snapshot.runtime}." if snapshot.runtime != OUR_RUNTIME else ""
-            )
-            self._describe(snapshot.adapter or snapshot.runtime, snapshot.adapter_kind, theirs)
+            self._describe(short_name(snapshot.adapter) or snapshot.runtime, snapshot.adapter_kind, "")
             self.facts.set_facts(_recorded_facts(snapshot))
-        elif (adapter := workspace.setup.adapter) is not None:
+        elif (adapter := target.found_adapter) is not None:
             software = "It runs on the CPU: memory figures hold for a GPU, and times do not."
             self._describe(adapter.name, adapter.kind, software if adapter.kind == "software" else "")
             self.facts.set_facts(adapter_facts(adapter, snapshot))
-        else:
-            failure = workspace.setup.adapter_failure
+        elif isinstance(devices, Providers) and setup.can_run:
+            provider = target.provider or ""
+            card = snapshot.adapter if snapshot and snapshot.provider == provider != snapshot.adapter else ""
+            host = "Its figures are of this computer's memory. On a GPU they differ."
             self._describe(
-                failure.title if failure else "Looking for adapters…", "", failure.message if failure else ""
+                " on ".join(filter(None, (short_name(provider), card))), "", host * (provider == CPU)
+            )
+            self.facts.set_facts(_provider_facts(devices, target))
+        else:
+            failure = setup.failure
+            self._describe(
+                failure.title if failure else "Looking…",
+                "",
+                wording.for_window(failure.message) if failure else "",
             )
             self.facts.set_facts(())
 
@@ -113,5 +141,5 @@ class AdapterPanel(Card):
         self.kind.setText(kind)
         self.kind.setVisible(bool(kind))
         set_tone(self.kind, "warning" if kind == "software" else "")
-        self.remark.setText(remark)
+        self.remark.setText(wording.wrappable(remark, _LONGEST_WORD))
         self.remark.setVisible(bool(remark))

@@ -4,7 +4,7 @@ from typing import Any
 
 from PySide6.QtWidgets import QSizePolicy, QTabWidget
 
-from arenascope import PlanWeight, format_bytes
+from arenascope import Model, PlanWeight, format_bytes
 from arenascope_app.gui import wording
 from arenascope_app.gui.kit.cards import Card
 from arenascope_app.gui.kit.table import Column, Table, bytes_column
@@ -17,6 +17,7 @@ def _type_and_shape(tensor: Any) -> str:
     return f"{tensor.dtype}, {wording.shape_text(tensor.shape)}"
 
 
+_WEIGHTS_HINT = "As Arenascope's runtime stores them. ONNX Runtime may repack or copy some."
 _TENSOR_COLUMNS = (
     Column(
         "Input or output",
@@ -32,7 +33,7 @@ _OPERATOR_COLUMNS = (
 )
 _WEIGHT_COLUMNS = (
     Column("Name", lambda weight: weight.name, stretch=True, detail=_type_and_shape),
-    bytes_column("Size", lambda weight: weight.nbytes),
+    bytes_column("Size", lambda weight: weight.nbytes, _WEIGHTS_HINT),
 )
 
 
@@ -73,15 +74,15 @@ class ModelPanel(Card):
         workspace.next_run.inputs_changed.connect(self._find_weights)
 
     def _show_model(self) -> None:
-        model = self._workspace.next_run.plannable
+        model, graph = self._workspace.next_run.model, self._workspace.next_run.plannable
         assert model is not None
+        self._weights_task.cancel()
         self.name.setText(model.name)
-        opsets = ", ".join(f"{domain or 'ai.onnx'} {version}" for domain, version in model.opsets.items())
-        self.name.explain(
-            f"{model.path}\nWritten by {model.producer or 'an unnamed program'}\nOpsets: {opsets}"
-        )
+        self.name.explain(str(model.path) if graph is None else _origin(graph))
         self.tensors.set_rows([("input", t) for t in model.inputs] + [("output", t) for t in model.outputs])
-        self.operators.set_rows(list(model.operators.items()))
+        self.operators.set_rows(list(graph.operators.items()) if graph else [])
+        for table in (self.operators, self.weights):
+            self.tabs.setTabVisible(self.tabs.indexOf(table), graph is not None)
         self._show_weights(())
 
     def _find_weights(self) -> None:
@@ -97,13 +98,19 @@ class ModelPanel(Card):
             )
 
     def _show_weights(self, weights: tuple[PlanWeight, ...]) -> None:
-        model = self._workspace.next_run.plannable
+        model, graph = self._workspace.next_run.model, self._workspace.next_run.plannable
         assert model is not None
         self.weights.set_rows(weights)
         parts = [
-            wording.counted(sum(model.operators.values()), "node"),
+            wording.counted(sum(graph.operators.values()), "node") if graph else "ONNX Runtime only",
             wording.counted(len(model.inputs), "input"),
         ]
         if weights:
             parts.append(format_bytes(sum(weight.nbytes for weight in weights)))
         self.summary.setText(" · ".join(parts))
+        self.summary.explain(f"The size is that of the weights. {_WEIGHTS_HINT}" if weights else "")
+
+
+def _origin(model: Model) -> str:
+    opsets = ", ".join(f"{domain or 'ai.onnx'} {version}" for domain, version in model.opsets.items())
+    return f"{model.path}\nWritten by {model.producer or 'an unnamed program'}\nOpsets: {opsets}"

@@ -1,16 +1,22 @@
-"""The drop-down lists for the adapter, the memory limit and the history on show."""
+"""The drop-down lists for the runtime, its device, the memory limit and the history on show."""
 
-from PySide6.QtCore import Qt
+from collections.abc import Callable
+
+from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QPaintEvent
 from PySide6.QtWidgets import QComboBox, QStyle, QStyleOptionComboBox, QStylePainter
 
 from arenascope import InputError
 from arenascope_app.gui import glossary, wording
-from arenascope_app.gui.kit.widgets import plain_tooltip
+from arenascope_app.gui.kit.widgets import label, plain_tooltip
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.spec import format_size, parse_size
 
 _NO_LIMIT = "None"
+_RUNTIME_HINT = (
+    "Whose memory is planned and measured. Arenascope's own runtime shows how little the model can need, and "
+    "ONNX Runtime what it takes where you deploy it. Each has a history of its own."
+)
 _CARD_GIB = (1, 2, 4, 6, 8, 12, 16, 24, 48, 80)
 
 
@@ -24,6 +30,10 @@ class Picker(QComboBox):
         self.setAccessibleName(name)
         self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         self.setMinimumContentsLength(characters)
+
+    def minimumSizeHint(self) -> QSize:
+        size = super().minimumSizeHint()
+        return QSize(min(size.width(), 90), size.height())
 
     def showPopup(self) -> None:
         self.view().setMinimumWidth(min(600, self.view().sizeHintForColumn(0) + 24))
@@ -41,34 +51,66 @@ class Picker(QComboBox):
             painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
 
-class AdapterPicker(Picker):
+class RuntimePicker(Picker):
+    """Its last entry is no runtime, and opens ONNX Runtime's settings."""
+
+    def __init__(self, workspace: Workspace, edit_settings: Callable[[], None]) -> None:
+        super().__init__("Runtime", 11)
+        self._setup, self._edit_settings = workspace.setup, edit_settings
+        self.setToolTip(plain_tooltip(_RUNTIME_HINT))
+        self.addItems(list(self._setup.asked))
+        self.insertSeparator(self.count())
+        self.addItem("ONNX Runtime settings…")
+        self.activated.connect(self._choose)
+        self._setup.changed.connect(self._show)
+        self._show()
+
+    def _choose(self) -> None:
+        if self.currentText() in self._setup.asked:
+            self._setup.set_runtime(self.currentText())
+        else:
+            self._show()
+            self._edit_settings()
+
+    def _show(self) -> None:
+        self.setCurrentText(self._setup.runtime)
+
+
+class DevicePicker(Picker):
+    """Adapters, or providers. Its owner places `title`."""
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__("Adapter", 18)
-        self._workspace = workspace
-        self.setToolTip("The device to run on. Choosing another starts a new session.")
+        self._setup = workspace.setup
+        self.title = label(role="muted")
+        self.title.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.title.setMinimumWidth(self.fontMetrics().horizontalAdvance("Provider "))  # so nothing moves
+        self.setToolTip("What to run on. Choosing another starts a new session.")
         self.activated.connect(self._choose)
-        workspace.setup.changed.connect(self._show)
+        self._setup.changed.connect(self._show)
         self._show()
 
     def _choose(self, index: int) -> None:
-        if self._workspace.setup.adapter is None or index != self._workspace.setup.adapter.index:
-            self._workspace.setup.set_adapter(index)
+        key, setup = self.itemData(index), self._setup
+        if key != setup.devices[setup.runtime].chosen(setup.target):
+            (setup.set_provider if setup.target.provider else setup.set_adapter)(key)
 
     def _show(self) -> None:
-        workspace = self._workspace
+        setup, target = self._setup, self._setup.target
+        devices = setup.devices.get(setup.runtime)
+        self.title.setText(wording.device_noun(target))
+        self.setAccessibleName(self.title.text())
         self.clear()
-        for adapter in workspace.setup.adapters:
-            lacks = f" (lacks {', '.join(adapter.missing_features)})" if adapter.missing_features else ""
-            self.addItem(wording.adapter_title(adapter) + lacks)
-            if lacks:
+        for device in devices.offered(target) if devices else ():
+            self.addItem(device.title, device.key)
+            if not device.selectable:
                 self._disable_last()
-        self.setEnabled(bool(workspace.setup.adapters))
-        if workspace.setup.adapter is None:
-            self.addItem("None" if workspace.setup.adapter_failure else "Looking…")
+        self.setEnabled(self.count() > 0)
+        chosen = devices.chosen(target) if devices else None
+        if chosen is None:
+            self.addItem("None" if devices else "Looking…")
             self._disable_last()
-        self.setCurrentIndex(
-            self.count() - 1 if workspace.setup.adapter is None else workspace.setup.adapter.index
-        )
+        self.setCurrentIndex(self.count() - 1 if chosen is None else self.findData(chosen))
 
     def _disable_last(self) -> None:
         # This role holds an item's flags. PySide's wrapper of a QStandardItem would outlive `clear`.

@@ -123,7 +123,7 @@ class RunEditor(Card):
         self.values_button.setText(f"{wording.counted(count, 'value')} set…" if count else "Input values…")
 
     def _show_fixed_sizes(self) -> None:
-        plan = self._workspace.next_run.plan
+        plan = self._workspace.next_run.plan or self._workspace.next_run.prediction
         for name, field in self.fields.items():
             if plan is not None and not field.isEnabled() and name in plan.dimensions:
                 field.set_value(plan.dimensions[name])

@@ -14,6 +14,7 @@ from arenascope_app.monitor.failures import describe
 from arenascope_app.monitor.requests import Sweep
 from arenascope_app.monitor.runtimes import runtime_for
 from arenascope_app.monitor.spec import sweep_sizes
+from arenascope_app.prediction import Prediction
 
 _DEFAULT_SPAN = 16  # four doublings
 
@@ -108,19 +109,23 @@ class SweepDialog(QDialog):
             runtime_for(workspace.setup.target),
         )
         assert model is not None
+        predicts = workspace.next_run.prediction is not None  # so it has been calibrated
+        foresee = runtime.predict if predicts else runtime.plan
         largest = {**workspace.next_run.shapes, self.dimension.currentText(): max(sizes)}
         self._planner.start(
-            lambda cancel: runtime.plan(model, largest, values, cancel),
+            lambda cancel: foresee(model, largest, values, cancel),
             self._show_plan,
             lambda error: self._show_need(f"The largest will fail. {describe(error).message}", "danger"),
         )
 
-    def _show_plan(self, plan: Plan | None) -> None:
+    def _show_plan(self, plan: Plan | Prediction | None) -> None:
         if plan is None:
             self._show_need("", "")
             return
         limit = self._workspace.setup.memory_limit
-        text = f"The largest needs {'at least ' if plan.partial else ''}{format_bytes(plan.total_bytes)}"
+        bound = "about " if isinstance(plan, Prediction) else "at least " if plan.partial else ""
+        whose = self._workspace.setup.target.whose("planned" if isinstance(plan, Plan) else "predicted")
+        text = f"The largest needs {bound}{format_bytes(plan.total_bytes)} ({whose})"
         if limit is not None and plan.total_bytes > limit:
             self._show_need(f"{text}, which is over the {format_bytes(limit)} limit.", "danger")
         else:

@@ -70,9 +70,7 @@ class VerdictPanel(Card):
         self.show_run.setVisible(bool(verdict.rows))
         if verdict.rows:
             self.show_run.setText(f"Show {wording.event_title(source.history[verdict.rows[-1]]).lower()}")
-        self.soak_button.setVisible(
-            source is workspace.histories.live and workspace.setup.adapter is not None
-        )
+        self.soak_button.setVisible(source is workspace.histories.live and workspace.setup.can_run)
 
     def _select_run(self) -> None:
         assert self.verdict is not None

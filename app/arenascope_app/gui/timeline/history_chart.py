@@ -9,7 +9,7 @@ from arenascope_app.gui.kit.chart import Chart
 from arenascope_app.gui.timeline.envelope import Envelope, bucket_edges
 from arenascope_app.gui.timeline.series import HOST, LIMIT, SESSION_STARTS, Series
 from arenascope_app.gui.timeline.steps import BAND_PIXELS, Steps, Trace
-from arenascope_app.monitor.history import History
+from arenascope_app.state.named_history import NamedHistory
 
 _MARK_PIXELS = 16
 _REACH = 4  # what is more than so many times the arena would flatten the chart, and is kept off its scale
@@ -23,7 +23,8 @@ class HistoryChart(Chart):
         self._series = (*series, SESSION_STARTS)
         self._least_top = 4.0 if y == "count" else 1024.0
         self._headroom = _MARK_PIXELS if any(one.look == "mark" for one in series) else 3
-        self._history = History()
+        self._shown = NamedHistory("")
+        self._history = self._shown.history
         self._envelopes: dict[Series, Envelope] = {}
         self.box = self.plot.getViewBox()
         self.box.setMouseEnabled(x=True, y=False)
@@ -32,12 +33,16 @@ class HistoryChart(Chart):
         self.view.setMinimumHeight(72)
         self.plot.getAxis("bottom").rename = self._row_name
         self.plot.getAxis("bottom").move_ticks = self._onto_round_runs
-        self.legend.switched_off.add(HOST.title)  # it dwarfs the rest, and seldom matters
         self.legend.toggled.connect(self.redraw)
         self.box.sigResized.connect(self.redraw)
 
-    def set_history(self, history: History) -> None:
-        self._history = history
+    def set_history(self, shown: NamedHistory) -> None:
+        history = self._history = shown.history
+        self._shown = shown
+        if shown.process_only and not shown.has("driver_usage_bytes"):
+            self.legend.switched_off.discard(HOST.title)  # it is all that there is
+        else:
+            self.legend.switched_off.add(HOST.title)  # it dwarfs the rest, and seldom matters
         self._envelopes = {series: Envelope(partial(series.read, history)) for series in self._series}
 
     def mark_row(self, row: int | None) -> None:
@@ -45,6 +50,7 @@ class HistoryChart(Chart):
         self.steps.update()
 
     def redraw(self) -> None:
+        self.origin = self._shown.whose()
         low, high = self.box.viewRange()[0]
         length = len(self._history)
         start, stop = max(0, int(low + 0.5)), min(length, int(high + 1.5))
@@ -63,7 +69,9 @@ class HistoryChart(Chart):
         if any(trace.series is LIMIT and trace.peak > reach for trace in present):
             present, shown = ([t for t in some if t.series is not LIMIT] for some in (present, shown))
         self._scale_to(max([self._least_top, *(trace.peak for trace in shown)]), BAND_PIXELS * len(above))
-        self.legend.set_entries([t.series.legend_entry for t in present if t.series is not SESSION_STARTS])
+        self.legend.set_entries(
+            [t.series.legend_entry(self._shown.runtime) for t in present if t.series is not SESSION_STARTS]
+        )
         self.steps.show_traces(edges, shown, above)
         self.plot.getAxis("bottom").picture = None  # the same range may have other names now
         self.plot.getAxis("bottom").update()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from arenascope import format_bytes
@@ -52,13 +52,13 @@ def _cell(snapshot: Snapshot, key: str) -> Any:
     return None if unfinished else getattr(snapshot, key)
 
 
-def _figure(key: str, title: str = "", text: Callable[[Any], str] = format_bytes) -> Column:
+def _figure(runtime: str, key: str, title: str = "", text: Callable[[Any], str] = format_bytes) -> Column:
     return Column(
         title or glossary.TERMS[key].title,
         lambda row: _cell(row.snapshot, key),
         text,
         numeric=True,
-        tooltip=glossary.tooltip(key),
+        tooltip=glossary.tooltip(key, runtime),
     )
 
 
@@ -85,11 +85,20 @@ def _shortened(subject: str) -> str:
     return short if len(set(names)) == len(names) else subject
 
 
-def snapshot_columns(runtime: str) -> list[Column]:
-    ours = [
-        _figure("device_allocations", "Allocations", "{:,}".format),
-        _figure("gpu_ms", text=wording.duration),
-    ]
+def snapshot_columns(history: NamedHistory) -> list[Column]:
+    figure = partial(_figure, history.runtime)
+    wall = figure("wall_ms", text=wording.duration)
+    if history.process_only:
+        process = (("driver_usage_bytes", "GPU memory"), ("host_bytes", ""))
+        figures = [*(figure(key, title) for key, title in process if history.has(key)), wall]
+    elif history.runtime == OUR_RUNTIME:
+        figures = [
+            *map(figure, ("required_bytes", "arena_bytes")),
+            figure("device_allocations", "Allocations", "{:,}".format),
+            figure("gpu_ms", text=wording.duration),
+        ]
+    else:
+        figures = [*map(figure, ("required_bytes", "arena_bytes", "retained_bytes")), wall]
     return [
         Column("Run", lambda row: row.snapshot.run or None, "{:,}".format, numeric=True),
         Column(
@@ -106,13 +115,7 @@ def snapshot_columns(runtime: str) -> list[Column]:
             stretch=True,
             tint=lambda row: _TINTS.get(row.snapshot.event),
         ),
-        _figure("required_bytes"),
-        _figure("arena_bytes"),
-        *(
-            ours
-            if runtime == OUR_RUNTIME
-            else [_figure("retained_bytes"), _figure("wall_ms", text=wording.duration)]
-        ),
+        *figures,
     ]
 
 
@@ -129,6 +132,7 @@ _HOVERED: tuple[tuple[str, Callable[[Any], str], str | None], ...] = (
     ("arena_bytes", format_bytes, "arena"),
     ("required_bytes", format_bytes, "required"),
     ("constant_bytes", format_bytes, "weights"),
+    ("fixed_bytes", format_bytes, None),
     ("retained_bytes", format_bytes, "retained"),
     ("driver_usage_bytes", format_bytes, "driver"),
     ("host_bytes", format_bytes, "host"),
@@ -142,7 +146,7 @@ _HOVERED: tuple[tuple[str, Callable[[Any], str], str | None], ...] = (
 )
 
 
-def hover(row: Row) -> Hover:
+def hover(row: Row, whose: str) -> Hover:
     snapshot = row.snapshot
     title = wording.event_title(snapshot) + (f": {row.status}" if snapshot.event == "run" else "")
     figures = [
@@ -152,5 +156,5 @@ def hover(row: Row) -> Hover:
     ]
     if snapshot.host_steps:
         figures.append((glossary.TERMS["host_steps"].title, f"{snapshot.host_steps:,}", None))
-    notes = [_subject(row), "Required depends on the input values." if snapshot.data_dependent else ""]
+    notes = [_subject(row), "Required depends on the input values." if snapshot.data_dependent else "", whose]
     return Hover(title, figures, "\n".join(filter(None, notes)))

@@ -28,21 +28,25 @@ class Series:
     towers: bool = False  # can be so far above the arena that it would flatten the chart
     width: int = 2  # more for a line that others often lie on
     fill: float = 0.0  # how strongly the area under a line is tinted
+    term: str = ""  # of the glossary, in place of a tooltip
 
-    @property
-    def legend_entry(self) -> LegendEntry:
-        return LegendEntry(self.title, self.color, self.mark, self.tooltip, optional=self.look != "mark")
+    def legend_entry(self, runtime: str) -> LegendEntry:
+        tooltip = glossary.tooltip(self.term, runtime) if self.term else self.tooltip
+        return LegendEntry(self.title, self.color, self.mark, tooltip, optional=self.look != "mark")
 
 
 def _counter(key: str, color: str, *, title: str = "", fill: float = 0.0) -> Series:
     def read(history: History, start: int, stop: int) -> Floats:
         return history.column(key)[start:stop]
 
-    return Series(title or glossary.TERMS[key].title, color, read, tooltip=glossary.tooltip(key), fill=fill)
+    return Series(title or glossary.TERMS[key].title, color, read, term=key, fill=fill)
 
 
 def _room_for_arena(history: History, start: int, stop: int) -> Floats:
-    return history.column("memory_limit")[start:stop] - history.column("constant_bytes")[start:stop]
+    limit, weights, fixed = (
+        history.column(key)[start:stop] for key in ("memory_limit", "constant_bytes", "fixed_bytes")
+    )
+    return limit - weights - np.nan_to_num(fixed)
 
 
 def _growth(history: History, start: int, stop: int) -> Floats:

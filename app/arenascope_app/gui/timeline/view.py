@@ -4,6 +4,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeySequence, QShortcut, QShowEvent
 from PySide6.QtWidgets import QSplitter, QStackedLayout, QTabWidget, QWidget
 
+from arenascope_app.gui import wording
 from arenascope_app.gui.kit.legend import Hover
 from arenascope_app.gui.kit.table import Table
 from arenascope_app.gui.kit.widgets import EmptyState, button, column
@@ -23,6 +24,7 @@ class TimelineView(QWidget):
         self._source: NamedHistory | None = None
         self._rows = rows.HistoryRows(NamedHistory(""))
         self._zoomed = False
+        self._kind: tuple[bool, bool] | None = None
 
         self.memory = HistoryChart("Memory", workspace.report, "bytes", series.BYTES)
         self.allocations = HistoryChart("Allocations", workspace.report, "count", series.COUNTS)
@@ -36,7 +38,7 @@ class TimelineView(QWidget):
         self.follow_button = button("Back to the latest", self._follow, "link")
         self.follow_button.setToolTip("Clear the selection and follow new runs again (Esc).")
         self.memory.header.insertWidget(2, self.follow_button)
-        self.table = Table("Snapshots", rows.snapshot_columns(""), sortable=False)
+        self.table = Table("Snapshots", rows.snapshot_columns(NamedHistory("")), sortable=False)
         self.table.row_selected.connect(lambda row: workspace.histories.select(row.index))
         self.table.row_activated.connect(self._open_peak)
         self._last_scroll_end = 0
@@ -79,8 +81,12 @@ class TimelineView(QWidget):
         self._choose_page()
         if not self.isVisible():
             return
-        if self._source is not self._workspace.histories.shown:
-            self._take_source(self._workspace.histories.shown)
+        shown = self._workspace.histories.shown
+        # What a history has is known only with its first row.
+        kind = (shown.process_only, shown.has("device_allocations")) if shown else None
+        if self._source is not shown or kind != self._kind:
+            self._kind = kind
+            self._take_source(shown)
         self.table.rows_appended()
         last = max(len(self._rows), _LEAST_ROWS_SHOWN) - 0.5
         for chart in self._charts:
@@ -95,9 +101,10 @@ class TimelineView(QWidget):
         self._rows = rows.HistoryRows(shown)
         self._set_zoomed(False)
         for chart in self._charts:
-            chart.set_history(shown.history)
-        self.allocations.setVisible(not len(shown.history) or shown.counts_allocations)
-        self.table.set_rows(self._rows, rows.snapshot_columns(shown.runtime))
+            chart.set_history(shown)
+        self.memory.title.setText("Process memory" if shown.process_only else "Memory")
+        self.allocations.setVisible(shown.has("device_allocations") or shown.has("arena_allocations"))
+        self.table.set_rows(self._rows, rows.snapshot_columns(shown))
         self.nodes.set_rows(shown.nodes)
         if shown.nodes and self._tables.count() == 1:
             self._tables.addTab(self.nodes, "Largest nodes")
@@ -116,14 +123,19 @@ class TimelineView(QWidget):
         job = next(iter(workspace.queue.state.jobs), None)
         if job is not None and not workspace.queue.state.paused:
             loading = isinstance(job.request, OpenModel | NewSession)
+            kernels = workspace.next_run.has_plans and not loading
+            detail = "The first run also builds the kernels for this adapter." if kernels else ""
             title = "Loading the weights" if loading else "Running"
-            detail = "" if loading else "The first run also builds the kernels for this adapter."
             self.empty.show_message(title, detail, busy=True, action=("Cancel", workspace.queue.cancel))
-        elif workspace.setup.adapter_failure:
+        elif (failure := workspace.setup.failure) and failure.kind == "adapter":
             self.empty.show_message(
                 "Runs need a Vulkan adapter",
-                "Peak, Scaling and Fit are planned, and work without one.",
+                "Peak, Scaling and Fit are planned, and work without one. ONNX Runtime needs none.",
                 action=("Show Peak", lambda: workspace.show_view("Peak")),
+            )
+        elif failure:
+            self.empty.show_message(
+                "Nothing can run here", wording.for_window(failure.message), icon="warning"
             )
         else:
             self.empty.show_message(
@@ -144,7 +156,11 @@ class TimelineView(QWidget):
 
     def _hover(self, x: float, y: float) -> Hover | None:
         row = self._row_at(x)
-        return None if row is None else rows.hover(self._rows[row])
+        return (
+            None
+            if row is None or self._source is None
+            else rows.hover(self._rows[row], self._source.whose(row))
+        )
 
     def _select_near(self, x: float) -> None:
         self._workspace.histories.select(self._row_at(x))

@@ -16,7 +16,7 @@ from arenascope_app.gui.views.compare_result import CompareResult
 from arenascope_app.gui.views.controls import Choice, Notice
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.files import open_history
-from arenascope_app.monitor.snapshot import OUR_RUNTIME
+from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME
 from arenascope_app.state.named_history import NamedHistory
 
 _SHAPES_SAMPLED = 1000
@@ -36,6 +36,7 @@ class CompareView(View):
         self.export_button = button("Export", self.ask_export, icon="export")
         self.export_button.setAccessibleName("Export the comparison as CSV")
         self._ways = {
+            "runtime": ("Arenascope against ONNX Runtime", self.rerun.on_other_runtime),
             "model": ("Same runs on another model…", self.ask_model),
             "mode": ("Fused against as written", self.rerun.in_other_mode),
             "file": ("Open a CSV or ONNX Runtime profile…", self.ask_file),
@@ -144,9 +145,10 @@ class CompareView(View):
         )
 
     def _offer_ways(self, *, shown: bool) -> None:
-        can_run = self.workspace.next_run.model is not None and self.workspace.setup.adapter is not None
+        can_run = self.workspace.next_run.model is not None and self.workspace.setup.can_run
         for key in self._ways:
             enabled = key == "file" or (can_run and not self.rerun.active)
+            enabled &= key != "runtime" or self.workspace.next_run.plannable is not None
             self.menu_actions[key].setEnabled(enabled)
             self.way_buttons[key].setEnabled(enabled)
             self.way_buttons[key].setVisible(shown)
@@ -174,14 +176,19 @@ class CompareView(View):
 
 
 def _title(source: NamedHistory) -> str:
-    return source.name if source.runtime == OUR_RUNTIME else f"{source.name} ({source.runtime})"
+    said = source.runtime == OUR_RUNTIME or source.runtime in source.name
+    return source.name if said else f"{source.name} ({source.runtime})"
 
 
 def _caveat(a: NamedHistory, b: NamedHistory) -> str:
     """What makes the two sides' figures less than like for like."""
     if a.runtime != b.runtime:
+        whole = a.has("constant_bytes") and b.has("constant_bytes")
+        advice = ", so only the totals are like for like" if whole else ""
         return (
-            f"A has {a.runtime}'s figures and B has {b.runtime}'s. Each counts its own arena in its own way."
+            f"ONNX Runtime counts weights in its arena, and Arenascope does not{advice}."
+            if {a.runtime, b.runtime} == {OUR_RUNTIME, ONNX_RUNTIME}
+            else "Each runtime counts its memory in its own way."
         )
     first, second = (source.history[int(source.history.rows("run")[0])].adapter for source in (a, b))
     return f"A ran on {first} and B on {second}, so their times do not compare." if first != second else ""

@@ -1,6 +1,6 @@
 """The figures that the Compare tab shows, and how it words their differences."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,13 +19,17 @@ class Figure:
 
     @property
     def title(self) -> str:
-        return "Weights + arena" if self.key == "total_bytes" else glossary.TERMS[self.key].title
+        return glossary.TERMS[self._term].title
 
     @property
-    def tooltip(self) -> str:
+    def _term(self) -> str:
+        return "session_total" if self.key == "total_bytes" else self.key
+
+    def tooltip(self, runtimes: Iterable[str]) -> str:
         over = "median" if self.key.endswith("_ms") else "largest"
-        meaning = (
-            "What a memory limit applies to." if self.key == "total_bytes" else glossary.tooltip(self.key)
+        meanings = {glossary.tooltip(self._term, runtime): runtime for runtime in runtimes}
+        meaning = "\n\n".join(
+            f"{runtime}: {text}" if len(meanings) > 1 else text for text, runtime in meanings.items()
         )
         return f"{meaning}\n\nThis is the {over} of the runs that both sides have."
 
@@ -53,6 +57,8 @@ class Digest:
     names: tuple[str, str]
     summaries: dict[str, Difference]
     shared: list[str]
+    origins: tuple[str, str]  # whose figures each side has
+    runtimes: tuple[str, str]
     software: bool  # whether a side ran on a software adapter
 
     @classmethod
@@ -60,7 +66,15 @@ class Digest:
         comparison = compare(a.history, b.history)
         summaries = {figure.key: comparison.summary(figure.key) for figure in FIGURES}
         software = any(side.history[-1].adapter_kind == "software" for side in (a, b))
-        return cls(comparison, (a.name, b.name), summaries, shared_shapes(comparison), software)
+        return cls(
+            comparison,
+            (a.name, b.name),
+            summaries,
+            shared_shapes(comparison),
+            (a.whose(), b.whose()),
+            (a.runtime, b.runtime),
+            software,
+        )
 
 
 def ratio_text(difference: Difference) -> str:

@@ -1,4 +1,4 @@
-"""Makes the other side of a comparison: the same runs again, in the other mode or on another model."""
+"""Makes the other side of a comparison: the same runs again, on another target or model."""
 
 from collections.abc import Generator
 from dataclasses import replace
@@ -10,6 +10,7 @@ from arenascope_app.analysis.measured import shapes_run
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.events import Finished
 from arenascope_app.monitor.requests import Replay
+from arenascope_app.monitor.snapshot import OUR_RUNTIME
 from arenascope_app.monitor.target import Target
 from arenascope_app.state.named_history import NamedHistory
 
@@ -37,7 +38,14 @@ class Rerun(QObject):
     def in_other_mode(self) -> None:
         """Fused where the window runs the graph as written, and the reverse."""
         target = self._workspace.setup.target
-        self._start(self._other_target(replace(target, optimize=not target.optimize)))
+        self._start(
+            self._other_target(replace(target, optimize=not target.optimize), is_b=not target.optimize)
+        )
+
+    def on_other_runtime(self) -> None:
+        setup = self._workspace.setup
+        other = next(runtime for runtime in setup.asked if runtime != setup.runtime)
+        self._start(self._other_target(setup.target_on(other), is_b=other != OUR_RUNTIME))
 
     def on_model(self, path: Path) -> None:
         self._start(self._other_model(path))
@@ -46,12 +54,12 @@ class Rerun(QObject):
         if self._job is not None:
             self._workspace.queue.cancel(self._job)
 
-    def _other_target(self, target: Target) -> Script:
+    def _other_target(self, target: Target, *, is_b: bool) -> Script:
         workspace = self._workspace
         if (first := (yield from self._first_side())) is not None:
             yield workspace.queue.submit(replace(self._replay(first), target=target))
             second = workspace.histories.of(workspace.next_run.model, target)
-            self.done.emit(*((first, second) if target.optimize else (second, first)))
+            self.done.emit(*((first, second) if is_b else (second, first)))
 
     def _other_model(self, path: Path) -> Script:
         workspace = self._workspace

@@ -31,7 +31,6 @@ class Tile(QPushButton):
         self.setProperty("role", "tile")
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.setAccessibleName(figure.title)
-        self.setToolTip(plain_tooltip(figure.tooltip))
 
     def show_difference(self, difference: Difference) -> None:
         self.change.setText(ratio_text(difference))
@@ -64,7 +63,13 @@ class CompareResult(QWidget):
         splitter.addWidget(self._charts)
         splitter.addWidget(self.table)
         splitter.setSizes([550, 450])
-        layout = column(row(*self.tiles.values(), spacing=8), splitter, self.caption, spacing=8)
+        self.whose = ElidedLabel(role="origin")
+        layout = column(
+            column(self.whose, row(*self.tiles.values(), spacing=8), spacing=4),
+            splitter,
+            self.caption,
+            spacing=8,
+        )
         layout.setStretch(1, 1)
         self.setLayout(layout)
 
@@ -82,6 +87,9 @@ class CompareResult(QWidget):
         for key, tile in self.tiles.items():
             tile.setVisible(tile.figure in shown)
             tile.show_difference(summaries[key])
+            tile.setToolTip(plain_tooltip(tile.figure.tooltip(digest.runtimes)))
+        a, b = digest.origins
+        self.whose.setText(f"A and B: {a}" if a == b else f"A: {a}  →  B: {b}")
         matched, alone = int(comparison.matched.sum()), int((~comparison.matched).sum())
         how = "by shapes" if comparison.matched_by == "shapes" else "by order, since no shapes are the same"
         rest = f"; {counted(alone, 'run')} on one side only" if alone else ""
@@ -89,7 +97,7 @@ class CompareResult(QWidget):
         slow = " Times are a software adapter's." if digest.software else ""
         self.caption.setText(f"{counted(matched, 'pair')} of runs matched {how}{rest}.{shared}{slow}")
         self._show_figure(
-            self._figure if self._figure in shown and self._figure else _most_telling(shown, summaries)
+            self._figure if self._figure in shown and self._figure else _most_telling(shown, digest)
         )
 
     def _choose(self, figure: Figure) -> None:
@@ -101,6 +109,7 @@ class CompareResult(QWidget):
         comparison, selected = self.digest.comparison, self.chart.selected
         self.tiles[figure.key].setChecked(True)
         self._charts.setCurrentWidget(self._by_unit[figure.key.rpartition("_")[2]])
+        self.chart.origin = self.whose.text()
         self.chart.show_figure(self.digest, figure)
         sortable = len(comparison) <= MAX_SORTED_PAIRS
         self.table.horizontalHeader().setSectionsClickable(sortable)
@@ -133,8 +142,11 @@ def _worth_a_tile(summaries: dict[str, Difference]) -> list[Figure]:
     return (both + one)[:_MAX_TILES] or [FIGURES[0]]
 
 
-def _most_telling(shown: list[Figure], summaries: dict[str, Difference]) -> Figure:
+def _most_telling(shown: list[Figure], digest: Digest) -> Figure:
     """Weights are the same at every run, so their chart says no more than their tile."""
+    summaries = digest.summaries
+    if len(set(digest.runtimes)) > 1 and FIGURES[0] in shown:
+        return FIGURES[0]  # the parts of the total are not like for like
     by_run = [figure for figure in shown if figure.key in ("total_bytes", "required_bytes", "arena_bytes")]
     return max(by_run or shown, key=lambda figure: abs((summaries[figure.key].ratio or 1) - 1))
 

@@ -1,23 +1,32 @@
 """The Peak tab: what is responsible for the memory of one run."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 from PySide6.QtGui import QKeySequence, QShortcut
 from PySide6.QtWidgets import QLineEdit
 
 from arenascope_app.gui.kit import theme
-from arenascope_app.gui.kit.table import Table
-from arenascope_app.gui.kit.widgets import column, row
-from arenascope_app.gui.timeline.rows import NODE_COLUMNS
+from arenascope_app.gui.kit.chart import Chart
+from arenascope_app.gui.kit.widgets import ElidedLabel, column, row
 from arenascope_app.gui.views.base import View
 from arenascope_app.gui.views.controls import Choice, Notice
 from arenascope_app.gui.views.peak_details import PeakDetails
+from arenascope_app.gui.views.peak_nodes import PeakNodes
 from arenascope_app.gui.views.peak_subject import Explained, ModelNotOpenError, Subject, of_snapshot, run_row
 from arenascope_app.gui.views.wording import dimensions_text
-from arenascope_app.gui.wording import event_title, spaced_spec
+from arenascope_app.gui.wording import event_title, for_window, spaced_spec
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.events import Finished
+from arenascope_app.monitor.requests import Run
 from arenascope_app.monitor.snapshot import OUR_RUNTIME
+from arenascope_app.monitor.spec import Shapes, parse_spec
+from arenascope_app.state.named_history import NamedHistory
 
 NEXT_RUN, SNAPSHOT = "next run", "snapshot"
+_ONE_BLOCK = (
+    "This run took its tensors as one block at the start. A shape's first run shows them node by node."
+)
 
 
 class PeakView(View):
@@ -33,10 +42,12 @@ class PeakView(View):
         self.search.addAction(theme.icon("search"), QLineEdit.ActionPosition.LeadingPosition)
         self.notice = Notice()
         self.details = PeakDetails(workspace.report, self._measure)
-        self.nodes = Table("Largest nodes of the profile", NODE_COLUMNS)
-        controls = row(self.subject, self.search, spacing=8)
+        self.nodes = PeakNodes(workspace.report)
+        self.whose = ElidedLabel(role="origin")
+        self.whose.setMaximumWidth(300)
+        controls = row(self.subject, self.whose, self.search, spacing=10)
         controls.setStretch(0, 5)
-        controls.setStretch(1, 3)
+        controls.setStretch(2, 3)
         content = column(self.notice, self.details, self.nodes)
         content.setStretch(1, 1)
         content.setStretch(2, 1)
@@ -44,6 +55,7 @@ class PeakView(View):
 
         self.subject.chosen.connect(self._want)
         self.search.textChanged.connect(self.details.search)
+        self.search.textChanged.connect(self.nodes.search)
         self.search.returnPressed.connect(self.details.next_match)
         QShortcut(QKeySequence.StandardKey.Find, self, self.search.setFocus)
         workspace.next_run.inputs_changed.connect(lambda: self._want(NEXT_RUN))
@@ -63,7 +75,7 @@ class PeakView(View):
             run_row(self.workspace),
         )
         offered = {}
-        if workspace.next_run.model is not None:
+        if workspace.next_run.model is not None and workspace.next_run.has_plans:
             offered[NEXT_RUN] = f"Next run: {dimensions_text(workspace.next_run.shapes) or 'fixed shapes'}"
         if source is not None and row_number is not None:
             snapshot = source.history[row_number]
@@ -74,9 +86,12 @@ class PeakView(View):
             self._show_next_run()
         elif source is not None and row_number is not None:
             if source.runtime != OUR_RUNTIME:
-                self._show_nodes()
+                self._show_nodes(source, row_number)
             else:
                 self._explain(of_snapshot(workspace, source, row_number))
+        elif workspace.next_run.model is not None:
+            detail = f"{workspace.setup.runtime} has no plan to show. A run gives its memory node by node."
+            self._stand_back("Run it to see its peak", detail, action=self._run_action("Run", {}))
         else:
             self._stand_back("No model yet", "Drop one to see which tensors are responsible for its peak.")
 
@@ -102,6 +117,17 @@ class PeakView(View):
         self.task.cancel()
         self._subject = None
         self.search.setEnabled(False)
+        self.whose.clear()
+
+    def _name_origin(self, words: str) -> None:
+        self.whose.setText(words)
+        for chart in self.findChildren(Chart):
+            chart.origin = words
+
+    def _run_action(self, title: str, shapes: Shapes) -> tuple[str, Callable[[], object]] | None:
+        workspace = self.workspace
+        request = Run(shapes or workspace.next_run.shapes, values=workspace.next_run.values, profile=True)
+        return (title, lambda: workspace.enqueue(request)) if workspace.setup.can_run else None
 
     def _show_next_run(self) -> None:
         plan, failure = self.workspace.next_run.plan, self.workspace.next_run.plan_failure
@@ -113,22 +139,33 @@ class PeakView(View):
         elif failure is not None:
             self._stand_back("This shape cannot be planned", failure.message, icon="warning")
 
-    def _show_nodes(self) -> None:
-        source = self.workspace.histories.shown
-        assert source is not None
-        if not source.nodes:
+    def _show_nodes(self, source: NamedHistory, row: int) -> None:
+        snapshot, recorded = source.history[row], source.recorded(row)
+        if nodes := (recorded.nodes if recorded else source.nodes):
+            self._drop_subject()
+            self.search.setEnabled(True)
+            self._name_origin(source.whose(row))
+            retained = source.history.column("retained_bytes")[: row + 1]
+            has_block = recorded is not None and (retained < retained[-1]).any()
+            self.notice.say(_ONE_BLOCK if has_block else "")
+            self.nodes.show_nodes(nodes, "of this run" if recorded else "over all runs")
+            self.details.hide()
+            self.nodes.show()
+            self.show_content()
+        elif snapshot.event != "run":
+            self._stand_back("This run did not finish", for_window(snapshot.message), icon="warning")
+        elif source is not self.workspace.histories.live:
             self._stand_back(
-                f"These are {source.runtime}'s figures", "Open its profile to see its largest nodes."
+                "No figures by node", "They are kept of a session's latest runs, and in a profile."
             )
-            return
-        self._drop_subject()
-        self.notice.say(
-            f"{source.runtime}'s largest nodes, over all runs. Its profile does not place tensors."
-        )
-        self.nodes.set_rows(source.nodes)
-        self.details.hide()
-        self.nodes.show()
-        self.show_content()
+        elif snapshot.required_bytes is None:
+            detail = (
+                "ONNX Runtime gives them from version 1.28 on, for the arenas of its CPU and CUDA providers."
+            )
+            self._stand_back("No figures by node", detail)
+        else:
+            again = self._run_action("Run this shape again", parse_spec(snapshot.shapes))
+            self._stand_back("No figures by node", "They are kept of the latest runs only.", action=again)
 
     def _explain(self, subject: Subject) -> None:
         if subject == self._subject or (
@@ -154,6 +191,7 @@ class PeakView(View):
         runnable = explained.arena.plan.partial and self.workspace.setup.adapter is not None
         action = ("Run it to see the rest", self._measure) if runnable else None
         self.notice.say(explained.warning, "warning", action=action)
+        self._name_origin(explained.origin)
         self.nodes.hide()
         self.details.show()
         self.details.show_plan(explained)
@@ -170,7 +208,9 @@ class PeakView(View):
     def _measure(self) -> None:
         if self.details.shown is not None and self._job is None:
             plan = self.details.shown.arena.plan
-            self.workspace.setup.set_optimize(plan.optimized)
+            self.workspace.setup.set_target(
+                replace(self.workspace.setup.asked[OUR_RUNTIME], optimize=plan.optimized)
+            )
             # The first run's times may include building the pipelines.
             self._job = self.workspace.run(plan.dimensions, profile=True, repeats=2)
             self._offer_measuring()

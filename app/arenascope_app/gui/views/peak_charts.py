@@ -42,7 +42,7 @@ class _MapChart(Chart):
             self._hint.show()
 
 
-class _Cursor(Canvas):
+class StepCursor(Canvas):
     """Marks the chosen step, and on one chart also the peak."""
 
     def __init__(self, chart: Chart) -> None:
@@ -78,7 +78,7 @@ class PeakCharts(QWidget):
         self._charts = (self.live_chart, self.map_chart, self.time_chart)
         self._live_bars, self._time_bars = StepBars(self.live_chart), StepBars(self.time_chart)
         self.map = ArenaMap(self.map_chart)
-        self._cursors = [_Cursor(chart) for chart in self._charts]
+        self._cursors = [StepCursor(chart) for chart in self._charts]
 
         self.live_chart.legend.set_entries(_LEGEND)
         self.time_chart.legend.set_entries([LegendEntry("Milliseconds by step", "time", "box")])

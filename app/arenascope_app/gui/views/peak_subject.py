@@ -10,6 +10,7 @@ from arenascope_app.analysis.occupancy import Occupancy
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.snapshot import Snapshot
 from arenascope_app.monitor.spec import parse_spec
+from arenascope_app.monitor.target import Target
 from arenascope_app.state.named_history import NamedHistory
 
 _ROWS_LOOKED_BACK = 8
@@ -25,6 +26,7 @@ class Explained:
     arena_bytes: int  # a session's arena may be larger than the plan needs
     step_ms: tuple[float, ...] | None
     warning: str
+    origin: str
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ class Subject:
             warning = "These sizes depend on the data: other values of the same shapes may give others."
         if ran is not None and ran.arena_bytes is not None:
             arena_bytes = max(ran.arena_bytes, arena_bytes)
-        return Explained(Occupancy(plan), arena_bytes, self.step_ms, warning)
+        origin = Target(optimize=plan.optimized).whose("measured" if self.plan and ran else "planned")
+        return Explained(Occupancy(plan), arena_bytes, self.step_ms, warning, origin)
 
     def _plan_again(self, cancel: Event) -> arenascope.Plan:
         assert self.snapshot is not None
