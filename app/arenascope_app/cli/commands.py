@@ -7,7 +7,20 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from arenascope_app.cli import adapters, analyze, compare, console, desktop, fit, gui, plan, run, scale, watch
+from arenascope_app.cli import (
+    adapters,
+    analyze,
+    compare,
+    console,
+    desktop,
+    fit,
+    gui,
+    plan,
+    run,
+    scale,
+    tune,
+    watch,
+)
 from arenascope_app.monitor.failures import Exit, describe
 
 _COMMANDS = {
@@ -16,6 +29,7 @@ _COMMANDS = {
     "plan": plan,
     "fit": fit,
     "scale": scale,
+    "tune": tune,
     "analyze": analyze,
     "watch": watch,
     "compare": compare,
