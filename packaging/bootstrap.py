@@ -20,6 +20,7 @@ ROOT = Path(__file__).resolve().parent.parent
 ENVIRONMENT = ROOT / ".venv"
 PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 LOCK = ROOT / "requirements-dev.txt"
+OLDEST_ONNXRUNTIME = "onnxruntime==1.23.2"  # the first release whose arena can be read
 
 # Debian and Ubuntu packages, by the library that shows them to be present. Without the icccm or keysyms
 # libraries Qt aborts, and blames xcb-cursor.
@@ -96,7 +97,11 @@ def install_python_packages(testing: bool) -> None:
     say(f"installing Arenascope and its {'development ' * testing}dependencies into {ENVIRONMENT}")
     venv.create(ENVIRONMENT, with_pip=True, clear=not PYTHON.exists())
     pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-    subprocess.run([*pip, "-c", str(LOCK), "-e", ".[dev]" if testing else "."], cwd=ROOT, check=True)
+    extra = "dev" if testing else "onnxruntime"
+    subprocess.run([*pip, "-c", str(LOCK), "-e", f".[{extra}]"], cwd=ROOT, check=True)
+    if testing:  # beside the locked one, for tests/ort
+        place = ["--no-deps", "--upgrade", "--target", str(ENVIRONMENT / "oldest-onnxruntime")]
+        subprocess.run([*pip, *place, OLDEST_ONNXRUNTIME], check=True)
     stamp.write_text(wanted)
 
 

@@ -31,7 +31,9 @@ class TrafficSample:
             if cancel.is_set():
                 raise CancelledError("Tuning was cancelled.")
             if (spec := format_spec(shapes)) not in seen:
-                first_rows.setdefault(tuple(model.resolve(shapes, values=values).values()), index)
+                first_rows.setdefault(
+                    tuple(model.resolve(shapes, values=values, cancel=cancel).values()), index
+                )
             seen |= {id(shapes), spec}
         outermost = _outermost(list(first_rows))
         largest = max(outermost, key=lambda sizes: math.prod(size + 1 for size in sizes))

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from threading import Event
 
-from arenascope import InputError, OutOfMemoryError, format_bytes
+from arenascope import InputError, Model, OutOfMemoryError, format_bytes
 from arenascope_app.analysis import tuning_candidates as candidates
 from arenascope_app.analysis.traffic import TrafficSample
 from arenascope_app.analysis.tuning_candidates import Candidate
@@ -101,6 +101,10 @@ def tune(
         search.notes.append(
             f"{len(sample.requests):,} of the {len(rows):,} requests were run: the largest, and others "
             "at even distances. Over all of them the arena may hold more."
+        )
+    if isinstance(model, Model) and model.batch is not None:
+        search.notes.append(
+            "The file's batch is fixed, and was freed here. The lines need an export with a free one."
         )
     return search.answer(len(rows))
 

@@ -10,10 +10,11 @@ from arenascope_app.monitor.history_file import NodeUse
 from arenascope_app.monitor.labels import Label
 from arenascope_app.monitor.snapshot import COLUMNS, Snapshot
 from arenascope_app.monitor.verdict import LABELS, Judge, Verdict
+from arenascope_app.ort.settings import short_name
 
 _ROWS_OF_A_KIND = 20
 _ALWAYS_LISTED = (LABELS[Label.GREW], "load", "trim", "failed", "cancelled")
-_LINE = "{:>7}  {:>9}  {:>9}  {:>9}  {:>6}  {:>9}  {:<22}  {}"
+_LINE = "{:>7}  {:>9}  {:>9}  {:>9}  {:>9}  {:>9}  {:<22}  {}"
 _WATCHED_LINE = "{:>7}  {:>7}  {:>9}  {:>9}  {:>9}  {:>9}  {:<22}  {}"
 
 
@@ -67,12 +68,19 @@ class Timeline:
             gap = "" if self._session is None else "\n"
             self._session = snapshot.session
             console.say(gap + heading(snapshot))
-            console.say(_LINE.format("run", "weights", "arena", "required", "allocs", "ms", "what", "shapes"))
+            if snapshot.event == "load" and snapshot.message:
+                console.say(snapshot.message)
+            fourth = (
+                "allocs" if not snapshot.provider else "GPU" if snapshot.driver_usage_bytes else "resident"
+            )
+            console.say(_LINE.format("run", "weights", "arena", "required", fourth, "ms", "what", "shapes"))
+        allocations = "-" if snapshot.device_allocations is None else snapshot.device_allocations
+        in_process = console.size(snapshot.driver_usage_bytes or snapshot.host_bytes)
         figures = (snapshot.constant_bytes, snapshot.arena_bytes, snapshot.required_bytes)
         line = _LINE.format(
             snapshot.run,
             *map(console.size, figures),
-            "-" if snapshot.device_allocations is None else snapshot.device_allocations,
+            in_process if snapshot.provider else allocations,
             "-" if snapshot.wall_ms is None else f"{snapshot.wall_ms:.2f}",
             label or snapshot.event,
             snapshot.shapes,
@@ -85,7 +93,10 @@ def heading(snapshot: Snapshot) -> str:
     adapter = f" on {snapshot.adapter}" if snapshot.adapter else ""
     software = " (a software adapter)" if snapshot.adapter_kind == "software" else ""
     mode = ", as written" if snapshot.optimize is False else ""
-    return f"{snapshot.model or 'History'}{mode}: {snapshot.runtime}'s figures{adapter}{software}"
+    details = (snapshot.runtime_version, short_name(snapshot.provider), snapshot.settings)
+    measured = f" ({', '.join(filter(None, details))}, measured)" if snapshot.provider else ""
+    adapter = "" if snapshot.adapter == snapshot.provider else adapter
+    return f"{snapshot.model or 'History'}{mode}: {snapshot.runtime}'s figures{adapter}{software}{measured}"
 
 
 def say_nodes(nodes: Sequence[NodeUse], total: int) -> None:

@@ -89,7 +89,7 @@ def _say(name: str, tuning: Tuning) -> None:
     console.say(tuning.headline)
     sides = (tuning.before, tuning.after)
     rows = [
-        (words, *(console.size(side and getattr(side, figure)) for side in sides))
+        (words, *(console.size(getattr(side, figure, None)) for side in sides))
         for figure, words in _ROWS.items()
         if any(side and getattr(side, figure) for side in sides)
     ]

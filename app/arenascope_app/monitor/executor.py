@@ -25,6 +25,7 @@ from arenascope_app.monitor.runtimes import runtime_for
 from arenascope_app.monitor.snapshot import TIMING_COLUMNS, EventName, Snapshot, now
 from arenascope_app.monitor.spec import Shapes, format_spec
 from arenascope_app.monitor.target import Target
+from arenascope_app.ort.errors import ChildLostError
 
 SOAK_SHAPES = 8
 _MAX_MESSAGE_LENGTH = 4000  # spreadsheets and CSV readers cap the length of a cell
@@ -166,6 +167,7 @@ class JobExecutor:
     def _run_all(self, job: Job, request: RunRequest) -> Iterator[None]:
         own = request if isinstance(request, Runs) else Runs()
         refused: _Case | None = None
+        is_lost = False
         try:
             for case in self._cases(request):
                 if case is not refused:  # a repeat would only fail in the same way
@@ -175,7 +177,10 @@ class JobExecutor:
                     session = self._session_of(target) or self._open_session(job, target)
                     limit = self._options.memory_limit if own.memory_limit is None else own.memory_limit
                     self._apply_limit(job, session, limit)
-                    if not self._run(job, session, case, own) and not self._queue.state().held:
+                    error = self._run(job, session, case, own)
+                    # A child that was lost gets a second chance, since the cause may lie outside it.
+                    was_lost, is_lost = is_lost, isinstance(error, ChildLostError)
+                    if error and (was_lost or not is_lost) and not self._queue.state().held:
                         refused = case
                         if isinstance(request, Soak):
                             return
@@ -186,7 +191,7 @@ class JobExecutor:
                 session.inputs = None
                 self._set_limit(session, self._options.memory_limit)
 
-    def _run(self, job: Job, session: _Session, case: _Case, own: Runs) -> bool:
+    def _run(self, job: Job, session: _Session, case: _Case, own: Runs) -> Exception | None:
         shapes, values = case
         session.runs += 1
         spec = format_spec(shapes)
@@ -199,7 +204,7 @@ class JobExecutor:
         except Exception as error:
             self._record_error(job, session, error, spec)
             self.fail(job, error)
-            return False
+            return error
         if session.target == self._options.target:
             self._recent.pop(spec, None)
             self._recent[spec] = case
@@ -208,7 +213,7 @@ class JobExecutor:
         self._record(
             job, session, "run", result, **{"shapes": spec, "wall_ms": result.wall_ms, **result.cells}
         )
-        return True
+        return None
 
     def _record_error(self, job: Job, session: _Session, error: Exception, spec: str = "") -> None:
         event: EventName = "cancelled" if isinstance(error, arenascope.CancelledError) else "failed"

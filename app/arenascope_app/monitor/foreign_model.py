@@ -24,18 +24,15 @@ _Shape = tuple[int, ...]
 
 
 class ForeignModel:
-    """Takes shapes and values as `arenascope.Model` does. `reason` says why it is not one."""
+    """Takes shapes and values as `arenascope.Model` does."""
 
-    def __init__(
-        self, path: Path, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo], reason: str
-    ) -> None:
+    def __init__(self, path: Path, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> None:
         if odd := next((each.name for each in inputs if each.dtype == "?"), None):
             raise ModelError(
                 f"Input {odd} of {path.name} is a sequence, a map or of a type that cannot be generated."
             )
         self.name = path.name
         self.path: Path | None = path
-        self.reason = reason
         self.inputs = tuple(map(_labelled, inputs))
         self.outputs = tuple(outputs)
         self.warnings: tuple[str, ...] = (

@@ -177,7 +177,7 @@ class OnnxRuntime:
             except arenascope.ModelError as error:
                 # Of a file that is no model at all, we can say more than it does.
                 raise (refusal if _NO_MODEL.search(str(error)) else error) from None
-        return ForeignModel(path, client.inputs, client.outputs, str(refusal))
+        return ForeignModel(path, client.inputs, client.outputs)
 
 
 def why_no_counters(client: OrtClient) -> str:

@@ -166,6 +166,13 @@ class _Case:
             if not any(finding.compared >= LEAST_READINGS for finding in self._findings):
                 return "undecided", "There are too few samples to tell.", self._what_to_run(0), ()
             return "no-leak", " ".join(finding.text for finding in self._findings), "", ()
+        if (
+            self._arena is None and self.last.provider and self.last.process is None
+        ):  # we ran it, so its process was read after each run
+            if any(finding.compared >= LEAST_READINGS for finding in self._findings):
+                return "no-leak", f"The process's memory has levelled off. {self.last.message}", "", ()
+            summary = f"Too few runs have repeated a shape to tell. {self.last.message}"
+            return "undecided", summary, self._what_to_run(2 * LEAST_READINGS), ()
         if self._arena is None and self.last.held_runs is None:
             advice = "Watch the program instead: arenascope watch -- COMMAND."
             return "undecided", "This record has no memory figures.", "" if self._is_ours else advice, ()
@@ -181,7 +188,8 @@ class _Case:
             most = int(np.nanmax(self._history.column("held_runs")[self._rows]))
             held = f"The program never held outputs of more than {_counted(most, 'run')} at once"
             return "no-leak", f"{held}, and nothing keeps rising that the work does not explain.", "", ()
-        summary = f"The arena {self._growth(grown)}, and {_holding(self._arena, self._idle)}."
+        idle = None if self.last.required_bytes is None else self._idle
+        summary = f"The arena {self._growth(grown)}, and {_holding(self._arena, idle)}."
         if 2 * self._idle >= self._arena > 0:
             kept = "Trim gives it back" if self._is_ours else "ONNX Runtime keeps it for later runs"
             summary += f" That is retained capacity: {kept}."
@@ -273,9 +281,11 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _holding(arena: int, idle: int) -> str:
+def _holding(arena: int, idle: int | None) -> str:
     if not arena:
         return "has been trimmed to nothing"
+    if idle is None:
+        return f"now holds {format_bytes(arena)}"
     if not idle:
         share = "all of it in use"
     else:

@@ -52,7 +52,9 @@ def _plugins() -> dict[str, Any]:
 
 
 def providers() -> list[str]:
-    return list(dict.fromkeys([*ort.get_available_providers(), *_plugins()]))
+    """Azure's is left out: it calls a service, and runs no graph."""
+    names = dict.fromkeys([*ort.get_available_providers(), *_plugins()])
+    return [name for name in names if name != "AzureExecutionProvider"]
 
 
 def is_built_in(provider: str) -> bool:
