@@ -84,7 +84,8 @@ class Plan:
     """The memory of one run at given shapes. Its figures are those that a fresh session reports after it.
 
     Where `partial` is set they cover the run only up to the node `partial_from`, which needs data or is
-    not supported.
+    not supported. Where `upper_bound` is set they are the most that any data can need, and the steps and
+    shapes are those of a run in which every count that depends on the data is at its largest.
     """
 
     dimensions: Mapping[str, int]
@@ -99,6 +100,7 @@ class Plan:
     host_steps: tuple[str, ...]  # nodes that compute on the host by design
     weights: tuple[PlanWeight, ...] = field(repr=False)
     _layout: Callable[[], Layout] = field(repr=False)  # deferred: searches read only the totals
+    upper_bound: bool = False
 
     @property
     def partial(self) -> bool:

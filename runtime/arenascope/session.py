@@ -122,10 +122,12 @@ class Session:
             case = self._sizer.resolver.case(shapes, values)
             schedule = self._sizer.schedule(case)
             claim = MemoryClaim(case.binding.dimensions, values or {}, self.memory_limit)
-            self._admission.admit(schedule.segments, claim)
+            if certain := schedule.certain_segments:
+                self._admission.admit(certain, claim)
         host_bytes = sum(feed.nbytes for feed in schedule.segments[0].feeds.values())
-        host_bytes += sum(result.nbytes for result in schedule.segments[-1].results)
-        self._admission.admit_host(host_bytes, schedule.required_bytes, "its inputs and outputs", claim)
+        host_bytes += sum(result.nbytes for segment in certain[-1:] for result in segment.results)
+        required_bytes = max((segment.required_bytes for segment in certain), default=0)
+        self._admission.admit_host(host_bytes, required_bytes, "its inputs and outputs", claim)
         return schedule.to_plan(claim.dimensions)
 
     def run(

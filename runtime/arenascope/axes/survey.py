@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,6 @@ from arenascope.ir.graph import Graph, Node
 from arenascope.ir.tensor import Kind, Shape, Storage, Tensor
 from arenascope.kernels.builder import Builder, NeedsDeviceError, no_read_back
 from arenascope.ops.lanes import Application, Lane, Measure
-from arenascope.ops.operands import Flow, Role
 from arenascope.ops.registry import operator_of
 from arenascope.passes.constants import as_tensor, is_at_hand
 
@@ -99,19 +97,6 @@ def contents(tensor: Tensor) -> Array | None:
 
 
 def _applied(node: Node, values: Values) -> Application:
-    operator = operator_of(node)
     given = {at: values[name] for at, name in enumerate(node.inputs) if name}
-
-    def known(name: str) -> Array | None:
-        tensor = given.get(operator.input_names.index(name))
-        return None if tensor is None else contents(tensor)
-
-    def argument(name: str) -> Any:
-        if name not in operator.input_names:
-            return operator.attribute(node, name)
-        setting = known(name)
-        return None if setting is None else setting.reshape(-1).tolist()
-
-    read = [at for at in given if {Role.SETTING, Flow.IGNORED}.isdisjoint(operator.facts(at))]
-    outputs = {at: values[name].shape for at, name in enumerate(node.outputs) if name}
-    return Application(operator.input_names, {at: given[at].shape for at in read}, outputs, argument, known)
+    results = [values[name] if name else None for name in node.outputs]
+    return operator_of(node).application(node, given, results, contents)

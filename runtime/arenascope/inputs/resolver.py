@@ -66,7 +66,9 @@ class Resolver:
         """With generated inputs where the caller gave none."""
         inputs = self.inputs(case)
         inputs.require_positions_in_tables()
-        return Run(case.binding.shapes, inputs.settled_values(), inputs.bounds())
+        values = inputs.settled_values()
+        chosen = frozenset(name for name in case.binding.shapes if name in case.given and name in values)
+        return Run(case.binding.shapes, values, inputs.bounds(), chosen)
 
     @cached_property
     def _index(self) -> GraphIndex:

@@ -43,6 +43,7 @@ class Builder:
         self.host_steps: list[str] = []
         self.nodes: tuple[str, ...] = ()  # the node being lowered, and the name for what it makes
         self.label = ""
+        self.read_sizing: Callable[[Sequence[Tensor]], list[Array | None]] | None = None
         self._read_back = read_back
         self._host_elements = host_elements
         self._on_device: set[Storage] = set()  # touched by a step that is dispatched
@@ -130,6 +131,20 @@ class Builder:
             return tensor.over(np.ascontiguousarray(tensor.storage.weight.read()).reshape(-1))
         self._require_once()
         return self._read_back(tensor)
+
+    def is_free(self, tensor: Tensor) -> bool:
+        """Whether its value takes no read-back."""
+        return tensor.known or not tensor.size or tensor.storage.weight is not None
+
+    def sizing_values(self, *tensors: Tensor) -> list[Array | None]:
+        """The values that decide a count. Where a plan for any data gives None, go on with the largest count.
+
+        The operator must then declare its `growth`.
+        """
+        if self.read_sizing is None or all(map(self.is_free, tensors)):
+            return [self.value(tensor) for tensor in tensors]
+        self._require_once()
+        return self.read_sizing(tensors)
 
     def ints(self, tensor: Tensor) -> list[int]:
         return [int(item) for item in self.value(tensor).reshape(-1).tolist()]

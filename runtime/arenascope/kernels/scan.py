@@ -134,7 +134,8 @@ def true_positions(b: Builder, mask: Tensor) -> Tensor:
     if mask.known and mask.unbroadcast().size == 1:
         return b.arange(mask.size if b.item(mask.unbroadcast()) else 0)
     flat = b.reshape(mask, (mask.size,))
-    out = b.empty((b.item(reduce(b, "sum", flat, [0], dtype=DType.int64)),), DType.int64)
+    (count,) = b.sizing_values(reduce(b, "sum", flat, [0], dtype=DType.int64))
+    out = b.empty((flat.size if count is None else count.item(),), DType.int64)
     if out.size:
         b.emit(Scan(x=flat, out=out, operation="sum", write="positions", carries=_carries(b, flat)))
     return out

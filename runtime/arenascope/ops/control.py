@@ -13,6 +13,7 @@ from arenascope.ir.graph import Graph, Value
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.limits import MAX_LOOP_TRIPS
+from arenascope.ops import growth
 from arenascope.ops.arguments import axis_index
 from arenascope.ops.operands import MODEST, Holds, Rank, Setting, Unsupported, Usually
 from arenascope.ops.registry import op
@@ -37,7 +38,7 @@ class Body(Protocol):
         """A Scan's results from one trip that is played for each row, or None where that will not do."""
 
 
-@op("If")
+@op("If", growth=growth.chosen_branch)
 def branch(
     b: Builder,
     condition: Annotated[Setting, Holds.BRANCH_CONDITION, Rank(0)],

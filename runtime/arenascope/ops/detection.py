@@ -10,11 +10,12 @@ from arenascope.ir.dtype import Array, DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.regions import Binning, pool_regions
+from arenascope.ops import growth
 from arenascope.ops.operands import FRACTION, MODEST, Indexes, Setting, Usually
 from arenascope.ops.registry import op
 
 
-@op("RoiAlign", since=10, float64=False)
+@op("RoiAlign", since=10, float64=False, growth=growth.rows_of(1))
 def roi_align(
     b: Builder,
     x: Tensor,
@@ -37,7 +38,7 @@ def roi_align(
     return pool_regions(b, x, boxes, owners, binning)
 
 
-@op("MaxRoiPool")
+@op("MaxRoiPool", growth=growth.rows_of(1))
 def max_roi_pool(
     b: Builder, x: Tensor, rois: Tensor, *, pooled_shape: Sequence[int], spatial_scale: float = 1.0
 ) -> Tensor:
@@ -48,7 +49,7 @@ def max_roi_pool(
     )
 
 
-@op("NonMaxSuppression", since=10)
+@op("NonMaxSuppression", since=10, growth=growth.counted(0))
 def non_max_suppression(
     b: Builder,
     boxes: Annotated[Tensor, FRACTION],
@@ -62,14 +63,18 @@ def non_max_suppression(
     """Each choice depends on all before it, so the host makes them."""
     if scores.rank != 3 or boxes.shape != (scores.shape[0], scores.shape[2], 4):
         raise ShapeError(f"its boxes {list(boxes.shape)} do not match its scores {list(scores.shape)}")
-    limit, overlap, floor = [
-        b.item(given) if given is not None and given.size else default
-        for given, default in ((most, 0), (iou_threshold, 0.0), (score_threshold, -np.inf))
-    ]
-    if limit <= 0 or not scores.size:
+    if most is None or not (most.size and scores.size) or (b.is_free(most) and b.item(most) <= 0):
         return b.full((0, 3), 0, DType.int64)
     b.note_host_step()
-    corners, ratings = b.value(boxes), b.value(scores)
+    thresholds = [
+        given if given is not None and given.size else b.constant(default)
+        for given, default in ((iou_threshold, 0.0), (score_threshold, -np.inf))
+    ]
+    wanted, iou, lowest, corners, ratings = b.sizing_values(most, *thresholds, boxes, scores)
+    limit = scores.shape[2] if wanted is None else min(max(wanted.item(), 0), scores.shape[2])
+    if wanted is None or iou is None or lowest is None or corners is None or ratings is None:
+        return b.full((scores.shape[0] * scores.shape[1] * int(limit), 3), 0, DType.int64)
+    overlap, floor = iou.item(), lowest.item()
     first, second = corners[..., :2], corners[..., 2:]
     if center_point_box:
         first, second = first - second / 2, first + second / 2

@@ -9,6 +9,7 @@ from arenascope.errors import ModelError
 from arenascope.ir.dtype import HALVES, DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
+from arenascope.ops import counts, growth
 from arenascope.ops import float64 as doubles
 from arenascope.ops.arguments import dtype_of
 from arenascope.ops.lanes import elementwise
@@ -28,22 +29,26 @@ from arenascope.ops.operands import (
 from arenascope.ops.registry import op
 
 
-def _unary(name: str, operation: str, *facts: Fact, float64: bool = True) -> None:
-    @op(name, lanes=elementwise, float64=float64, facts={"x": facts})
+def _unary(
+    name: str, operation: str, *facts: Fact, float64: bool = True, count_rule: counts.CountRule | None = None
+) -> None:
+    @op(name, lanes=elementwise, counts=count_rule, float64=float64, facts={"x": facts})
     def unary(b: Builder, x: Tensor) -> Tensor:
         if x.dtype is DType.float64 and not x.known and operation in doubles.UNARY:
             return doubles.UNARY[operation](b, x)
         return b.map(operation, x)
 
 
-def _binary(name: str, operation: str, **facts: Fact) -> None:
-    @op(name, lanes=elementwise, facts={operand: [fact] for operand, fact in facts.items()})
+def _binary(name: str, operation: str, count_rule: counts.CountRule | None = None, **facts: Fact) -> None:
+    @op(
+        name, lanes=elementwise, counts=count_rule, facts={operand: [fact] for operand, fact in facts.items()}
+    )
     def binary(b: Builder, x: Tensor, y: Tensor) -> Tensor:
         return b.map(operation, x, y)
 
 
 def _variadic(name: str, operation: str, *facts: Fact) -> None:
-    @op(name, lanes=elementwise, facts={"operands": facts})
+    @op(name, lanes=elementwise, counts=counts.rising(), facts={"operands": facts})
     def variadic(b: Builder, *operands: Tensor) -> Tensor:
         return reduce(lambda x, y: b.map(operation, x, y), operands)
 
@@ -51,12 +56,12 @@ def _variadic(name: str, operation: str, *facts: Fact) -> None:
 _unary("Abs", "abs", Flow.MOVED)
 _unary("Atan", "atan", float64=False)
 _unary("BitwiseNot", "bit_not")
-_unary("Ceil", "ceil", Flow.MOVED)
+_unary("Ceil", "ceil", Flow.MOVED, count_rule=counts.rising())
 _unary("Cos", "cos")
 _unary("Erf", "erf", float64=False)
 _unary("Exp", "exp")
 _unary("Expm1", "expm1")
-_unary("Floor", "floor", Flow.MOVED)
+_unary("Floor", "floor", Flow.MOVED, count_rule=counts.rising())
 _unary("IsNaN", "is_nan")
 _unary("Log", "log", POSITIVE)
 _unary("Log1p", "log1p")
@@ -71,18 +76,18 @@ _unary("Softplus", "softplus", float64=False)
 _unary("Sqrt", "sqrt", POSITIVE)
 _unary("Tanh", "tanh")
 
-_binary("Add", "add", x=Flow.ADDED, y=Flow.ADDED)
+_binary("Add", "add", counts.rising(), x=Flow.ADDED, y=Flow.ADDED)
 _binary("And", "and")
 _binary("BitwiseAnd", "bit_and")
 _binary("BitwiseOr", "bit_or")
 _binary("BitwiseXor", "bit_xor")
-_binary("Div", "div", y=POSITIVE)
-_binary("Equal", "eq", x=Holds.MATCHED, y=Holds.MATCHED)
+_binary("Div", "div", counts.rising(0), y=POSITIVE)
+_binary("Equal", "eq", counts.never_negative, x=Holds.MATCHED, y=Holds.MATCHED)
 _binary("Greater", "gt", x=Holds.COMPARED, y=Holds.COMPARED)
 _binary("GreaterOrEqual", "ge", x=Holds.COMPARED, y=Holds.COMPARED)
 _binary("Less", "lt", x=Holds.COMPARED, y=Holds.COMPARED)
 _binary("LessOrEqual", "le", x=Holds.COMPARED, y=Holds.COMPARED)
-_binary("Mul", "mul", x=Flow.MULTIPLIED, y=Flow.MULTIPLIED)
+_binary("Mul", "mul", counts.rising(), x=Flow.MULTIPLIED, y=Flow.MULTIPLIED)
 _binary("Or", "or")
 _binary("Sub", "sub", x=Flow.ADDED, y=Flow.SUBTRACTED)
 _binary("Xor", "ne")
@@ -120,7 +125,7 @@ def mod(b: Builder, x: Tensor, y: Positive, *, fmod: int = 0) -> Tensor:
     return b.map("fmod" if fmod else "mod", x, y)
 
 
-@op("Pow", lanes=elementwise)
+@op("Pow", lanes=elementwise, growth=growth.first_only)
 def power(b: Builder, x: Annotated[Tensor, Holds.BASE], y: Annotated[Tensor, Usually(2)]) -> Tensor:
     if y.known and y.size == 1 and y.rank <= x.rank and b.item(y) in (2, 3):
         square = b.map("mul", x, x)
@@ -148,7 +153,7 @@ def is_inf(b: Builder, x: Tensor, *, detect_negative: int = 1, detect_positive: 
     return b.full(x.shape, False, DType.bool)
 
 
-@op("Where", lanes=elementwise)
+@op("Where", lanes=elementwise, counts=counts.moved(1, 2))
 def where(b: Builder, condition: Tensor, x: Moved, y: Moved) -> Tensor:
     return b.map("where", condition, x, y)
 
@@ -170,7 +175,7 @@ def clip(
 
 
 # `saturate` and `round_mode` concern only the 8-bit float types, which are refused.
-@op("Cast", since=6, lanes=elementwise)
+@op("Cast", since=6, lanes=elementwise, counts=counts.converted)
 def cast(b: Builder, x: Kept, *, to: int, saturate: int = 1, round_mode: str = "up") -> Tensor:
     return b.cast(x, dtype_of(to))
 

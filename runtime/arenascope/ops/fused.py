@@ -10,7 +10,7 @@ from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.norm import normalize
 from arenascope.kernels.reduce import reduce
-from arenascope.ops import float64
+from arenascope.ops import float64, growth
 from arenascope.ops.arguments import axis_index
 from arenascope.ops.registry import FUSED, op
 
@@ -24,14 +24,14 @@ def _reduced(x: Tensor, axes: Sequence[int]) -> list[int]:
     return sorted({axis_index(axis, x.rank) for axis in axes or range(2, x.rank)})
 
 
-@op("Activation", domain=FUSED)
+@op("Activation", domain=FUSED, growth=growth.broadcast)
 def activation(b: Builder, x: Tensor, *, operation: str, arguments: Sequence[float], rank: int) -> Tensor:
     if x.dtype is DType.float64:  # only `x * sigmoid(x)` gets here, having no constant to show its type
         return _with_rank(b.map("mul", x, float64.UNARY["sigmoid"](b, x)), rank)
     return _with_rank(b.map(operation, x, *arguments), rank)
 
 
-@op("Norm", domain=FUSED)
+@op("Norm", domain=FUSED, growth=growth.broadcast)
 def norm(
     b: Builder,
     x: Tensor,

@@ -13,6 +13,7 @@ from arenascope.ir.tensor import Shape, Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.gather import gather, gather_elements, look_up
 from arenascope.kernels.indexing import positions_along, tuples_lookup
+from arenascope.ops import counts, growth
 from arenascope.ops.arguments import axis_index, dtype_of
 from arenascope.ops.lanes import Application, Lane, Measure, before, inserted, looked_up, other_than
 from arenascope.ops.operands import MODEST, Holds, Indexes, Moved, Outline, Setting, Usually
@@ -35,14 +36,14 @@ def _slice_lanes(call: Application) -> Iterator[Lane | Measure]:
     yield from _in_order(call, (call.inputs[0][call.axes("axis")[0]],))
 
 
-@op("Gather", lanes=_slice_lanes)
+@op("Gather", lanes=_slice_lanes, growth=growth.consumed, counts=counts.moved(0))
 def gather_slices(
     b: Builder, data: Moved, indices: Annotated[Tensor, Indexes("data", "axis")], *, axis: int = 0
 ) -> Tensor:
     return gather(b, data, indices, axis_index(axis, data.rank))
 
 
-@op("GatherElements", since=11, lanes=other_than("axis"))
+@op("GatherElements", since=11, lanes=other_than("axis"), growth=growth.shaped_like(1))
 def gather_each(
     b: Builder, data: Moved, indices: Annotated[Tensor, Indexes("data", "axis")], *, axis: int = 0
 ) -> Tensor:
@@ -59,7 +60,7 @@ def _tuple_lanes(call: Application) -> Iterator[Lane]:
         yield from _in_order(call, call.inputs[0][:depth])
 
 
-@op("GatherND", since=11, lanes=_tuple_lanes)
+@op("GatherND", since=11, lanes=_tuple_lanes, growth=growth.consumed)
 def gather_tuples(
     b: Builder,
     data: Moved,

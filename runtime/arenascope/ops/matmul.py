@@ -7,6 +7,7 @@ from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.matmul import matmul
+from arenascope.ops import growth
 from arenascope.ops.lanes import Application, Lane, product
 from arenascope.ops.operands import Matrix
 from arenascope.ops.registry import MICROSOFT, op
@@ -33,7 +34,7 @@ def fused_activation(b: Builder, x: Tensor, name: str, parameters: Sequence[floa
     return b.map(operation, x, *parameters[:count])
 
 
-@op("MatMul", lanes=product("x", "y"))
+@op("MatMul", lanes=product("x", "y"), growth=growth.rising)
 def mat_mul(b: Builder, x: Tensor, y: Tensor) -> Tensor:
     return matmul(b, x, y)
 
@@ -44,7 +45,7 @@ def _gemm_lanes(call: Application) -> Iterator[Lane]:
             yield call.lane({side: axis, **call.aligned(side, [2])}, side, broadcast=frozenset([2]))
 
 
-@op("Gemm", since=7, lanes=_gemm_lanes)
+@op("Gemm", since=7, lanes=_gemm_lanes, growth=growth.rising)
 def gemm(
     b: Builder,
     x: Matrix,

@@ -15,6 +15,7 @@ from arenascope.kernels.reduce import reduce
 from arenascope.kernels.rows import require_float
 from arenascope.kernels.softmax import softmax
 from arenascope.kernels.terms import Term, compute
+from arenascope.ops import growth
 from arenascope.ops.arguments import axis_index, one_of
 from arenascope.ops.lanes import Application, Lane, Measure, before, leading, other_than
 from arenascope.ops.operands import Positive
@@ -29,11 +30,11 @@ def softmax_of_rest(b: Builder, x: Tensor, axis: int, *, log: bool = False) -> T
 
 
 def _register_softmax(name: str, *, log: bool) -> None:
-    @op(name, lanes=before("axis"))
+    @op(name, lanes=before("axis"), growth=growth.broadcast)
     def flattened(b: Builder, x: Tensor, *, axis: int = 1) -> Tensor:
         return softmax_of_rest(b, x, axis, log=log)
 
-    @op(name, since=13, lanes=other_than("axis"))
+    @op(name, since=13, lanes=other_than("axis"), growth=growth.broadcast)
     def along_axis(b: Builder, x: Tensor, *, axis: int = -1) -> Tensor:
         return softmax(b, x, axis_index(axis, x.rank), log=log)
 

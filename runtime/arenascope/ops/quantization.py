@@ -12,6 +12,7 @@ from arenascope.kernels.gather import gather
 from arenascope.kernels.operations import ROUNDINGS
 from arenascope.kernels.reduce import reduce
 from arenascope.kernels.terms import Part, Term, compute, compute_into
+from arenascope.ops import growth
 from arenascope.ops.arguments import axis_index, dtype_of, one_of
 from arenascope.ops.lanes import Application, Lane, looked_up
 from arenascope.ops.operands import Flow, Indexes, Scale, ZeroPoint
@@ -136,7 +137,7 @@ def dynamic_quantize_linear(b: Builder, x: Tensor) -> tuple[Tensor, Tensor, Tens
     return compute(b, to_codes(Term(x) / scale, zero, DType.uint8), DType.uint8), scale, zero
 
 
-@op("GatherDequantized", domain=FUSED)
+@op("GatherDequantized", domain=FUSED, growth=growth.looked_up)
 def gather_dequantized(
     b: Builder,
     table: Tensor,

@@ -10,6 +10,7 @@ from arenascope.kernels.builder import Builder
 from arenascope.kernels.combine import accumulator
 from arenascope.kernels.indexing import positions_along
 from arenascope.kernels.reduce import arg_reduce, reduce
+from arenascope.ops import counts, growth
 from arenascope.ops.arguments import axis_index
 from arenascope.ops.lanes import before, other_than
 from arenascope.ops.operands import POSITIVE, Axes, Fact, Flow
@@ -39,9 +40,22 @@ def _log_sum_exp(b: Builder, x: Tensor, axes: Sequence[int], keepdims: bool) -> 
 
 
 def _register(
-    name: str, reduction: Reduction, *facts: Fact, axes_input_since: int = 18, float64: bool = True
+    name: str,
+    reduction: Reduction,
+    *facts: Fact,
+    axes_input_since: int = 18,
+    float64: bool = True,
+    rises: bool = False,
 ) -> None:
-    register = partial(op, name, lanes=other_than("axes"), float64=float64, facts={"x": facts})
+    register = partial(
+        op,
+        name,
+        lanes=other_than("axes"),
+        growth=growth.reduced,
+        counts=counts.rising(0) if rises else None,
+        float64=float64,
+        facts={"x": facts},
+    )
 
     @register()
     def by_attribute(b: Builder, x: Tensor, *, axes: Sequence[int] = (), keepdims: int = 1) -> Tensor:
@@ -65,9 +79,9 @@ def _register(
 
 _register("ReduceSum", partial(_plain, "sum"), axes_input_since=13)
 _register("ReduceMean", partial(_plain, "mean"))
-_register("ReduceProd", partial(_plain, "prod"))
-_register("ReduceMax", partial(_plain, "max"), Flow.MOVED)
-_register("ReduceMin", partial(_plain, "min"), Flow.MOVED)
+_register("ReduceProd", partial(_plain, "prod"), rises=True)
+_register("ReduceMax", partial(_plain, "max"), Flow.MOVED, rises=True)
+_register("ReduceMin", partial(_plain, "min"), Flow.MOVED, rises=True)
 _register("ReduceL1", partial(_plain, "sum", of="abs"))
 _register("ReduceSumSquare", partial(_plain, "sum", of="square"))
 _register("ReduceL2", partial(_of_sum, "sqrt", "square"))
@@ -75,12 +89,12 @@ _register("ReduceLogSum", partial(_of_sum, "log", None), POSITIVE)
 _register("ReduceLogSumExp", _log_sum_exp, float64=False)
 
 
-@op("ArgMax", lanes=other_than("axis"))
+@op("ArgMax", lanes=other_than("axis"), growth=growth.consumed)
 def arg_max(b: Builder, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
     return arg_reduce(b, "max", x, axis_index(axis, x.rank), bool(keepdims), last=bool(select_last_index))
 
 
-@op("ArgMin", lanes=other_than("axis"))
+@op("ArgMin", lanes=other_than("axis"), growth=growth.consumed)
 def arg_min(b: Builder, x: Tensor, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> Tensor:
     return arg_reduce(b, "min", x, axis_index(axis, x.rank), bool(keepdims), last=bool(select_last_index))
 

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from arenascope.errors import InputError, ModelError
+from arenascope.ir.dtype import Array
 from arenascope.ir.graph import Node
 from arenascope.ir.tensor import Tensor, TensorList
 from arenascope.ir.weight import Weight
 from arenascope.kernels.builder import Builder
-from arenascope.ops.lanes import LaneRule
-from arenascope.ops.operands import Fact, Role
+from arenascope.ops.counts import CountRule
+from arenascope.ops.growth import GrowthRule
+from arenascope.ops.lanes import Application, LaneRule
+from arenascope.ops.operands import Fact, Flow, Role
 
 MICROSOFT = "com.microsoft"
 FUSED = "arenascope"
@@ -46,6 +49,8 @@ class Operator:
     choices: Mapping[str, tuple[object, ...]]
     limits: Limits | None
     lanes: LaneRule | None
+    growth: GrowthRule | None
+    counts: CountRule | None
     float64: bool | Callable[[Node], bool]
     gives_codes: bool
 
@@ -64,6 +69,33 @@ class Operator:
         if "asked" in self.keywords:
             context["asked"] = {position for position, name in enumerate(node.outputs) if name}
         return {key: value for key, value in context.items() if key in self.keywords} | node.attributes
+
+    def application(
+        self,
+        node: Node,
+        given: Mapping[int, Tensor],
+        results: Sequence[Tensor | None],
+        contents: Callable[[Tensor], Array | None],
+    ) -> Application:
+        """The node as rules see it. `contents` gives the elements of an input, if they can be had."""
+
+        def known(name: str) -> Array | None:
+            tensor = given.get(self.input_names.index(name))
+            return None if tensor is None else contents(tensor)
+
+        def argument(name: str) -> Any:
+            if name not in self.input_names:
+                return self.attribute(node, name)
+            setting = known(name)
+            return None if setting is None else setting.reshape(-1).tolist()
+
+        read = {
+            at: x.shape for at, x in given.items() if {Role.SETTING, Flow.IGNORED}.isdisjoint(self.facts(at))
+        }
+        outputs = {
+            at: x.shape for at, (name, x) in enumerate(zip(node.outputs, results, strict=False)) if name and x
+        }
+        return Application(self.input_names, read, outputs, argument, known)
 
     def apply(
         self, b: Builder, node: Node, inputs: list[Tensor | None], arguments: dict[str, Any]
@@ -107,13 +139,16 @@ def op(
     lists: bool = False,
     limits: Limits | None = None,
     lanes: LaneRule | None = None,
+    growth: GrowthRule | None = None,
+    counts: CountRule | None = None,
     float64: bool | Callable[[Node], bool] = True,
     gives_codes: bool = False,
     facts: Mapping[str, Sequence[Fact]] | None = None,
 ) -> Callable[[_Function], _Function]:
     """Register a function as the meaning of an operator from opset `since` until the next registered one.
 
-    `lanes` says how axes pass through it. Without `float64` it takes that type only where the result is
+    `lanes` says how axes pass through it, and `growth` and `counts` how sizes do that depend on the data.
+    Without `float64` it takes that type only where the result is
     computed while planning. `gives_codes` marks a quantized result, where no schema tells the type. `facts`
     adds to the annotations of a function that several operators share.
     """
@@ -140,6 +175,8 @@ def op(
                 choices={p.name: values for p in keywords if (values := _choices(p.annotation))},
                 limits=limits,
                 lanes=lanes,
+                growth=growth,
+                counts=counts,
                 float64=float64,
                 gives_codes=gives_codes,
             )

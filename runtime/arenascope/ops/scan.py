@@ -8,13 +8,14 @@ from arenascope.ir.tensor import Tensor
 from arenascope.kernels.bounds import running_sum_bounds
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.scan import scan
+from arenascope.ops import growth
 from arenascope.ops.arguments import axis_index
 from arenascope.ops.lanes import other_than
 from arenascope.ops.operands import Setting, Usually
 from arenascope.ops.registry import op
 
 
-@op("CumSum", since=11, lanes=other_than("axis"))
+@op("CumSum", since=11, lanes=other_than("axis"), growth=growth.broadcast)
 def running_sum(
     b: Builder, x: Tensor, axis: Annotated[Setting, Usually(0)], *, exclusive: int = 0, reverse: int = 0
 ) -> Tensor:
@@ -24,7 +25,7 @@ def running_sum(
     return out
 
 
-@op("CumProd", since=26, lanes=other_than("axis"))
+@op("CumProd", since=26, lanes=other_than("axis"), growth=growth.broadcast)
 def running_product(
     b: Builder, x: Tensor, axis: Annotated[Setting, Usually(0)], *, exclusive: int = 0, reverse: int = 0
 ) -> Tensor:

@@ -11,6 +11,7 @@ from arenascope.kernels.builder import Builder
 from arenascope.kernels.indexing import positions_along
 from arenascope.kernels.scatter import REDUCTIONS, scatter_elements, scatter_tuples
 from arenascope.kernels.window import transposed_window
+from arenascope.ops import growth
 from arenascope.ops.arguments import axis_index
 from arenascope.ops.lanes import leading, other_than
 from arenascope.ops.operands import Holds, Image, Indexes, Moved, Setting, Usually
@@ -23,8 +24,8 @@ def _replaces(node: Node) -> bool:
     return bool(node.attributes.get("reduction", "none") == "none")
 
 
-@op("Scatter", since=9, lanes=other_than("axis"), float64=_replaces)
-@op("ScatterElements", since=11, lanes=other_than("axis"), float64=_replaces)
+@op("Scatter", since=9, lanes=other_than("axis"), float64=_replaces, growth=growth.shaped_like(0))
+@op("ScatterElements", since=11, lanes=other_than("axis"), float64=_replaces, growth=growth.shaped_like(0))
 def scatter_each(
     b: Builder,
     data: Tensor,
@@ -37,7 +38,7 @@ def scatter_each(
     return scatter_elements(b, data, indices, updates, axis_index(axis, data.rank), reduction)
 
 
-@op("ScatterND", since=11, float64=_replaces)
+@op("ScatterND", since=11, float64=_replaces, growth=growth.shaped_like(0))
 def scatter_slices(
     b: Builder,
     data: Moved,

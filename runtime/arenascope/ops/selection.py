@@ -14,6 +14,7 @@ from arenascope.kernels.scan import scan, true_positions
 from arenascope.kernels.scatter import scatter_elements
 from arenascope.kernels.sort import sorted_order, top_k
 from arenascope.kernels.terms import Term, compute
+from arenascope.ops import growth
 from arenascope.ops.arguments import axis_index, dtype_of
 from arenascope.ops.lanes import leading, other_than
 from arenascope.ops.operands import Holds, Moved, Rank, Setting, Usually
@@ -21,12 +22,12 @@ from arenascope.ops.random import uniform
 from arenascope.ops.registry import op
 
 
-@op("TopK", lanes=other_than("axis"))
+@op("TopK", lanes=other_than("axis"), growth=growth.top)
 def top_k_by_attribute(b: Builder, x: Tensor, *, k: int, axis: int = -1) -> tuple[Tensor, Tensor]:
     return top_k(b, x, k, axis_index(axis, x.rank))
 
 
-@op("TopK", since=10, lanes=other_than("axis"))
+@op("TopK", since=10, lanes=other_than("axis"), growth=growth.top)
 def top_k_by_input(
     b: Builder,
     x: Tensor,
@@ -50,7 +51,7 @@ def multinomial(
     return b.cast(arg_reduce(b, "max", noisy, 2, keepdims=False), dtype_of(dtype))
 
 
-@op("NonZero", since=9)
+@op("NonZero", since=9, growth=growth.counted(1))
 def non_zero(b: Builder, x: Tensor) -> Tensor:
     found = true_positions(b, b.cast(x, DType.bool)).unsqueeze(0)
     if x.rank <= 1 or not found.size:
@@ -61,7 +62,7 @@ def non_zero(b: Builder, x: Tensor) -> Tensor:
     return b.map("mod", b.map("div", found, strides), sizes)
 
 
-@op("Compress", since=9)
+@op("Compress", since=9, growth=growth.selected)
 def compress(
     b: Builder, x: Moved, condition: Annotated[Tensor, Usually(1)], *, axis: int | None = None
 ) -> Tensor:
@@ -71,7 +72,7 @@ def compress(
     return gather(b, x, true_positions(b, condition.narrow(0, 0, min(condition.size, x.shape[axis]))), axis)
 
 
-@op("Unique", since=11)
+@op("Unique", since=11, growth=growth.selected)
 def unique(b: Builder, x: Moved, *, axis: int | None = None, sorted: int = 1) -> tuple[Tensor, ...]:
     x, axis = (b.reshape(x, (x.size,)), 0) if axis is None else (x, axis_index(axis, x.rank))
     count = x.shape[axis]

@@ -10,7 +10,7 @@ from arenascope.ir.dtype import HALVES, DType
 from arenascope.ir.tensor import Shape, Tensor, broadcast_shapes
 from arenascope.ir.weight import Weight
 from arenascope.kernels.builder import Builder
-from arenascope.ops import shape_lanes
+from arenascope.ops import counts, growth, shape_lanes
 from arenascope.ops.arguments import axis_index, axis_indices
 from arenascope.ops.lanes import elementwise, other_than
 from arenascope.ops.operands import MODEST, Axes, Flow, Holds, Kept, Moved, Outline, Rank, Setting, Usually
@@ -18,7 +18,7 @@ from arenascope.ops.registry import op
 from arenascope.units import ceil_div
 
 
-@op("Identity", lists=True, lanes=elementwise)
+@op("Identity", lists=True, lanes=elementwise, counts=counts.moved())
 @op("OptionalGetElement", since=18, lanes=elementwise)
 @op("MemcpyFromHost", lanes=elementwise)
 @op("MemcpyToHost", lanes=elementwise)
@@ -32,12 +32,12 @@ def has_element(b: Builder, x: Outline | None = None) -> Tensor:
     return b.constant(x is not None)
 
 
-@op("Shape", lanes=shape_lanes.measured)
+@op("Shape", lanes=shape_lanes.measured, growth=growth.told_shape)
 def shape_of(b: Builder, x: Outline, *, start: int = 0, end: int | None = None) -> Tensor:
     return b.constant(x.shape[start:end], DType.int64)
 
 
-@op("Size")
+@op("Size", growth=growth.told_size)
 def size_of(b: Builder, x: Outline) -> Tensor:
     return b.constant(x.size, DType.int64)
 
@@ -60,20 +60,20 @@ def resolve_shape(source: Shape, wanted: list[int], *, keep_zero: bool) -> list[
     return sizes
 
 
-@op("Reshape", since=5, lanes=shape_lanes.reshaped)
+@op("Reshape", since=5, lanes=shape_lanes.reshaped, growth=growth.reshaped, counts=counts.moved(0))
 def reshape(
     b: Builder, x: Moved, shape: Annotated[Setting, Holds.NEW_SHAPE, Rank(1)], *, allowzero: int = 0
 ) -> Tensor:
     return b.reshape(x, resolve_shape(x.shape, b.ints(shape), keep_zero=bool(allowzero)))
 
 
-@op("Flatten", lanes=shape_lanes.flattened)
+@op("Flatten", lanes=shape_lanes.flattened, growth=growth.flattened)
 def flatten(b: Builder, x: Moved, *, axis: int = 1) -> Tensor:
     split = axis if axis == x.rank else axis_index(axis, x.rank)
     return b.reshape(x, (math.prod(x.shape[:split]), math.prod(x.shape[split:])))
 
 
-@op("Squeeze", lanes=shape_lanes.squeezed)
+@op("Squeeze", lanes=shape_lanes.squeezed, growth=growth.squeezed, counts=counts.moved(0))
 def squeeze_by_attribute(b: Builder, x: Moved, *, axes: Sequence[int] = ()) -> Tensor:
     dropped = axis_indices(axes, x.rank) if axes else [axis for axis, size in enumerate(x.shape) if size == 1]
     for axis in sorted(dropped, reverse=True):
@@ -83,19 +83,19 @@ def squeeze_by_attribute(b: Builder, x: Moved, *, axes: Sequence[int] = ()) -> T
     return x
 
 
-@op("Squeeze", since=13, lanes=shape_lanes.squeezed)
+@op("Squeeze", since=13, lanes=shape_lanes.squeezed, growth=growth.squeezed, counts=counts.moved(0))
 def squeeze(b: Builder, x: Moved, axes: Annotated[Setting, Holds.AXES_OF_SIZE_ONE] | None = None) -> Tensor:
     return squeeze_by_attribute(b, x, axes=b.ints(axes) if axes else ())
 
 
-@op("Unsqueeze", lanes=shape_lanes.unsqueezed)
+@op("Unsqueeze", lanes=shape_lanes.unsqueezed, counts=counts.moved(0))
 def unsqueeze_by_attribute(b: Builder, x: Moved, *, axes: Sequence[int]) -> Tensor:
     for axis in sorted(axis_indices(axes, x.rank + len(axes))):
         x = x.unsqueeze(axis)
     return x
 
 
-@op("Unsqueeze", since=13, lanes=shape_lanes.unsqueezed)
+@op("Unsqueeze", since=13, lanes=shape_lanes.unsqueezed, counts=counts.moved(0))
 def unsqueeze(b: Builder, x: Moved, axes: Axes) -> Tensor:
     return unsqueeze_by_attribute(b, x, axes=b.ints(axes))
 
@@ -110,7 +110,7 @@ def transpose(
     return x.permute(order)
 
 
-@op("Expand", lanes=shape_lanes.expanded)
+@op("Expand", lanes=shape_lanes.expanded, growth=growth.expanded)
 def expand(b: Builder, x: Moved, shape: Annotated[Setting, Holds.BROADCAST_SHAPE, Rank(1)]) -> Tensor:
     sizes = tuple(b.ints(shape))
     if min(sizes, default=0) < 0:
@@ -118,7 +118,7 @@ def expand(b: Builder, x: Moved, shape: Annotated[Setting, Holds.BROADCAST_SHAPE
     return x.expand(broadcast_shapes(x.shape, sizes))
 
 
-@op("Tile", since=6, lanes=shape_lanes.tiled)
+@op("Tile", since=6, lanes=shape_lanes.tiled, growth=growth.tiled)
 def tile(b: Builder, x: Moved, repeats: Annotated[Setting, Usually(1), Rank(1)]) -> Tensor:
     counts = b.ints(repeats)
     if len(counts) != x.rank or min(counts, default=0) < 0:
@@ -145,14 +145,14 @@ def _sliced(
     return x
 
 
-@op("Slice", lanes=shape_lanes.sliced)
+@op("Slice", lanes=shape_lanes.sliced, growth=growth.sliced, counts=counts.moved(0))
 def slice_by_attributes(
     b: Builder, x: Moved, *, starts: Sequence[int], ends: Sequence[int], axes: Sequence[int] = ()
 ) -> Tensor:
     return _sliced(x, starts, ends, axes, ())
 
 
-@op("Slice", since=10, lanes=shape_lanes.sliced)
+@op("Slice", since=10, lanes=shape_lanes.sliced, growth=growth.sliced, counts=counts.moved(0))
 @op("DynamicSlice", lanes=shape_lanes.sliced)
 def slice_by_inputs(
     b: Builder,
@@ -168,7 +168,7 @@ def slice_by_inputs(
     return b.copy(view) if min(view.strides, default=0) < 0 else view
 
 
-@op("Split", lanes=other_than("axis"))
+@op("Split", lanes=other_than("axis"), counts=counts.moved(0))
 def split_by_attribute(
     b: Builder, x: Moved, *, output_count: int, axis: int = 0, split: Sequence[int] = ()
 ) -> list[Tensor]:
@@ -181,7 +181,7 @@ def split_by_attribute(
     return [x.narrow(axis, end - count, count) for count, end in zip(sizes, accumulate(sizes), strict=True)]
 
 
-@op("Split", since=13, lanes=other_than("axis"))
+@op("Split", since=13, lanes=other_than("axis"), counts=counts.moved(0))
 def split(
     b: Builder,
     x: Moved,
@@ -199,12 +199,12 @@ def split(
     return split_by_attribute(b, x, output_count=output_count, axis=axis, split=parts)
 
 
-@op("Concat", since=4, lanes=other_than("axis"))
+@op("Concat", since=4, lanes=other_than("axis"), growth=growth.rising, counts=counts.moved())
 def concat(b: Builder, *parts: Moved, axis: int) -> Tensor:
     return b.concat(parts, axis_index(axis, max(part.rank for part in parts)))
 
 
-@op("ConstantOfShape")
+@op("ConstantOfShape", growth=growth.filled)
 def constant_of_shape(
     b: Builder, shape: Annotated[Setting, Holds.FILLED_SHAPE, Rank(1)], *, value: Weight | None = None
 ) -> Tensor:
@@ -214,7 +214,7 @@ def constant_of_shape(
     return b.full(tuple(b.ints(shape)), fill, dtype)
 
 
-@op("Range")
+@op("Range", growth=growth.ranged)
 def number_range(
     b: Builder,
     start: Annotated[Setting, Usually(0), Rank(0)],

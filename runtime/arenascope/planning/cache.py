@@ -44,7 +44,7 @@ class RecentSchedules:
 class _Entry(NamedTuple):
     schedule: "weakref.ref[Schedule]"
     bounds: Mapping[str, Bounds]  # those that it was checked against
-    at_hand: frozenset[str] | None  # the inputs that had values, where others could have spared a read-back
+    at_hand: Hashable | None  # the inputs that had values, where others could have spared a read-back
 
 
 class ScheduleCache:
@@ -61,9 +61,9 @@ class ScheduleCache:
             schedule
             for entry in self._entries.get(_key(run, target), ())
             if (schedule := entry.schedule()) is not None
-            and not (schedule.partial_from if executing else schedule.readbacks)
+            and not ((schedule.partial_from or schedule.foreseen) if executing else schedule.readbacks)
             and (not run.bounds or run.bounds == entry.bounds)
-            and (entry.at_hand is None or entry.at_hand == frozenset(run.values))
+            and (entry.at_hand is None or entry.at_hand == _at_hand(run))
             and all(
                 name in run.values and same_values(value, run.values[name])
                 for name, value in schedule.values_read.items()
@@ -75,7 +75,7 @@ class ScheduleCache:
             self._recent.use(schedule)
 
     def add(self, run: Run, target: Target, schedule: Schedule) -> None:
-        at_hand = frozenset(run.values) if schedule.readbacks or schedule.partial_from else None
+        at_hand = _at_hand(run) if schedule.readbacks or schedule.partial_from or schedule.foreseen else None
         with self._lock:
             self._recent.use(schedule)
             # A new dictionary, so that `find` needs no lock.
@@ -88,6 +88,10 @@ class ScheduleCache:
                 _Entry(weakref.ref(schedule), run.bounds, at_hand)
             )
             self._entries = entries
+
+
+def _at_hand(run: Run) -> Hashable:
+    return frozenset(run.values), run.chosen
 
 
 def _key(run: Run, target: Target) -> Hashable:

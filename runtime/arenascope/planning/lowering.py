@@ -11,7 +11,9 @@ from arenascope.ir.tensor import Shape, Storage, Tensor
 from arenascope.kernels.builder import Builder, UnrepeatableError
 from arenascope.limits import MAX_RANK
 from arenascope.ops.control import Stacking
+from arenascope.ops.registry import Operator
 from arenascope.passes import Prepared
+from arenascope.planning.ceiling import Ceiling
 from arenascope.planning.rolling import Rolling
 from arenascope.planning.unrolling import Unrolling, check_steps
 
@@ -19,7 +21,10 @@ from arenascope.planning.unrolling import Unrolling, check_steps
 class Lowering:
     """With `copy_parts`, a view of a part of a tensor is laid out at once, so the rest can die sooner."""
 
-    def __init__(self, prepared: Prepared, b: Builder, *, copy_parts: bool) -> None:
+    def __init__(
+        self, prepared: Prepared, b: Builder, *, copy_parts: bool, ceiling: Ceiling | None = None
+    ) -> None:
+        self._ceiling = ceiling
         self._copy_parts = copy_parts
         self._prepared = prepared
         self._b = b
@@ -90,11 +95,12 @@ class Lowering:
             arguments = arguments | {key: _Body(self, b, node, graph) for key, graph in subgraphs.items()}
         label = _label(node)
         b.begin(node.names, label)
+        apply = Operator.apply if self._ceiling is None else self._ceiling.apply
         if "body" in subgraphs:
             with self.unrolling.inside(node):
-                results = operator.apply(b, node, inputs, arguments)
+                results = apply(operator, b, node, inputs, arguments)
         else:
-            results = operator.apply(b, node, inputs, arguments)
+            results = apply(operator, b, node, inputs, arguments)
         for name, result in zip(checked(node.outputs), results, strict=False):
             if name:
                 self.shapes[name] = result.shape
@@ -105,7 +111,9 @@ class Lowering:
                     f"{node.op_type} node '{node.name}' gives a rank above {MAX_RANK}, the limit"
                 )
             if result.storage.data is None and result.storage.weight is None:
-                result = self._settled(node, name, result)
+                made, result = result, self._settled(node, name, result)
+                if self._ceiling is not None and result is not made:
+                    self._ceiling.note_copy(made, result)
                 if result.storage.name == label:
                     result.storage.name = name
             self._hold(name, result)

@@ -34,7 +34,8 @@ class Planner:
     def plan(self, run: Run, target: Target, execute: Execute | None = None) -> Schedule:
         """Where an operator needs a device result, `execute` runs the segment so far and gives that result.
 
-        Without `execute` the schedule ends there and is partial. The last segment is left to the caller.
+        Without `execute` the plan works that result out from the run's values, or bounds the count that it
+        decides. Failing both, it ends there and is partial. The last segment is left to the caller.
         """
         check_cancelled()
         candidates = self._cache.find(run, target, executing=execute is not None)

@@ -12,3 +12,4 @@ class Run:
     shapes: Mapping[str, Shape]  # of every input, in the graph's order
     values: Mapping[str, Array] = field(default_factory=dict)  # the inputs whose contents are at hand
     bounds: Mapping[str, Bounds] = field(default_factory=dict)  # of inputs yet to be made; they only refuse
+    chosen: frozenset[str] = frozenset()  # those of `values` that are the caller's, and not generated

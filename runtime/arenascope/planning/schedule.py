@@ -12,6 +12,7 @@ from arenascope.ir.segment import Segment
 from arenascope.ir.tensor import Shape, Storage
 from arenascope.passes import Prepared
 from arenascope.plan import Layout, MissedFusion, Plan, PlanStep, PlanTensor, PlanWeight
+from arenascope.planning.allowance import Bound
 from arenascope.planning.relocation import Move
 
 
@@ -25,16 +26,23 @@ class Schedule:
     host_steps: tuple[str, ...]
     partial_from: str | None
     value_shapes: dict[str, Shape]  # of the nodes' results
+    foreseen: bool = False  # it goes past a read-back that nothing ran, so it only serves as a plan
+    bound: Bound | None = None  # the segments then show a run at the largest counts
 
     @property
     def required_bytes(self) -> int:
-        return max(segment.required_bytes for segment in self.segments)
+        placed = max(segment.required_bytes for segment in self.segments)
+        return max(placed, self.bound.required_bytes) if self.bound else placed
+
+    @property
+    def certain_segments(self) -> tuple[Segment, ...]:
+        """Those that are the same for all data. A run is refused beforehand for them, never for a bound."""
+        return self.segments[: self.bound.certain_segments] if self.bound else self.segments
 
     @property
     def largest_bytes(self) -> int:
-        return max(
-            (storage.nbytes for segment in self.segments for storage in checked(segment.offsets)), default=0
-        )
+        placed = [storage.nbytes for segment in self.segments for storage in checked(segment.offsets)]
+        return max([self.bound.largest_bytes if self.bound else 0, *placed])
 
     def to_plan(self, dimensions: Mapping[str, int]) -> Plan:
         outputs = zip(self.prepared.graph.outputs, self.segments[-1].results, strict=False)
@@ -48,7 +56,8 @@ class Schedule:
             constant_bytes=self.prepared.constant_bytes,
             required_bytes=self.required_bytes,
             optimized=self.prepared.optimize,
-            data_dependent=bool(self.readbacks or self.values_read or self.partial_from),
+            data_dependent=bool(self.readbacks or self.values_read or self.partial_from or self.foreseen),
+            upper_bound=self.bound is not None,
             partial_from=self.partial_from,
             host_steps=self.host_steps,
             weights=tuple(

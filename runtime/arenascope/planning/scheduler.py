@@ -1,21 +1,25 @@
 """Lowers a graph and places it, a segment at a time."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import partial
 from itertools import chain
 
 import numpy as np
 
 from arenascope.cancellation import checked
-from arenascope.errors import ModelError
+from arenascope.errors import InputError, ModelError
 from arenascope.ir.dtype import Array
 from arenascope.ir.segment import Segment
-from arenascope.ir.tensor import Bounds, Kind, Shape, Storage, Tensor, TensorList
+from arenascope.ir.tensor import Bounds, Kind, Storage, Tensor, TensorList
 from arenascope.kernels.builder import Builder, NeedsDeviceError
+from arenascope.ops.growth import UnboundedError, require
 from arenascope.passes import Prepared
+from arenascope.planning.allowance import Allowance
 from arenascope.planning.arrangement import arrange
 from arenascope.planning.barriers import find_barriers
+from arenascope.planning.ceiling import Ceiling
+from arenascope.planning.foresight import Foresight
 from arenascope.planning.lifetimes import Lifetime, find_lifetimes, spent_at_peak
 from arenascope.planning.lowering import Lowering
 from arenascope.planning.placement import Interval, place
@@ -38,13 +42,20 @@ class _ExecutionError(Exception):
 
 def schedule(prepared: Prepared, run: Run, target: Target, execute: Execute | None) -> Schedule:
     """The same shapes, values and read-backs always give the same segments. See `Planner.plan`."""
-    begin = partial(_Scheduler, prepared, run.shapes, run.values, target.block_bytes, execute)
+    begin = partial(_Scheduler, prepared, run, target.block_bytes, execute)
     try:
         with np.errstate(all="ignore"):
-            scheduler = begin()
-            viewing = scheduler.run(run.bounds, copy_parts=False)
+            scheduler = begin(bounding=execute is None)
+            try:
+                viewing = scheduler.run(run.bounds, copy_parts=False)
+            except (UnboundedError, InputError, ModelError):
+                # What fails at the largest counts may still run at others.
+                if not scheduler.has_supposed:
+                    raise
+                return begin().run(run.bounds, copy_parts=False)
             # After a read-back it is too late for another try.
-            if not scheduler.views_hold_spent_bytes or len(viewing.segments) > 1 or viewing.partial_from:
+            one_piece = len(viewing.segments) == 1 and not (viewing.partial_from or viewing.bound)
+            if not (scheduler.views_hold_spent_bytes and one_piece):
                 return viewing
             copying = begin().run({}, copy_parts=True)
             return min(viewing, copying, key=lambda each: each.segments[0].required_bytes)
@@ -57,13 +68,14 @@ class _Scheduler:
     def __init__(
         self,
         prepared: Prepared,
-        input_shapes: Mapping[str, Shape],
-        values: Mapping[str, Array],
+        run: Run,
         block_bytes: int | None,
         execute: Execute | None,
+        *,
+        bounding: bool = False,
     ) -> None:
         self._prepared = prepared
-        self._values = values
+        self._values, self._chosen = run.values, run.chosen
         self._block_bytes = block_bytes
         self._execute = execute
         self._b = Builder(self._read_back)
@@ -72,29 +84,44 @@ class _Scheduler:
             if value.dtype is None:
                 raise ModelError(f"The input '{value.name}' has no element type. Export the model again.")
             self._feeds[value.name] = Storage(
-                value.name, value.dtype, tuple(input_shapes[value.name]), Kind.INPUT
+                value.name, value.dtype, tuple(run.shapes[value.name]), Kind.INPUT
             )
         self._segments: list[Segment] = []
         self._carried: dict[Storage, int] = {}
         self._required_bytes = 0
         self._readbacks: list[Array] = []
-        self._seen: dict[Storage, Array] = {}  # whole storages that have been read back
+        self._seen: dict[Storage, Array | None] = {}  # whole storages that a session has read back
         self._values_read: dict[str, Array] = {}
         self.views_hold_spent_bytes = False
+        self._foresight = Foresight(run.chosen, self._read_input)
+        self._foreseen = False
+        self._ceiling = Ceiling(self._b, prepared, self._chosen_value) if bounding else None
+        self._b.read_sizing = self._read_sizing if bounding else None
+
+    @property
+    def has_supposed(self) -> bool:
+        """Whether it has taken a count at its largest."""
+        return self._ceiling is not None and self._ceiling.allowance is not None
 
     def run(self, bounds: Mapping[str, Bounds], *, copy_parts: bool) -> Schedule:
-        b, partial_from = self._b, None
+        b, partial_from, bound = self._b, None, None
         for name, feed in checked(self._feeds.items()):
             b.note_bounds(Tensor(feed, feed.shape), bounds.get(name))
-        lowering = Lowering(self._prepared, b, copy_parts=copy_parts)
+        lowering = Lowering(self._prepared, b, copy_parts=copy_parts, ceiling=self._ceiling)
         try:
             outputs = lowering.run([Tensor(feed, feed.shape) for feed in self._feeds.values()])
         except NeedsDeviceError:
+            require(not self.has_supposed)
             partial_from = b.nodes[0]
         else:
             named = zip(self._prepared.graph.outputs, outputs, strict=True)
             self._close([self._as_output(value.name, tensor) for value, tensor in checked(named)], set())
-        del self._b  # it refers back here, and a search must not wait for the collector to free its plans
+            if self._ceiling and (allowance := self._ceiling.allowance):
+                require(self._values_read.keys() <= self._chosen)  # other values could take another way
+                allowance.add(x.nbytes for x in outputs if x.storage.weight is not None)
+                bound = allowance.bound(self._block_bytes)
+        # They refer back here, and a search must not wait for the collector to free its plans.
+        del self._b, self._foresight, self._ceiling
         return Schedule(
             self._prepared,
             {name: feed.shape for name, feed in self._feeds.items()},
@@ -104,6 +131,8 @@ class _Scheduler:
             tuple(b.host_steps),
             partial_from,
             lowering.shapes,
+            self._foreseen or bound is not None,
+            bound,
         )
 
     def _as_output(self, name: str, tensor: Tensor) -> Tensor:
@@ -118,24 +147,60 @@ class _Scheduler:
             tensor.storage.kind, tensor.storage.name = Kind.OUTPUT, name
         return tensor
 
+    def _read_input(self, name: str) -> Array:
+        if name not in self._values_read:
+            self._values_read[name] = np.array(self._values[name], order="C")
+        return self._values_read[name]
+
+    def _input_value(self, tensor: Tensor, names: Container[str]) -> Array | None:
+        at_hand = tensor.storage.kind is Kind.INPUT and tensor.storage.name in names
+        return tensor.over(self._read_input(tensor.storage.name).reshape(-1)) if at_hand else None
+
+    def _chosen_value(self, tensor: Tensor) -> Array | None:
+        return self._input_value(tensor, self._chosen)
+
     def _read_back(self, tensor: Tensor) -> Array:
-        storage = tensor.storage
-        if storage.kind is Kind.INPUT and storage.name in self._values:
-            if storage.name not in self._values_read:
-                self._values_read[storage.name] = np.array(self._values[storage.name], order="C")
-            return tensor.over(self._values_read[storage.name].reshape(-1))
-        if storage in self._seen:
-            return tensor.over(self._seen[storage])
-        segment = self._close([self._b.contiguous(tensor)], self._b.needed())
-        if self._execute is None:
+        value = self._input_value(tensor, self._values)
+        if value is None and (value := self._after_segment(tensor)) is None:
             raise NeedsDeviceError
-        try:
-            value = np.array(self._execute(segment), order="C").reshape(tensor.shape)
-        except Exception as error:
-            raise _ExecutionError(error) from None
-        self._readbacks.append(value)
+        return value
+
+    def _read_sizing(self, tensors: Sequence[Tensor]) -> list[Array | None]:
+        """In the segments of a session. A count from generated inputs would say nothing of other data."""
+        assert self._ceiling is not None
+        values = [
+            self._b.value(x)
+            if self._b.is_free(x)
+            else self._chosen_value(x)
+            if x.storage.kind is Kind.INPUT
+            else self._after_segment(x)
+            for x in tensors
+        ]
+        if any(value is None for value in values):
+            if not self.has_supposed:
+                feeds = () if self._segments else self._feeds.values()
+                self._ceiling.allowance = Allowance(self._segments, self._carried, feeds, self._b.steps)
+            self._ceiling.note_count()
+        return values
+
+    def _after_segment(self, tensor: Tensor) -> Array | None:
+        """Without a session there is a value only if it follows from the caller's inputs."""
+        storage = tensor.storage
+        if storage in self._seen:
+            return None if (flat := self._seen[storage]) is None else tensor.over(flat)
+        result = self._b.contiguous(tensor)
+        steps, segment = self._b.steps, self._close([result], self._b.needed())
+        if self._execute is None:
+            value = None if self.has_supposed else self._foresight.value(result, steps)
+            self._foreseen |= value is not None
+        else:
+            try:
+                value = np.array(self._execute(segment), order="C").reshape(tensor.shape)
+            except Exception as error:
+                raise _ExecutionError(error) from None
+            self._readbacks.append(value)
         if tensor.is_whole:
-            self._seen[storage] = value.reshape(-1)
+            self._seen[storage] = None if value is None else value.reshape(-1)
         return value
 
     def _close(self, results: list[Tensor], needed: set[Storage]) -> Segment:
