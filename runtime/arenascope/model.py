@@ -207,7 +207,10 @@ class UnsupportedError(ModelError):
         cancel: threading.Event | None = None,
     ) -> Plan:
         """As `Model.plan`. Only the weights and tensors up to that node count, so the whole needs more."""
-        plan = self._before.plan(shapes, optimize=optimize, values=values, cancel=cancel)
+        with cancellable(cancel):
+            sizer = sizer_of(self._before, Target.of(optimize))
+            case = sizer.resolver.case(shapes, values)
+            plan = sizer.schedule(case).without_bound().to_plan(case.binding.dimensions)
         return replace(plan, partial_from=plan.partial_from or self.partial_from)
 
     def with_figure(self, plan: Plan) -> str:

@@ -4,6 +4,7 @@ from onnx import TensorProto, helper
 
 import arenascope
 from arenascope_resources import ATTENTION, LINEAR
+from support import growing_models
 from support.histories import MIB
 
 
@@ -55,11 +56,20 @@ def test_the_budget_gate_counts_weights_and_arena_of_the_largest_shape(cli, budg
 
 
 def test_a_partial_plan_never_passes_the_gate(cli, tmp_path):
-    path = saved(tmp_path / "m.onnx", helper.make_node("NonZero", ["x"], ["y"], "find"), TensorProto.INT64)
-    result = cli("plan", path, "--shape", "n=8", "--budget", "1GiB", "--json")
+    (path := tmp_path / "m.onnx").write_bytes(growing_models.needs_data())
+    result = cli("plan", path, "--shape", "length=8", "--budget", "1GiB", "--json")
     assert (result.status, result.json["partial_from"], result.json["within_budget"]) == (2, "find", None)
-    assert cli("plan", path, "--shape", "n=8", "--budget", "1KiB").status == 1
+    assert cli("plan", path, "--shape", "length=8", "--budget", "1KiB").status == 1
     assert "needs at least" in cli("plan", path).out
+
+
+def test_plan_says_which_missed_fusion_costs_memory(cli, tmp_path):
+    (path := tmp_path / "m.onnx").write_bytes(growing_models.unfused())
+    arguments = ("plan", path, "--shape", "length=512")
+    (missed,) = cli(*arguments, "--json").json["step"]["missed_fusions"]
+    assert (missed["pattern"], missed["node"], missed["nbytes"]) == ("attention", "weigh", 512 * 512 * 4)
+    assert "Attention is not fused: weigh gives the scores as an output" in cli(*arguments).out
+    assert "not fused" not in cli(*arguments, "--step", "0").out
 
 
 def test_a_name_cannot_control_the_terminal(cli, tmp_path):

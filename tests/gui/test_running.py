@@ -69,11 +69,18 @@ def test_a_refused_shape_is_explained_beside_the_editor(window):
 
 
 def test_a_partial_plan_is_not_passed_off_as_the_total(window, tmp_path):
-    text = "g (float[n] x) => (int64[1, m] y) { [find] found = NonZero(x)\n y = Neg(found) }"
+    text = "g (float[n] x) => (int64[m] y) { [find] found = NonZero(x)\n y = Squeeze(found) }"
     drop(window, write_model(tmp_path / "partial.onnx", text))
     need = window.editor.need
     assert need.headline.text().startswith("Needs at least")
     assert need.remark.text().startswith("Partial plan")
+
+
+def test_an_upper_bound_is_called_one(window, tmp_path):
+    drop(window, write_model(tmp_path / "bound.onnx", "g (float[n] x) => (int64[1, m] y) { y = NonZero(x) }"))
+    need = window.editor.need
+    assert need.headline.text().startswith("Needs at most")
+    assert "upper bound" in need.remark.text()
 
 
 def test_doubling_and_linear_sweeps(linear):

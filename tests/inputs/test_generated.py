@@ -219,10 +219,7 @@ def test_a_plan_follows_given_values_but_never_random_ones():
     model = arenascope.load(build("g (int64[2] s) => (y) { y = ConstantOfShape(s) }"))
     plan = model.plan(values={"s": [300, 7]})
     assert (plan.output_shapes, plan.data_dependent) == ({"y": (300, 7)}, True)
-    assert (
-        arenascope.load(build("g (float[4] x) => (y) { [find] y = NonZero(x) }")).plan().partial_from
-        == "find"
-    )
+    assert arenascope.load(build("g (float[4] x) => (y) { y = NonZero(x) }")).plan().upper_bound
 
 
 def test_inputs_beyond_the_hosts_memory_are_refused_unmade():

@@ -25,7 +25,7 @@ def relative_error(actual, wanted):
 def check_model(path, runs, *, optimize, values=None, tolerance=TOLERANCE):
     """Run generated inputs at each of these shapes in one session, and require onnxruntime's outputs.
 
-    Unless a plan is partial, it must also foretell the run's memory.
+    Unless a plan is partial, it must also foretell or bound the run's memory.
     """
     model = arenascope.load(path)
     with arenascope.Session(model, optimize=optimize) as session:
@@ -34,7 +34,10 @@ def check_model(path, runs, *, optimize, values=None, tolerance=TOLERANCE):
             assert relative_error(session.run(feeds), expected(path, feeds)) <= tolerance, shapes
             plan, info = model.plan(shapes, optimize=optimize, values=values), session.info()
             assert plan.constant_bytes == info.constant_bytes
-            assert plan.partial or plan.required_bytes == info.required_bytes
+            if plan.upper_bound:
+                assert plan.required_bytes >= info.required_bytes
+            else:
+                assert plan.partial or plan.required_bytes == info.required_bytes
 
 
 def check_quantized_model(path, feeds, *, optimize):

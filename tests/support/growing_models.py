@@ -49,7 +49,19 @@ def sliced(*, end=2**40, step=1):
 
 def needs_data():
     """Its plan stops at the node `find`."""
+    """Even the rank of its result depends on the data, so it has no bound."""
+    return build("g (float[length] x) => (y) { kept = Relu(x)  [find] at = NonZero(kept)  y = Squeeze(at) }")
+
+
+def bounded():
     return build("g (float[length] x) => (int64[1, ?] y) { kept = Relu(x)  [find] y = NonZero(kept) }")
+
+
+def unfused():
+    """Attention that gives its weights as an output too."""
+    text = """g (float[length, 8] q, float[8, length] k, float[length, 8] v) => (y, weights) {
+        scores = MatMul(q, k)  [weigh] weights = Softmax(scores)  y = MatMul(weights, v) }"""
+    return build(text)
 
 
 def fixed():

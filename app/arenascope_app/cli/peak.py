@@ -34,6 +34,16 @@ def step_json(plan: Plan, step: int, top: int) -> dict[str, Any]:
         "live_bytes": plan.live_bytes[step],
         "breakdown": plan.breakdown(step),
         "largest_tensors": [asdict(tensor) for tensor in plan.alive_at(step)[:top]],
+        "missed_fusions": [
+            {
+                "pattern": missed.pattern,
+                "node": missed.node,
+                "reason": missed.reason,
+                "tensors": [tensor.name for tensor in missed.tensors],
+                "nbytes": missed.bytes_at(step),
+            }
+            for missed in plan.missed_at(step)
+        ],
     }
 
 
@@ -55,6 +65,8 @@ def say_step(plan: Plan, step: int, top: int) -> None:
     where = "The peak is at" if step == plan.peak_step else "At"
     parts = ", ".join(f"{format_bytes(size)} {kind}" for kind, size in plan.breakdown(step).items() if size)
     console.say(f"\n{where} step {step} of {len(plan.steps)}, {plan.steps[step].name}: {parts or 'nothing'}.")
+    for missed in plan.missed_at(step)[:top]:
+        console.say(f"{missed} That takes {format_bytes(missed.bytes_at(step))} here.")
     console.say_table(
         f"Tensors alive there ({min(top, len(alive))} of {len(alive)})",
         ("size", "kind", "type", "shape", "steps", "name"),

@@ -58,7 +58,7 @@ def _next_reader(flow: Flow, match: Match, scores: Tensor) -> Tensor:
     link = flow.link(scores.storage)
     if link is None:
         if flow.is_kept(scores.storage):
-            raise NotFusedError("gives the scores as an output, or keeps them across a read-back")
+            raise NotFusedError("gives the scores as an output, or keeps them for later")
         raise NotFusedError("passes the scores to more than one node")
     if len(match.positions) > _MAX_STEPS_BETWEEN:
         raise NotFusedError(f"is not the last of more than {_MAX_STEPS_BETWEEN} steps on the scores")

@@ -50,7 +50,7 @@ def _folded(editor: Editor, convolution: Node, node: Node, parameters: tuple[Wei
         wide = np.float64 if kernel.dtype is DType.float64 else np.float32
         try:
             with np.errstate(all="ignore", over="raise"):
-                return (kernel.read() * factor.astype(wide)).astype(kernel.dtype.numpy, copy=False)
+                return np.asarray(kernel.read() * factor.astype(wide), kernel.dtype.numpy)
         except FloatingPointError:
             raise ModelError(
                 f"The weight '{kernel.name}' overflows {kernel.dtype} when the node '{node.name}' is folded "

@@ -28,18 +28,16 @@ class Bound(NamedTuple):
     required_bytes: int
     largest_bytes: int  # of one tensor
     certain_segments: int  # how many come before the data has a say
+    first_count: str  # the node where it does
 
 
 class Allowance:
-    """The `segments` so far leave `pinned` behind. `feeds` and `steps` have no place yet."""
+    """The `segments` so far leave `pinned` behind. `feeds` and the steps in `b` have no place yet."""
 
     def __init__(
-        self,
-        segments: Sequence[Segment],
-        pinned: Mapping[Storage, int],
-        feeds: Iterable[Storage],
-        steps: Sequence[Step],
+        self, segments: Sequence[Segment], pinned: Mapping[Storage, int], feeds: Iterable[Storage], b: Builder
     ) -> None:
+        steps, self._first_count = b.steps, b.nodes[0]
         require(not any(isinstance(step, Repeat) for step in steps))  # it does not declare what a trip makes
         self._certain_bytes = [segment.required_bytes for segment in segments]
         self._pinned_top = round_up(max((at + s.nbytes for s, at in pinned.items()), default=0), ALIGNMENT)
@@ -61,7 +59,9 @@ class Allowance:
         if block_bytes is not None and top > block_bytes:
             # A tensor that would cross into the next block leaves a gap smaller than itself.
             top += min(self._added, self._largest * ceil_div(top + self._added, block_bytes))
-        return Bound(max([top, *self._certain_bytes]), self._largest, len(self._certain_bytes))
+        return Bound(
+            max([top, *self._certain_bytes]), self._largest, len(self._certain_bytes), self._first_count
+        )
 
 
 def scattered(tensor: Tensor) -> Tensor:

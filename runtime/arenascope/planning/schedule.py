@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from types import MappingProxyType
 
@@ -38,6 +38,13 @@ class Schedule:
     def certain_segments(self) -> tuple[Segment, ...]:
         """Those that are the same for all data. A run is refused beforehand for them, never for a bound."""
         return self.segments[: self.bound.certain_segments] if self.bound else self.segments
+
+    def without_bound(self) -> "Schedule":
+        """Only what every run needs: partial, where this is a bound."""
+        if self.bound is None:
+            return self
+        segments = self.certain_segments or self.segments[:1]
+        return replace(self, segments=segments, partial_from=self.bound.first_count, bound=None)
 
     @property
     def largest_bytes(self) -> int:

@@ -179,7 +179,7 @@ class _Scheduler:
         if any(value is None for value in values):
             if not self.has_supposed:
                 feeds = () if self._segments else self._feeds.values()
-                self._ceiling.allowance = Allowance(self._segments, self._carried, feeds, self._b.steps)
+                self._ceiling.allowance = Allowance(self._segments, self._carried, feeds, self._b)
             self._ceiling.note_count()
         return values
 

@@ -121,6 +121,27 @@ def test_a_partial_plan_says_so_and_a_run_completes_it(bench):
     assert "depend on the data" in view.notice.text.text()
 
 
+def test_an_upper_bound_says_so_and_a_run_shows_the_real_need(bench):
+    bench.open(growing_models.bounded(), length=5000)
+    view = bench.show(PeakView)
+    bound = view.details.shown.arena.plan
+    assert "upper bound" in view.notice.text.text()
+    view.notice.button.click()
+    bench.settle()
+    assert view.details.shown.arena.plan.required_bytes < bound.required_bytes
+    assert "upper bound" not in view.notice.text.text()
+
+
+def test_a_missed_fusion_shows_only_at_steps_where_it_costs_memory(bench):
+    bench.open(growing_models.unfused(), length=512)
+    details = bench.show(PeakView).details
+    assert details.missed.isVisible()
+    assert "weigh gives the scores as an output" in details.missed.text.text()
+    assert "1 MiB" in details.missed.text.text()
+    details.step.setValue(0)
+    assert not details.missed.isVisible()
+
+
 def test_a_refused_shape_says_why_and_the_next_one_works(bench, view):
     bench.workspace.next_run.set_shapes({"length": 301})
     bench.settle()

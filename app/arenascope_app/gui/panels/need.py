@@ -124,9 +124,13 @@ class Need(QFrame):
         remark = "Other input values may need more." if plan.data_dependent else ""
         if plan.partial:
             remark = f"Partial plan: it stops at {plan.partial_from}, which needs data. Run it for the total."
+        elif plan.upper_bound:
+            remark = "An upper bound: sizes depend on the data, and a run may need less."
         self.whose.setText(Target(optimize=plan.optimized).whose("planned"))
         self.whose.explain("")
-        self._show_total(plan, "at least " if plan.partial else "", 0, remark)
+        self._show_total(
+            plan, "at least " if plan.partial else "at most " if plan.upper_bound else "", 0, remark
+        )
 
     def _show_prediction(self, prediction: Prediction) -> None:
         scope = prediction.scope

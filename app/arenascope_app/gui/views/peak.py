@@ -188,8 +188,10 @@ class PeakView(View):
             self.show_error(error)
 
     def _show_explained(self, explained: Explained) -> None:
-        runnable = explained.arena.plan.partial and self.workspace.setup.adapter is not None
-        action = ("Run it to see the rest", self._measure) if runnable else None
+        plan = explained.arena.plan
+        runnable = (plan.partial or plan.upper_bound) and self.workspace.setup.adapter is not None
+        title = "Run it to see the rest" if plan.partial else "Show a real run"
+        action = (title, self._measure) if runnable else None
         self.notice.say(explained.warning, "warning", action=action)
         self._name_origin(explained.origin)
         self.nodes.hide()

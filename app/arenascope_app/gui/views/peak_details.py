@@ -5,10 +5,11 @@ from collections.abc import Callable
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QSpinBox, QSplitter, QStackedWidget, QTabBar, QWidget
 
-from arenascope import format_bytes
+from arenascope import Plan, format_bytes
 from arenascope_app.analysis.occupancy import Indices
 from arenascope_app.gui.kit.widgets import ElidedLabel, button, column, holder, label, row
 from arenascope_app.gui.views import peak_tables
+from arenascope_app.gui.views.controls import Notice
 from arenascope_app.gui.views.peak_charts import PeakCharts
 from arenascope_app.gui.views.peak_subject import Explained
 from arenascope_app.gui.views.peak_tables import StepRow, TensorRow
@@ -31,6 +32,7 @@ class PeakDetails(QSplitter):
         self.weights = peak_tables.weight_table()
         self.steps = peak_tables.step_table()
         self.breakdown = ShareBar("The arena at this step")
+        self.missed = Notice()
         self.summary = ElidedLabel(role="muted", elide_end=True)
         self.summary.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.step = QSpinBox(prefix="Step ")
@@ -54,7 +56,7 @@ class PeakDetails(QSplitter):
         heading = row(self.tabs, self.summary, self.step, self.to_peak)
         heading.setStretch(1, 1)
         self.addWidget(self.charts)
-        self.addWidget(holder(column(heading, self.breakdown, self._pages, spacing=4)))
+        self.addWidget(holder(column(heading, self.breakdown, self.missed, self._pages, spacing=4)))
         self.setChildrenCollapsible(False)
         self.setSizes([640, 360])
 
@@ -178,3 +180,16 @@ class PeakDetails(QSplitter):
             )
             text = f"{counted(len(self._matches), 'tensor')} found{cut}"
         self.summary.setText(text)
+        self.missed.say(
+            _missed_text(plan, self.step.value()) if tab == TENSORS and self._matches is None else ""
+        )
+
+
+def _missed_text(plan: Plan, step: int) -> str:
+    """The dearest of the fusions that did not apply and cost memory at this step."""
+    if not (costly := plan.missed_at(step)):
+        return ""
+    dearest, *others = costly
+    text = f"{dearest} That takes {format_bytes(dearest.bytes_at(step))} here"
+    rest = format_bytes(sum(missed.bytes_at(step) for missed in others))
+    return f"{text}, and {len(others):,} more like it {rest}." if others else f"{text}."

@@ -50,6 +50,13 @@ class Subject:
                 f"This plan is partial: it ends at {plan.partial_from}, which needs data. "
                 "The whole run may need more."
             )
+        elif plan.upper_bound:
+            warning = (
+                "Sizes depend on the data, so this is an upper bound. Tensors are drawn at their largest, "
+                "and the gaps include room for any other placement."
+            )
+            if ran is not None and ran.required_bytes is not None:
+                warning += f" The run itself needed {arenascope.format_bytes(ran.required_bytes)}."
         elif ran is not None and ran.required_bytes not in (None, plan.required_bytes):
             needed = arenascope.format_bytes(ran.required_bytes or 0)
             warning = f"Planned again from the run's shapes. With its own values it needed {needed}."
