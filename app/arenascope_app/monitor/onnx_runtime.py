@@ -106,6 +106,10 @@ class OnnxRuntime:
         """Every run is profiled where that can be: the counters alone keep no peak but the session's."""
         client, before = self._client, self._client.counters
         ran = client.run(inputs, profile=profile or self._profiles, cancel=cancel)
+        if ran.peak_gpu_bytes:
+            return RunResult(
+                ran.ms, {"driver_usage_bytes": max(ran.peak_gpu_bytes, client.usage().gpu_bytes or 0)}
+            )
         if ran.profile is not None:
             self._profiles &= len(ran.profile) < _LONGEST_ROUTINE_PROFILE
         try:
@@ -127,7 +131,7 @@ class OnnxRuntime:
         self._client.trim()
 
     def info(self) -> Cells:
-        cells: dict[str, Any] = {"settings": self._target.settings}
+        cells: dict[str, Any] = {"provider": self._target.provider, "settings": self._target.settings}
         if self._open is None:
             return cells
         client = self._client

@@ -1,7 +1,6 @@
 """One session of ONNX Runtime, in a child process."""
 
 import os
-import re
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -12,10 +11,10 @@ from typing import Any, Literal, NamedTuple, Self
 
 from numpy.typing import NDArray
 
-from arenascope import InputError, ModelError, OutOfMemoryError, TensorInfo, format_bytes
+from arenascope import InputError, OutOfMemoryError, TensorInfo, format_bytes
 from arenascope_app.monitor.process_memory import ProcessMemory, Usage, free_host_bytes
 from arenascope_app.ort import tensors
-from arenascope_app.ort.errors import ChildLostError, UnavailableError
+from arenascope_app.ort.errors import ChildLostError, UnavailableError, refusal_to_open, refusal_to_run
 from arenascope_app.ort.process import ChildProcess
 from arenascope_app.ort.settings import (
     CPU,
@@ -30,18 +29,6 @@ from arenascope_app.ort.settings import (
 
 _GREETING_SECONDS = 120
 _RESIDENT_SLACK = 32 << 20  # code and threads that a first run touches count as resident too
-_NO_MEMORY = re.compile(
-    r"Failed to allocate|Available memory of \d+ is smaller|bad.alloc|out of (device )?memory"
-    r"|ALLOC_FAILED|MemoryError",
-    re.IGNORECASE,
-)
-_DEVICE_FAULT = re.compile(r"CUDA failure|CUDA error|device (is |was )?lost|DXGI_ERROR", re.IGNORECASE)
-_NO_PROVIDER = re.compile(
-    r"did not start|finds no device|Failed to load (shared )?library|LoadLibrary failed"
-)
-_SOURCE_PLACE = re.compile(
-    r"\S+\.(?:cc|h|cu):\d+ (?:[^()]*?::[^()]*\([^()]*\)(?: const)?(?: \[with [^\]]*\])?|\S+) "
-)
 _PACKAGES = {
     "CUDA": "onnxruntime-gpu",
     "Tensorrt": "onnxruntime-gpu",
@@ -76,6 +63,7 @@ class Ran:
     counters: Counters | None  # after the outputs were released
     profile: str | None = None  # the text of this run's profile
     outputs: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    peak_gpu_bytes: int | None = None  # the most that was seen during the run, where there are no counters
 
 
 class AllocatorCall(NamedTuple):
@@ -112,7 +100,7 @@ class OrtClient:
         self.providers: tuple[str, ...] = tuple(greeting["providers"])
         self._child.adopt(greeting["pid"])
         self._memory = ProcessMemory(self.pid)
-        self._loaded = (0, 0)  # resident and held bytes once the model was open
+        self._loaded_bytes = 0  # resident, once the model was open
 
     @property
     def pid(self) -> int:
@@ -133,7 +121,7 @@ class OrtClient:
     def total_bytes(self) -> int:
         """What a limit applies to: on a GPU all that the process has there, or else weights and arena."""
         usage = self.usage()
-        held = self.counters.held if self.counters else max((usage.host_bytes or 0) - self._loaded[0], 0)
+        held = self.counters.held if self.counters else max((usage.host_bytes or 0) - self._loaded_bytes, 0)
         if usage.gpu_bytes is not None:
             return max(usage.gpu_bytes, self.counters.held if self.counters else 0)
         return self.constant_bytes + held
@@ -170,11 +158,13 @@ class OrtClient:
         request = {"do": "open", "path": str(path.absolute()), "settings": settings}
         reply, _ = self._call({**request, "trace": trace and str(trace)}, cancel=cancel)
         if "error" in reply:
-            raise self._refusal_to_open(path, reply["error"])
+            logged = self._child.last_words()
+            self.close()
+            raise refusal_to_open(reply["error"], logged, self.settings.provider, path.name)
         self.inputs = tuple(tensors.described(*each) for each in reply["inputs"])
         self.outputs = tuple(tensors.described(*each) for each in reply["outputs"])
         self.can_profile = reply["can_profile"]
-        self._loaded = self._memory.host_bytes() or 0, self.counters.held if self.counters else 0
+        self._loaded_bytes = self._memory.host_bytes() or 0
 
     def run(
         self,
@@ -196,6 +186,17 @@ class OrtClient:
                 shortage="host",
             )
         config = {**self._shrinkage(), **self.settings.run} if shrink else self.settings.run
+        # WebGPU frees its large buffers as a run ends, so a reading afterwards would miss them.
+        samples_gpu = self.counters is None and self.settings.provider != CPU
+        peak = 0
+
+        def guard() -> None:
+            nonlocal peak
+            if samples_gpu or self.memory_limit is not None:
+                usage = self.usage()
+                peak = max(peak, usage.gpu_bytes or 0)
+                self._check_during_run(usage, input_bytes)
+
         with ExitStack() as stack:
             folder = None
             if profile and self.can_profile:
@@ -206,14 +207,19 @@ class OrtClient:
                 "profile": folder and str(folder / "run"),
                 "fetch": fetch,
             }
-            reply, outputs = self._call(request, inputs, cancel, lambda: self._check_during_run(input_bytes))
+            reply, outputs = self._call(request, inputs, cancel, guard)
             if "error" in reply:
-                raise self._refusal_to_run(reply["error"])
+                refusal = refusal_to_run(reply["error"], self.settings.provider)
+                if not isinstance(refusal, InputError):
+                    self.close()  # what it took on the way would distort every later figure
+                raise refusal
             self.check_limit()
             written = next(folder.iterdir(), None) if folder else None
             text = written.read_text(encoding="utf-8", errors="replace") if written else None
         arrays = {each.name: tensors.unpacked(each) for each in outputs}
-        return Ran(reply["seconds"] * 1000, self.counters, text, arrays)
+        return Ran(
+            reply["seconds"] * 1000, self.counters, text, arrays, peak if samples_gpu and peak else None
+        )
 
     def end_trace(self, cancel: Event | None = None) -> Traced | None:
         """None where the version or the provider cannot be traced."""
@@ -280,13 +286,11 @@ class OrtClient:
             self.counters = Counters(*(counted[name] for name in _COUNTER_NAMES))
         return reply, outputs
 
-    def _check_during_run(self, input_bytes: int) -> None:
+    def _check_during_run(self, usage: Usage, input_bytes: int) -> None:
         """The arena's own cap would change how it grows, so the process is watched from outside."""
-        if self.memory_limit is not None:
-            usage = self.usage()
-            risen = (usage.host_bytes or 0) - self._loaded[0] - input_bytes - _RESIDENT_SLACK
-            on_host = self.constant_bytes + risen
-            self._require_within_limit(on_host if usage.gpu_bytes is None else usage.gpu_bytes, "had reached")
+        risen = (usage.host_bytes or 0) - self._loaded_bytes - input_bytes - _RESIDENT_SLACK
+        on_host = self.constant_bytes + risen
+        self._require_within_limit(on_host if usage.gpu_bytes is None else usage.gpu_bytes, "had reached")
 
     def _require_within_limit(
         self, total: int, verb: str, shortage: Literal["weights", "arena"] = "arena"
@@ -300,32 +304,3 @@ class OrtClient:
                 needed_bytes=total,
                 limit_bytes=self.memory_limit,
             )
-
-    def _refusal_to_open(self, path: Path, message: str) -> Exception:
-        logged = self._child.last_words()
-        self.close()
-        if _NO_MEMORY.search(message):
-            return OutOfMemoryError(
-                f"Out of memory: ONNX Runtime says: {_plain(message)}", shortage="weights"
-            )
-        if _NO_PROVIDER.search(message) or _DEVICE_FAULT.search(message):
-            cause = _plain(logged if logged and "did not start" in message else message)
-            return UnavailableError(
-                f"The {short_name(self.settings.provider)} provider does not start: {cause}"
-            )
-        return ModelError(f"ONNX Runtime {self.version} cannot open {path.name}: {_plain(message)}")
-
-    def _refusal_to_run(self, message: str) -> Exception:
-        if _NO_MEMORY.search(message):
-            self.close()  # what it took on the way would distort every later figure
-            shortage: Any = "host" if self.settings.provider == CPU else "driver"
-            return OutOfMemoryError(f"Out of memory: ONNX Runtime says: {_plain(message)}", shortage=shortage)
-        if _DEVICE_FAULT.search(message):
-            self.close()
-            return ChildLostError(f"ONNX Runtime's device failed: {_plain(message)}")
-        return InputError(f"ONNX Runtime refuses these inputs: {_plain(message)}")
-
-
-def _plain(message: str) -> str:
-    """Without the places in ONNX Runtime's source."""
-    return " ".join(_SOURCE_PLACE.sub("", message[:4000]).split())

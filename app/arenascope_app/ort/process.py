@@ -23,7 +23,7 @@ from arenascope_app.ort.ort_child import wire
 
 STALL_SECONDS = 20.0  # without any work for this long, the child is taken to hang
 HOST_RESERVE = 512 << 20  # the child is stopped before it takes the last of the host's memory
-_POLL_SECONDS = 0.01
+_POLL_SECONDS = (0.001, 0.01)  # a tenth of the time waited so far, within these
 _LOG_BYTES = 4000
 _IS_BUNDLE = getattr(sys, "frozen", False)
 # The working folder is taken off the path, and ours goes last, so that neither hides a module.
@@ -82,7 +82,7 @@ class ChildProcess:
         cancel: threading.Event | None = None,
         guard: Callable[[], None] = lambda: None,
     ) -> Reply:
-        """Wait for the reply. `guard` is called about every 10 ms meanwhile, and may raise."""
+        """Wait for the reply. `guard` is called at least every 10 ms meanwhile, and may raise."""
         if not self.is_alive:
             raise ChildLostError("ONNX Runtime's process has ended.")
         reply: Future[Reply] = Future()
@@ -142,7 +142,7 @@ class ChildProcess:
         waited = idle = 0.0
         work, then = None, time.monotonic()
         reserve = min(HOST_RESERVE, free_host_bytes() // 2)
-        while not wait([reply], _POLL_SECONDS).done:
+        while not wait([reply], min(max(waited / 10, _POLL_SECONDS[0]), _POLL_SECONDS[1])).done:
             if cancel is not None and cancel.is_set():
                 raise CancelledError("The run was cancelled, and ONNX Runtime's process was ended.")
             guard()
