@@ -68,7 +68,8 @@ class Graph:
     def defined(self) -> set[str]:
         """The names of its own inputs, constants and results."""
         names = {value.name for value in self.inputs} | self.constants.keys()
-        return names.union(*[node.outputs for node in checked(self.nodes)])
+        names.update(name for node in checked(self.nodes) for name in node.outputs)
+        return names
 
     def captures(self) -> list[str]:
         """The values that this subgraph reads from the graphs around it."""

@@ -54,7 +54,9 @@ class Prepared:
 
 
 def prepare(graph: Graph, *, optimize: bool) -> Prepared:
-    graph = _rewritten(graph, {}, {name for part in graph.walk() for name in part.defined()}, optimize)
+    graph = _rewritten(
+        graph, {}, {name for part in graph.walk() for name in checked(part.defined())}, optimize
+    )
     weights = device_weights(graph)
     on_device = set(weights)
     named = {name: weight for part in graph.walk() for name, weight in part.constants.items()}

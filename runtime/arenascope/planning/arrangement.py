@@ -16,11 +16,13 @@ def arrange(
     steps: Sequence[Step], present: list[Storage], kept: set[Storage], *, optimize: bool
 ) -> tuple[list[Step], list[Lifetime], int]:
     """The steps of a segment, their lifetimes, and their peak."""
-    candidates = []
-    for order in map(_completed, _orders(steps, kept) if optimize else [steps]):
-        lifetimes = find_lifetimes(order, present, kept, in_place=optimize)
-        candidates.append((order, lifetimes, live_peak(lifetimes, len(order))))
-    return min(candidates, key=lambda candidate: candidate[2])
+
+    def candidate(order: Sequence[Step]) -> tuple[list[Step], list[Lifetime], int]:
+        complete = _completed(order)
+        lifetimes = find_lifetimes(complete, present, kept, in_place=optimize)
+        return complete, lifetimes, live_peak(lifetimes, len(complete))
+
+    return min(map(candidate, _orders(steps, kept) if optimize else [steps]), key=lambda each: each[2])
 
 
 def arrange_trip(steps: Sequence[Step], carries: Sequence[Carry], tracks: Collection[Storage]) -> list[Step]:

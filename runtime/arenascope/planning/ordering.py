@@ -45,7 +45,7 @@ def thrifty_order(steps: Sequence[Step], kept: Collection[Storage]) -> list[Step
     return [steps[at] for at in checked(order)]
 
 
-def _dependencies(steps: Sequence[Step]) -> list[set[int]]:
+def _dependencies(steps: Sequence[Step]) -> list[tuple[int, ...]]:
     writer: dict[Storage, int] = {}
     readers: dict[Storage, list[int]] = {}
     needs = []
@@ -56,11 +56,11 @@ def _dependencies(steps: Sequence[Step]) -> list[set[int]]:
             writer[tensor.storage] = at
         for tensor in step.reads:
             readers.setdefault(tensor.storage, []).append(at)
-        needs.append(earlier)
+        needs.append(tuple(earlier))
     return needs
 
 
-def _on_demand(steps: Sequence[Step], needs: list[set[int]], followers: list[list[int]]) -> list[int]:
+def _on_demand(steps: Sequence[Step], needs: list[tuple[int, ...]], followers: list[list[int]]) -> list[int]:
     """Depth first from the results. Of two operands, the one with the higher passing need is made first."""
     result = [step.writes[0].storage.nbytes for step in checked(steps)]
     peak = result.copy()
