@@ -112,7 +112,7 @@ def test_a_loop_whose_condition_never_changes_is_refused():
 def test_any_other_endless_loop_is_refused_at_the_limit(monkeypatch):
     monkeypatch.setattr("arenascope.ops.control.MAX_LOOP_TRIPS", 50)
     with pytest.raises(arenascope.InputError, match="more than 50 trips"):
-        endless_loop(lambda body: body.Greater("trip", -1)).plan()
+        endless_loop(lambda body: body.Greater(body.Abs("trip"), -1)).plan()
 
 
 def test_a_run_is_cancelled_while_its_loop_is_unrolled():
@@ -123,7 +123,7 @@ def test_a_run_is_cancelled_while_its_loop_is_unrolled():
             self.looks += 1
             return self.looks >= 10
 
-    session = arenascope.Session(endless_loop(lambda body: body.Greater("trip", -1)))
+    session = arenascope.Session(endless_loop(lambda body: body.Greater(body.Abs("trip"), -1)))
     with session, pytest.raises(arenascope.CancelledError):
         session.run({"x": normal(2)}, cancel=SetOnTenthLook())
 
@@ -198,7 +198,7 @@ def test_a_loop_with_lists_for_scalars_and_no_first_condition():
 def test_a_check_can_be_cancelled():
     cancel = threading.Event()
     cancel.set()
-    session = arenascope.Session(endless_loop(lambda body: body.Greater("trip", -1)))
+    session = arenascope.Session(endless_loop(lambda body: body.Greater(body.Abs("trip"), -1)))
     with session, pytest.raises(arenascope.CancelledError):
         session.check(cancel=cancel)
 

@@ -29,8 +29,8 @@ class Body(Protocol):
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]: ...
 
-    def expect(self, trips: int) -> None:
-        """Announces the most trips that it will make, and raises if they are certain to be too many."""
+    def expect(self, limit: int, state: Sequence[Tensor]) -> int:
+        """Before the first trip: how many are certain. Raises if they would make too many steps."""
 
     def repeated(
         self, state: Sequence[Tensor], scanned: Sequence[Tensor], stack: Stacking
@@ -82,8 +82,8 @@ def loop(
     # Some exporters declare the counter and the condition as lists of one.
     counter_shape, condition_shape = [(1,) * len(value.shape or ()) for value in body.graph.inputs[:2]]
     true = previous = b.full(condition_shape, True, DType.bool)
-    if going and 0 < trips <= MAX_LOOP_TRIPS:
-        body.expect(trips)
+    if going and trips > 0:
+        _check_trips(body.expect(trips, state))
     with b.keeping(state), b.keeping(collected):
         while going and trip < trips:
             _check_trips(trip + 1)
@@ -125,7 +125,7 @@ def scan(
         if x.shape[0] != trips:
             raise ShapeError(f"it scans {trips} and {x.shape[0]} elements", found=x.shape[0], expected=trips)
     _check_trips(trips)
-    body.expect(trips)
+    body.expect(trips, state)
     scanned = [_directed(x, back) for x, back in zip(scanned, backwards, strict=True)]
     declared = body.graph.outputs[len(state) :]
     output_axes = scan_output_axes or [0] * len(declared)

@@ -152,8 +152,8 @@ class _Body:
         self.b.begin(self.node.names, _label(self.node))
         return outputs
 
-    def expect(self, trips: int) -> None:
-        self.lowering.unrolling.expect(trips)
+    def expect(self, limit: int, state: Sequence[Tensor]) -> int:
+        return self.lowering.unrolling.expect(limit, state)
 
     def repeated(
         self, state: Sequence[Tensor], scanned: Sequence[Tensor], stack: Stacking

@@ -1,6 +1,6 @@
 """Counts the nodes that loops are certain to unroll, so that too many are refused before the first."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -8,9 +8,10 @@ from arenascope.cancellation import checked
 from arenascope.errors import ShapeError
 from arenascope.ir.graph import Graph, Node, Value
 from arenascope.ir.tensor import Tensor
-from arenascope.limits import MAX_STEPS
+from arenascope.limits import MAX_LOOP_TRIPS, MAX_STEPS
 from arenascope.ops.operands import Role
 from arenascope.passes.prepare import Call
+from arenascope.planning.trip_count import TripCount
 
 
 def check_steps(count: int) -> None:
@@ -33,6 +34,7 @@ class Unrolling:
         self._values = values
         self._running: list[_Running] = []
         self._steady: dict[Node, set[Node]] = {}
+        self._trip_counts: dict[Node, TripCount] = {}
         self._certain = 0
 
     @contextmanager
@@ -43,13 +45,14 @@ class Unrolling:
         finally:
             self._running.pop()
 
-    def expect(self, trips: int) -> None:
-        """The innermost loop is about to make at most so many trips."""
+    def expect(self, limit: int, state: Sequence[Tensor]) -> int:
+        """The innermost loop starts. Gives the trips that it is certain to make."""
         *around, running = self._running
         loop = running.node
         body: Graph = loop.attributes["body"]
-        if loop.op_type == "Loop" and not self._never_breaks(body):
-            return
+        trips = self._trip_count(loop).given(limit, state, self._values) if loop.op_type == "Loop" else limit
+        if trips is None or trips > MAX_LOOP_TRIPS:
+            return trips or 1
         running.trips = trips
         count, outermost = trips * max(len(body.nodes), 1), None
         for outer in reversed(around):
@@ -58,17 +61,21 @@ class Unrolling:
             count, outermost = count * outer.trips, outer
         if outermost is not None:
             if loop in outermost.counted:
-                return
+                return trips
             outermost.counted.add(loop)
         self._certain += count
         check_steps(self._certain)
+        return trips
 
-    def _never_breaks(self, body: Graph) -> bool:
-        name = _origins(body)[0]
-        if name in [value.name for value in body.inputs[1:2]]:
-            return True
-        condition = self._values.get(name)
-        return condition is not None and condition.known and bool(condition.numpy().all())
+    def _trip_count(self, loop: Node) -> TripCount:
+        if loop not in self._trip_counts:
+            self._trip_counts[loop] = TripCount(loop.attributes["body"])
+        return self._trip_counts[loop]
+
+    def _makes_equal_trips(self, node: Node, values: set[str], shapes: set[str]) -> bool:
+        if node.op_type == "Scan":
+            return shapes.isdisjoint(node.inputs[-node.attributes["num_scan_inputs"] :])
+        return node.op_type != "Loop" or values.isdisjoint(self._trip_count(node).depends_on(node))
 
     def _steady_in(self, loop: Node) -> set[Node]:
         if loop not in self._steady:
@@ -97,7 +104,7 @@ class Unrolling:
             changing = [operator.role(at) for at, name in enumerate(node.inputs) if name in values]
             reshaped = Role.SETTING in changing or not shapes.isdisjoint(node.inputs)
             if subgraphs:
-                if Role.SETTING not in changing and _makes_equal_trips(node, values, shapes):
+                if Role.SETTING not in changing and self._makes_equal_trips(node, values, shapes):
                     yield from self._steady_within(node, values, shapes)
                 if not values.isdisjoint(node.reads()):
                     values.update(node.outputs)
@@ -116,12 +123,6 @@ class Unrolling:
                 values.update(handed)
                 shapes.update(handed if node.op_type == "Loop" or shapes.intersection(node.inputs) else ())
             yield from self._steady_nodes(graph, values, shapes)
-
-
-def _makes_equal_trips(node: Node, values: set[str], shapes: set[str]) -> bool:
-    if node.op_type == "Scan":
-        return shapes.isdisjoint(node.inputs[-node.attributes["num_scan_inputs"] :])
-    return node.op_type != "Loop" or values.isdisjoint(_origins(node.attributes["body"])[:1])
 
 
 def _is_fixed(value: Value) -> bool:
