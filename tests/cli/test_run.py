@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -153,3 +154,30 @@ def test_ctrl_c_ends_the_run_and_keeps_its_rows(tmp_path):
     (tmp_path / "out.csv").write_bytes(start + rest)
     recording = open_history(tmp_path / "out.csv")
     assert (recording.notes, recording.history[3].arena_bytes) == ((), MIB)
+
+
+_PLANS_FOR_EVER = """
+import sys, threading, pytest
+sys.path.insert(0, sys.argv.pop(1))
+from support.slow_planning import Planning
+from arenascope_app.cli import main
+planning = Planning(pytest.MonkeyPatch())
+planning.endless = True
+threading.Thread(target=lambda: planning.stuck.wait() and print("stuck", flush=True), daemon=True).start()
+status = main(sys.argv[1:])
+sys.exit(99 if any("arenascope" in thread.name for thread in threading.enumerate()) else status)
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
+@pytest.mark.parametrize("command", ["run", "plan"])
+def test_ctrl_c_stops_a_plan_that_would_take_for_ever(command):
+    def restore_ctrl_c():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    arguments = [sys.executable, "-c", _PLANS_FOR_EVER, Path(__file__).parents[1], command, LINEAR]
+    with subprocess.Popen(arguments, stdout=-1, stderr=-1, preexec_fn=restore_ctrl_c) as process:
+        assert process.stdout.readline() == b"stuck\n"
+        process.send_signal(signal.SIGINT)
+        _, errors = process.communicate(timeout=60)
+    assert (errors, process.returncode) == (b"Interrupted.\n", 130)

@@ -129,8 +129,9 @@ def test_an_earlier_launch_comes_back_as_one_history_for_each_model(linear):
     assert [list(source.history) for source in NamedHistory.of_journal(launch.read())] == before
 
 
-def test_settings_of_the_first_release_open_whole():
-    path = Path(__file__).parents[1] / "data/settings-0.1.json"
+@pytest.mark.parametrize("release", ["0.1", "0.2"])
+def test_settings_of_each_release_open_whole(release):
+    path = Path(__file__).parents[1] / f"data/settings-{release}.json"
     stored = json.loads(path.read_bytes())
     del stored["version"]
     assert dataclasses.asdict(settings.load(path)).items() >= stored.items()

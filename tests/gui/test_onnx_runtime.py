@@ -193,3 +193,19 @@ def test_settings_are_checked_remembered_and_kept_for_each_provider(qtbot, tmp_p
     with open_window(tmp_path, LaunchOptions(runtime_given=True)) as window:
         setup = window.workspace.setup
         assert setup.runtime == OUR_RUNTIME and setup.target_on(ONNX_RUNTIME) == chosen
+
+
+def test_a_killed_child_is_a_failed_row_and_the_next_run_has_a_new_one(qtbot, tmp_path):
+    others = set(psutil.Process().children())
+    with open_window(tmp_path, launched_with()) as window:
+        (child,) = set(psutil.Process().children()) - others
+        child.kill()
+        run_shapes(window, batch=4)
+        assert "ONNX Runtime failed" in visible_text(window.notices)
+        run_shapes(window)
+        assert column_of(window, "event") == ["load", "failed", "load", "run"] and not window.notices.cards
+
+        if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
+            pick(window.adapter_picker, "CUDA (estimate)")
+            settle(window)
+            assert "estimate" in visible_text(window.editor.need) and not window.notices.cards

@@ -42,13 +42,23 @@ class FailureCards(QObject):
 
     def _check_runtime(self) -> None:
         """With a model open, its session reports what is missing."""
-        if self._workspace.next_run.model is None:
+        if self._workspace.setup.estimates:
+            if self.last is not None and self.last.kind == "runtime":
+                self._notices.withdraw("run")
+        elif self._workspace.next_run.model is None:
             if (failure := self._workspace.setup.failure) and failure.kind == "runtime":
                 self._take_failure(failure, None)
             elif self.last is not None and self.last.kind == "runtime" and self._request is None:
                 self._notices.withdraw("run")
 
     def _take_failure(self, failure: Failure, request: WorkerRequest | None) -> None:
+        if (
+            failure.kind == "runtime"
+            and self._workspace.setup.estimates
+            and not isinstance(request, RunRequest)
+        ):
+            self._notices.withdraw("run")
+            return  # the user has asked for estimates, and expects no session
         again = request is not None and request is self._request
         news = not again or self.last is None or failure.kind != self.last.kind
         self.last, self._request, self._count = failure, request, self._count + 1 if again else 1
@@ -122,6 +132,12 @@ class FailureCards(QObject):
             if beyond_us and request is not None and workspace.setup.runtime != ONNX_RUNTIME:
                 verb = "Open it with" if isinstance(request, OpenModel) else "Switch to"
                 yield f"{verb} ONNX Runtime", lambda: self._hand_over(request)
+            if (
+                failure.kind == "input"
+                and workspace.setup.target.options
+                and isinstance(request, OpenModel | NewSession)
+            ):
+                yield "ONNX Runtime settings…", self._edit_runtime
             if isinstance(request, OpenModel):
                 yield "Open another…", self._opener.ask
 

@@ -20,17 +20,17 @@ from arenascope_app.gui import help, recovery, settings, wording
 from arenascope_app.gui.exporter import Exporter
 from arenascope_app.gui.failure_cards import FailureCards
 from arenascope_app.gui.kit.tasks import close_tasks
-from arenascope_app.gui.kit.widgets import STRETCH, button, column, frame, holder, label, row
+from arenascope_app.gui.kit.widgets import column, frame, holder
 from arenascope_app.gui.menus import MenuActors, Menus
 from arenascope_app.gui.opener import Opener
 from arenascope_app.gui.panels.adapter_panel import AdapterPanel
 from arenascope_app.gui.panels.model_panel import ModelPanel
 from arenascope_app.gui.panels.notices import Notice, Notices
-from arenascope_app.gui.panels.pickers import DevicePicker, LimitPicker, RuntimePicker
 from arenascope_app.gui.panels.queue_panel import QueuePanel
 from arenascope_app.gui.panels.run_editor import RunEditor
 from arenascope_app.gui.panels.runtime_dialog import RuntimeDialog
 from arenascope_app.gui.panels.tiles import Tiles
+from arenascope_app.gui.panels.top_bar import TopBar
 from arenascope_app.gui.panels.verdict_panel import VerdictPanel
 from arenascope_app.gui.panels.view_tabs import ViewTabs
 from arenascope_app.gui.panels.welcome import DropOverlay, Welcome
@@ -149,23 +149,11 @@ class MainWindow(QMainWindow):
                 copy_diagnostics=self.copy_diagnostics,
             ),
         )
-        self.runtime_picker = RuntimePicker(self.workspace, self.edit_runtime)
-        self.adapter_picker, self.limit_picker = DevicePicker(self.workspace), LimitPicker(self.workspace)
         export = self.menus.commands["Export CSV"]
-        self.export_button = button("Export CSV", export.trigger, icon="export")
-        self.export_button.setEnabled(export.isEnabled())
-        export.enabledChanged.connect(self.export_button.setEnabled)
-        header = row(self.menus, STRETCH, margins=(4, 6, _GAP, 6))
-        header.setAlignment(self.menus, Qt.AlignmentFlag.AlignVCenter)
-        for title, picker in (
-            (label("Runtime", "muted"), self.runtime_picker),
-            (self.adapter_picker.title, self.adapter_picker),
-            (label("Memory limit", "muted"), self.limit_picker),
-        ):
-            picker.setFixedHeight(self.export_button.sizeHint().height())
-            header.addLayout(row(title, picker, margins=(0, 0, 10, 0)))
-        header.addLayout(row(button("Open", self.opener.ask, icon="open"), self.export_button))
-        self.setMenuWidget(holder(header))
+        bar = TopBar(self.workspace, self.menus, self.opener.ask, export, self.edit_runtime)
+        self.runtime_picker, self.adapter_picker = bar.runtime_picker, bar.device_picker
+        self.limit_picker, self.export_button = bar.limit_picker, bar.export_button
+        self.setMenuWidget(bar)
 
     def _start(self) -> None:
         """Runs once the adapters are known, so that the first session is on the remembered one."""
@@ -180,7 +168,7 @@ class MainWindow(QMainWindow):
             self.opener.open_loaded(options.path, options.model, options.runs)
         elif options.path is not None:
             self.opener.open([options.path], options.runs)
-        elif failure := self.workspace.setup.failure:
+        elif (failure := self.workspace.setup.failure) and failure.kind == "adapter":
             self.workspace.queue.failed.emit(failure, None)
         recovery.offer(self.notices, self.opener, self.journal_folder)
 

@@ -54,5 +54,7 @@ def device_noun(target: Target) -> str:
 def event_title(snapshot: Snapshot) -> str:
     if snapshot.event in ("load", "trim"):
         return "Session start" if snapshot.event == "load" else "Trim"
+    if snapshot.event == "sample":
+        return f"Sample {snapshot.run:,}"
     subject = f"Run {snapshot.run:,}" if snapshot.run else "Session"
     return subject if snapshot.event == "run" else f"{subject} {snapshot.event}"

@@ -49,7 +49,7 @@ class Workspace(QObject):
 
         self.setup.chosen.connect(self.new_session)
         self.setup.limit_chosen.connect(lambda: self.queue.submit(SetLimit(self.setup.memory_limit)))
-        self.setup.changed.connect(lambda: self.next_run.set_target(self.setup.target))
+        self.setup.changed.connect(self._take_target)
         self.queue.model_opened.connect(self._take_model)
         self.queue.recorded.connect(self.histories.record)
         self._next_redraw = 0.0
@@ -108,9 +108,15 @@ class Workspace(QObject):
         close_tasks(self)
         return self.queue.close(timeout)
 
+    def _take_target(self) -> None:
+        self.next_run.set_target(self.setup.target)
+        if self.setup.estimates and self.next_run.awaits_consent:
+            self.next_run.consent_to_predict()  # there is no GPU to disturb
+
     def _take_model(self, event: ModelOpened) -> None:
         self.histories.take_model(event.model, event.options.target)
         self.next_run.set_model(event.model)
+        self._take_target()
 
     def _tick(self) -> None:
         self.queue.drain(next_within=1.2 * _TICK_MS / 1000)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from arenascope import Adapter
-from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME, Snapshot
+from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME, UNKNOWN_RUNTIME, Snapshot
 from arenascope_app.ort.settings import full_name, short_name
 
 Basis = Literal["planned", "predicted", "measured"]
@@ -66,6 +66,8 @@ def recorded_title(snapshot: Snapshot) -> str:
         snapshot.adapter if short_name(snapshot.adapter) != snapshot.adapter else ""
     )
     runtime = f"{snapshot.runtime} {snapshot.runtime_version}".strip()
+    if runtime == UNKNOWN_RUNTIME:
+        runtime = "An unknown runtime"
     return ", ".join((runtime, *_traits(provider, snapshot.settings, snapshot.optimize is not False)))
 
 

@@ -87,13 +87,14 @@ class Providers:
     def chosen(self, target: Target) -> str | None:
         return target.provider if self.found else None
 
+    def estimates(self, target: Target) -> bool:
+        return bool(self.found) and target.provider == CUDA and CUDA not in self.found
+
     def resolve(self, target: Target) -> Target:
         if target.provider not in self.found:
-            estimate = " Next run, Scaling and Fit give estimates for it." if target.provider == CUDA else ""
-            raise UnavailableError(
-                f"ONNX Runtime {self.version} has no {short_name(target.provider or '')} provider here, so "
-                f"nothing can run on it.{estimate}"
-            )
+            name = short_name(target.provider or "")
+            way_out = "Choose another, or name a Python that has it in the ONNX Runtime settings."
+            raise UnavailableError(f"ONNX Runtime {self.version} has no {name} provider here. {way_out}")
         return target
 
 

@@ -62,6 +62,11 @@ class Histories:
             self.all.append(history)
         self.changed.emit()
 
+    def drop_if_unused(self, history: NamedHistory) -> None:
+        if not history.has_runs and history not in (self.live, self.shown):
+            self.all.remove(history)
+            self.changed.emit()
+
     def take_model(self, model: AnyModel, target: Target) -> None:
         for history in self.all:
             history.forget_model()
@@ -93,8 +98,8 @@ class Histories:
         )
 
     def _go_live(self, history: NamedHistory) -> None:
-        if self.live is not None and not self.live.has_runs:
-            self.all.remove(self.live)  # nothing was run, so nothing is lost
+        # Where nothing was run, nothing is lost.
+        self.all = [one for one in self.all if one.target is None or one.has_runs or one is history]
         self.live = history
         self.show(history)
 

@@ -90,12 +90,9 @@ class NamedHistory:
     @property
     def process_only(self) -> bool:
         """Whether the memory of a process or a card is all that it has."""
-        opened = self.target is None or len(self.history.rows("load")) > 0
-        return (
-            not self.has("arena_bytes")
-            and opened
-            and (self.has("host_bytes") or self.has("driver_usage_bytes"))
-        )
+        if self.has("arena_bytes") or not (self.has("host_bytes") or self.has("driver_usage_bytes")):
+            return False
+        return self.target is None or len(self.history.rows("load")) > 0  # else no session came about
 
     def append(self, recorded: Recorded) -> None:
         if recorded.plan is not None or recorded.nodes:

@@ -78,6 +78,12 @@ class Setup:
         return self.readiness().failure
 
     @property
+    def estimates(self) -> bool:
+        """Whether the target is a GPU that is not at hand: nothing runs, and predictions are estimates."""
+        devices = self.devices.get(self.runtime)
+        return isinstance(devices, Providers) and devices.estimates(self.asked[self.runtime])
+
+    @property
     def options(self) -> SessionOptions:
         return SessionOptions(self.target, self.memory_limit)
 

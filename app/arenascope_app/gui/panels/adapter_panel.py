@@ -111,14 +111,18 @@ class AdapterPanel(Card):
         self.trim_button.setToolTip(_THEIR_TRIM_HINT if target.provider else TRIM_HINT)
         self.settings_button.setVisible(live and target.provider is not None)
         self.options.setText(wording.wrappable("\n".join(map("=".join, target.options)), _LONGEST_WORD))
-        self.options.setVisible(live and setup.can_run and bool(target.options))
+        self.options.setVisible(live and bool(target.options))
         if not live and snapshot is not None:
-            self._describe(short_name(snapshot.adapter) or snapshot.runtime, snapshot.adapter_kind, "")
+            self._describe(short_name(snapshot.adapter), snapshot.adapter_kind, "")
             self.facts.set_facts(_recorded_facts(snapshot))
         elif (adapter := target.found_adapter) is not None:
             software = "It runs on the CPU: memory figures hold for a GPU, and times do not."
             self._describe(adapter.name, adapter.kind, software if adapter.kind == "software" else "")
             self.facts.set_facts(adapter_facts(adapter, snapshot))
+        elif isinstance(devices, Providers) and setup.estimates:
+            remark = "It is not installed here. Its figures are estimated from small runs on the CPU."
+            self._describe(short_name(target.provider or ""), "", remark)
+            self.facts.set_facts(_provider_facts(devices, target))
         elif isinstance(devices, Providers) and setup.can_run:
             provider = target.provider or ""
             card = snapshot.adapter if snapshot and snapshot.provider == provider != snapshot.adapter else ""
@@ -138,6 +142,7 @@ class AdapterPanel(Card):
 
     def _describe(self, name: str, kind: str, remark: str) -> None:
         self.name.setText(name)
+        self.name.setVisible(bool(name))
         self.kind.setText(kind)
         self.kind.setVisible(bool(kind))
         set_tone(self.kind, "warning" if kind == "software" else "")

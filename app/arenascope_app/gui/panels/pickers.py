@@ -156,7 +156,7 @@ class LimitPicker(QComboBox):
 
 class HistoryPicker(Picker):
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__("History on show", 20)
+        super().__init__("History on show", 30)
         self._workspace = workspace
         self.setToolTip("Every history of this launch stays here.")
         self.activated.connect(lambda index: workspace.histories.show(workspace.histories.all[index]))

@@ -28,7 +28,10 @@ class Tile(QWidget):
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
 
     def show_bytes(self, count: int | None, detail: str) -> None:
-        self.show_figure(wording.bytes_or_dash(count), detail, "" if count is None else f"{count:,} bytes")
+        if count is None:
+            self.show_figure(wording.NO_FIGURE, "")
+        else:
+            self.show_figure(format_bytes(count), detail, f"{count:,} bytes")
 
     def show_figure(self, figure: str, detail: str, exact: str = "") -> None:
         self.figure.setText(figure)
@@ -130,7 +133,7 @@ class Tiles(QFrame):
             "" if of_arena is None else f"{of_arena:,} for the arena",
         )
         if shot.driver_usage_bytes is None or total is None:
-            self.driver.show_bytes(None, "" if shot.arena_bytes is None else "not reported")
+            self.driver.show_bytes(None, "")
         else:
             usage = shot.driver_usage_bytes
             self.driver.show_bytes(usage - total, f"of {format_bytes(usage)} in all")
@@ -140,7 +143,7 @@ def _why_process_only(history: NamedHistory) -> str:
     """A session says so in its first row."""
     starts = history.history.rows("load")
     said = history.history[int(starts[-1])].message if len(starts) else ""
-    return said or "There are no arena counters here, so these figures include everything else as well."
+    return said or "There are no arena counters here, so this is the memory of a whole process or card."
 
 
 def _counted(count: int | None, phrase: str, noun: str) -> str:

@@ -89,8 +89,12 @@ def snapshot_columns(history: NamedHistory) -> list[Column]:
     figure = partial(_figure, history.runtime)
     wall = figure("wall_ms", text=wording.duration)
     if history.process_only:
-        process = (("driver_usage_bytes", "GPU memory"), ("host_bytes", ""))
-        figures = [*(figure(key, title) for key, title in process if history.has(key)), wall]
+        columns = {
+            "driver_usage_bytes": figure("driver_usage_bytes", "GPU memory"),
+            "host_bytes": figure("host_bytes"),
+            "wall_ms": wall,
+        }
+        figures = [column for key, column in columns.items() if history.has(key)]
     elif history.runtime == OUR_RUNTIME:
         figures = [
             *map(figure, ("required_bytes", "arena_bytes")),

@@ -133,6 +133,12 @@ class TimelineView(QWidget):
                 "Peak, Scaling and Fit are planned, and work without one. ONNX Runtime needs none.",
                 action=("Show Peak", lambda: workspace.show_view("Peak")),
             )
+        elif workspace.setup.estimates:
+            self.empty.show_message(
+                "Runs need a GPU",
+                "There is no CUDA provider here. Next run, Scaling and Fit give estimates for it.",
+                action=("Show Fit", lambda: workspace.show_view("Fit")),
+            )
         elif failure:
             self.empty.show_message(
                 "Nothing can run here", wording.for_window(failure.message), icon="warning"

@@ -15,6 +15,7 @@ from arenascope_app.monitor.target import Target
 from arenascope_app.state.named_history import NamedHistory
 
 MAX_RUNS = 200
+_RUNS_TO_SETTLE = 3  # ONNX Runtime's arena often doubles at a shape's second run
 
 Script = Generator[int | None, bool, None]
 """Yields each job that it waits for, and is told whether all of that job went well."""
@@ -56,9 +57,12 @@ class Rerun(QObject):
 
     def _other_target(self, target: Target, *, is_b: bool) -> Script:
         workspace = self._workspace
-        if (first := (yield from self._first_side())) is not None:
+        repeats = 1 if target.runtime == workspace.setup.runtime else _RUNS_TO_SETTLE
+        if (first := (yield from self._first_side(repeats))) is not None:
             yield workspace.queue.submit(replace(self._replay(first), target=target))
             second = workspace.histories.of(workspace.next_run.model, target)
+            if second is not None:
+                workspace.histories.drop_if_unused(second)
             self.done.emit(*((first, second) if is_b else (second, first)))
 
     def _other_model(self, path: Path) -> Script:
@@ -70,7 +74,7 @@ class Rerun(QObject):
                 yield workspace.queue.submit(replay)
                 self.done.emit(first, workspace.histories.live)
 
-    def _first_side(self) -> Generator[int | None, bool, NamedHistory | None]:
+    def _first_side(self, repeats: int = 1) -> Generator[int | None, bool, NamedHistory | None]:
         """The open model's history on the chosen target. If it has no runs, the editor's shape is run."""
         workspace = self._workspace
 
@@ -79,7 +83,7 @@ class Rerun(QObject):
             return found if found is not None and has_runs(found) else None
 
         if usable() is None:
-            yield workspace.run()
+            yield workspace.run(repeats=repeats)
         return usable()
 
     def _replay(self, source: NamedHistory) -> Replay:

@@ -83,7 +83,7 @@ class CompareResult(QWidget):
         if self.digest is not None and digest.names != self.digest.names:
             self.chart.select(None)
         self.digest, comparison, summaries = digest, digest.comparison, digest.summaries
-        shown = _worth_a_tile(summaries)
+        shown = _worth_a_tile(digest)
         for key, tile in self.tiles.items():
             tile.setVisible(tile.figure in shown)
             tile.show_difference(summaries[key])
@@ -128,9 +128,12 @@ class CompareResult(QWidget):
         )
 
 
-def _worth_a_tile(summaries: dict[str, Difference]) -> list[Figure]:
+def _worth_a_tile(digest: Digest) -> list[Figure]:
     """Those that both sides have come first. Another runtime's history lacks several."""
+    summaries = digest.summaries
     both = [figure for figure in FIGURES if summaries[figure.key].change is not None]
+    if len(set(digest.runtimes)) > 1:  # weights that lie in one's arena would pass for a saving
+        both = [figure for figure in both if figure.key != "constant_bytes"]
     for key, stands_in in (("arena_bytes", "total_bytes"), ("wall_ms", "gpu_ms")):
         if summaries[stands_in].change is not None:
             both = [figure for figure in both if figure.key != key]
