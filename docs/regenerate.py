@@ -66,6 +66,14 @@ def write_images():
         click(button_named(window.tabs.view("Compare"), "Fused against as written"))
         capture("compare")
 
+        click_tab(window, "Timeline")
+        window.workspace.setup.set_runtime("ONNX Runtime")
+        for length in (128, 128, 256, 256, 512, 512, 128):
+            run_shapes(window, length=length)
+        capture("onnxruntime")
+
+        window.workspace.setup.set_runtime("Arenascope")
+        settle(window)
         window.preferences.set_theme("dark")
         drop(window, DOCS.parent / "tests" / "data" / "ort" / "ort-leaks.json")
         capture("leak")

@@ -120,7 +120,10 @@ _TIMES = {
         "Generating the inputs.",
     ),
     "plan_ms": Term(
-        "Planning time", "Planning a new shape and recording its commands.", "Shapes met before: those are 0."
+        "Planning time",
+        "The part of a run that went to planning a new shape and recording its commands.",
+        "Shapes that have run before: those are 0. Planning that was done ahead of the run, to check that "
+        "it fits.",
     ),
 }
 _PROGRAM = {

@@ -74,7 +74,7 @@ class NamedHistory:
         """The words that stand beside the figures of a row, by default the newest."""
         snapshot = self.history[-1 if row is None else row] if len(self.history) else None
         if snapshot is None or (self.target is not None and not snapshot.adapter):  # no session came about
-            return (self.target or Target()).whose("measured")
+            return f"{(self.target or Target()).title}, nothing measured"
         where = " on a software adapter" if snapshot.adapter_kind == "software" else ""
         return f"{recorded_title(snapshot)}, measured{where}"
 
