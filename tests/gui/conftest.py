@@ -64,3 +64,11 @@ def answer_dialogs(monkeypatch):
         return path
 
     return answer
+
+
+@pytest.fixture
+def ours_alone(monkeypatch):
+    """Fit waits to be asked for ONNX Runtime's answer, as it does for a large model. That saves seconds."""
+    from arenascope_app.gui.views import fit_other
+
+    monkeypatch.setattr(fit_other, "UNASKED_WEIGHT_BYTES", -1)

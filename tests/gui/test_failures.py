@@ -113,7 +113,7 @@ def test_without_vulkan_the_window_opens_and_plans(qtbot, tmp_path, monkeypatch)
             assert window.editor.need.headline.text() == "Needs 1 MiB"
             assert "Runs need a Vulkan adapter" in visible_text(window.tabs.view("Timeline"))
             click_tab(window, "Fit")
-            assert window.tabs.view("Fit").answer.fit.largest > 0
+            assert window.tabs.view("Fit").answer.largest is not None
 
             patch.undo()
             click(button_named(window.notices, "Look for adapters again"))

@@ -64,12 +64,12 @@ def test_the_largest_batch_for_a_4_gib_card_and_why_in_a_drop_and_three_actions(
     click(button_named(fit, "4 GiB"))
     settle(window)
 
-    name, largest = fit.headline.text().replace(",", "").split(" = ")
+    name, largest = fit.card.headline.text().replace(",", "").split(" = ")
     model = arenascope.load(find())
     fits, too_many = (model.plan({batch: int(largest) + more, length: 512}) for more in (0, 1))
     assert name == batch and fits.total_bytes <= 4 * GIB < too_many.total_bytes
-    assert "budget" in fit.binds.text()
-    assert cells(fit.causes.table, "Tensor")[0] == fits.alive_at(fits.peak_step)[0].name
+    assert "budget" in fit.card.binds.text()
+    assert cells(fit.why.causes.table, "Tensor")[0] == fits.alive_at(fits.peak_step)[0].name
 
 
 def test_a_decoders_growing_memory_is_no_leak(window, tmp_path):

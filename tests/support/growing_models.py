@@ -88,3 +88,24 @@ def padded():
         whole = Pad (x, pads)
         y = Softmax (whole) }"""
     return build(text, window=[64], before=[0, 0, 0, 0], after=[0])
+
+
+def picture():
+    """Needs 4 x (3 + 16) bytes a pixel."""
+    text = (
+        """g (float[batch_size, 3, height, width] x) => (float[batch_size, 16, ?, ?] y) { y = Conv(x, w) }"""
+    )
+    return build(text, w=_ones(16, 3, 1, 1))
+
+
+def speaker():
+    """Like a voice, it makes as many frames as its data says: here 1 KiB for each positive input."""
+    text = """g (float[length] x) => (float[?, 256] y) {
+        positive = Greater(x, nothing)
+        each = Cast<to=7>(positive)
+        frames = ReduceSum(each)
+        shape = Concat<axis=0>(frames, width)
+        first = Slice(x, zero, one)
+        [speak] wide = Expand(first, shape)
+        y = Neg(wide) }"""
+    return build(text, nothing=np.float32(0), width=[256], zero=[0], one=[1])

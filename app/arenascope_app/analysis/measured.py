@@ -22,11 +22,20 @@ def shapes_run(history: History, limit: int) -> tuple[Shapes, ...]:
     return tuple(parse_spec(history.text(code)) for code in codes)
 
 
-def measured_runs(histories: Iterable[History], held: Mapping[str, int]) -> tuple[Measured, ...]:
-    """The last run of each shape that has the `held` dimensions."""
+def measured_runs(
+    histories: Iterable[History], held: Mapping[str, int], *, whole_arena: bool = False
+) -> tuple[Measured, ...]:
+    """The last run of each shape that has the `held` dimensions.
+
+    With `whole_arena` all that the arena holds counts, and so only the runs at which it grew.
+    """
     found: dict[str, Measured] = {}
     for history in histories:
-        rows = history.rows("run")[::-1]
+        rows = history.rows("run")
+        if whole_arena:
+            grew = np.diff(history.column("arena_bytes"), prepend=0) > 0
+            rows = rows[grew[rows]]
+        rows = rows[::-1]
         _, newest = np.unique(history.codes("shapes")[rows], return_index=True)
         for snapshot in map(history.__getitem__, rows[newest].tolist()):
             try:
@@ -35,8 +44,8 @@ def measured_runs(histories: Iterable[History], held: Mapping[str, int]) -> tupl
                 }
             except InputError:
                 continue
-            if held.items() <= sizes.items() and snapshot.required_bytes is not None:
-                found[snapshot.shapes] = Measured(
-                    sizes, (snapshot.constant_bytes or 0) + snapshot.required_bytes
-                )
+            needed = snapshot.arena_bytes if whole_arena else snapshot.required_bytes
+            if held.items() <= sizes.items() and needed is not None:
+                outside = (snapshot.constant_bytes or 0) + (snapshot.fixed_bytes or 0)
+                found[snapshot.shapes] = Measured(sizes, outside + needed)
     return tuple(found.values())

@@ -7,7 +7,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 
-from arenascope import Fit, InputError, Plan, PlanTensor
+from arenascope import InputError, OutOfMemoryError, PlanTensor
+from arenascope_app.analysis.budget import Budget
+from arenascope_app.analysis.fitting import FitAnswer
+from arenascope_app.analysis.needs import Need
+from arenascope_app.analysis.other_card import fit_any_card
 from arenascope_app.analysis.space import ShapeSpace, Steps
 
 MAX_CHANGES = 8
@@ -16,31 +20,27 @@ MAX_CHANGES = 8
 _UNBOUNDED = 2**31 - 1  # where `Model.fit` gives up on a dimension that costs nothing
 
 
-@dataclass(frozen=True)
-class Point:
-    """One planned shape. Where it is `partial`, its figures cover only the start of the run."""
+@dataclass(frozen=True, kw_only=True)
+class Point(Need):
+    """One shape's need, with its cause in place of the whole plan."""
 
-    dimensions: Mapping[str, int]
-    constant_bytes: int
-    required_bytes: int
-    total_bytes: int
-    partial: bool
-    responsible: PlanTensor | None  # the largest tensor alive at the peak
-    equals: frozenset[str]  # the tensors of that same size, such as its twins in other layers
+    responsible: PlanTensor | None = None  # the largest tensor alive at the peak
+    equals: frozenset[str] = frozenset()  # the tensors of that same size, such as its twins in other layers
 
     @classmethod
-    def of(cls, plan: Plan) -> "Point":
-        largest = next(iter(plan.alive_at(plan.peak_step)), None)
-        equals = frozenset(t.name for t in plan.tensors if largest and t.nbytes == largest.nbytes)
-        return cls(
-            plan.dimensions,
-            plan.constant_bytes,
-            plan.required_bytes,
-            plan.total_bytes,
-            plan.partial,
-            largest,
-            equals,
-        )
+    def at(cls, space: ShapeSpace, changes: Mapping[str, int]) -> "Point | None":
+        """None for a shape that the model does not take."""
+        if (planned := space.try_plan(changes)) is None:
+            return None
+        try:
+            need = space.need_of(planned)
+        except OutOfMemoryError:  # at a limit in the runtime's own settings
+            return None
+        point, plan = cls(**vars(replace(need, plan=None))), need.plan
+        if plan is None or not (alive := plan.alive_at(plan.peak_step)):
+            return point
+        equals = frozenset(tensor.name for tensor in plan.tensors if tensor.nbytes == alive[0].nbytes)
+        return replace(point, responsible=alive[0], equals=equals)
 
     def same_cause(self, other: "Point") -> bool:
         """Whether the same tensor, or one that is as large at both shapes, is responsible for both."""
@@ -110,16 +110,26 @@ def axis(space: ShapeSpace, dimension: str, high: int, *, count: int = 25, doubl
     return Axis(dimension, tuple(steps.at(index) for index in sorted(indices)), steps, limit)
 
 
-def reach(space: ShapeSpace, dimension: str, budget_bytes: int) -> tuple[int, Fit | None]:
+def reach(space: ShapeSpace, dimension: str, budget: Budget) -> tuple[int, FitAnswer | None]:
     """How far a chart of `dimension` is worth drawing, a little past the budget, and what fits on it."""
     given = space.base[dimension]
     try:
-        fit = space.fit(budget_bytes, dimension)
+        fit = fit_any_card(space, budget, [dimension])
     except InputError:  # the plans are partial
         return max(8, 8 * given), None
-    if fit.largest is None or (fit.limited_by == "model" and fit.largest >= _UNBOUNDED):
+    largest = fit.value(fit.largest)
+    if largest is None or (fit.limited_by == "model" and largest >= _UNBOUNDED):
         return max(8, 8 * given), fit
-    return max(8, given, fit.largest + fit.largest // 4 + 1), fit
+    return max(8, given, largest + largest // 4 + 1), fit
+
+
+def through(along: Axis, fit: FitAnswer) -> Axis:
+    """With the values at which memory crosses the budget, which even spacing could step over."""
+    marks = {fit.value(fit.largest), fit.value(fit.safe)}
+    if fit.safe is not None and not fit.is_steady:
+        marks.add(along.steps.at(along.steps.index_at_most(fit.safe.dimensions[along.dimension]) + 1))
+    inside = {mark for mark in marks if mark is not None and mark < along.values[-1]}
+    return replace(along, values=tuple(sorted({*along.values, *inside})))
 
 
 def _even(low: int, high: int, count: int) -> list[int]:
@@ -147,8 +157,8 @@ def curve(space: ShapeSpace, along: Axis) -> Iterator[Curve]:
     result = Curve(along, ())
     for index in _coarse_first(len(along.values)):
         value = along.values[index]
-        if plan := space.try_plan({along.dimension: value}):
-            points[value] = Point.of(plan)
+        if point := Point.at(space, {along.dimension: value}):
+            points[value] = point
             result = replace(result, points=tuple(points[key] for key in sorted(points)))
             yield result
     changes: list[Change] = []
@@ -167,10 +177,9 @@ def _narrow(space: ShapeSpace, along: Axis, before: Point, after: Point) -> tupl
     low, high = (along.steps.index_at_most(point.dimensions[along.dimension]) for point in (before, after))
     while high - low > 1:
         middle = (low + high) // 2
-        plan = space.try_plan({along.dimension: along.steps.at(middle)})
-        if plan is None:
+        point = Point.at(space, {along.dimension: along.steps.at(middle)})
+        if point is None:
             break
-        point = Point.of(plan)
         if point.same_cause(before):
             low, before = middle, point
         else:
@@ -184,6 +193,5 @@ def grid(space: ShapeSpace, columns: Axis, rows: Axis) -> Iterator[Grid]:
         raise InputError(f"A heat map needs two different dimensions, and both are {rows.dimension}.")
     cells: dict[tuple[int, int], Point | None] = {}
     for row, column in product(rows.values, columns.values):
-        plan = space.try_plan({columns.dimension: column, rows.dimension: row})
-        cells[column, row] = Point.of(plan) if plan else None
+        cells[column, row] = Point.at(space, {columns.dimension: column, rows.dimension: row})
         yield Grid(columns, rows, dict(cells))

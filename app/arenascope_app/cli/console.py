@@ -5,13 +5,15 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Any, NoReturn
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NoReturn, TypeVar
 
 from tqdm import tqdm
 
 from arenascope import format_bytes
 from arenascope_app.monitor.failures import Failure
+
+Result = TypeVar("Result")
 
 # A name in a model file must not be able to move the cursor or recolour the terminal.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
@@ -79,3 +81,16 @@ def size(count: float | None) -> str:
 def progress_bar(description: str, total: int | None = None, **style: Any) -> "tqdm[NoReturn]":
     """Shown only on a terminal, and only once the work has proved long."""
     return tqdm(desc=description, total=total, file=sys.stderr, disable=None, leave=False, delay=0.5, **style)
+
+
+def advance(bar: "tqdm[NoReturn]", done: int, total: int) -> None:
+    bar.total = total
+    bar.update(done - bar.n)
+
+
+def last_of(results: Iterator[Result], description: str, count: int, unit: str) -> Result:
+    """The whole of an answer that comes in stages."""
+    with progress_bar(description, count, unit=unit) as bar:
+        for last in results:  # noqa: B007
+            bar.update()
+    return last

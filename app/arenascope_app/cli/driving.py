@@ -2,11 +2,12 @@
 
 import queue
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
+from arenascope_app.analysis.trials import CarryOut
 from arenascope_app.cli import console
-from arenascope_app.monitor.events import Event, Finished
-from arenascope_app.monitor.requests import NewSession, OpenModel, RunRequest
+from arenascope_app.monitor.events import Event, Failed, Finished
+from arenascope_app.monitor.requests import NewSession, OpenModel, RunRequest, WorkerRequest
 from arenascope_app.monitor.worker import Sink, Worker
 
 _POLL_SECONDS = 0.05
@@ -62,6 +63,34 @@ def drive(
                 return
             worker.pause(False)
             follow("Running", total, "run")
+    finally:
+        worker.close(_CLOSING_SECONDS)
+
+
+@contextmanager
+def serving(opening: OpenModel) -> Iterator[CarryOut]:
+    """For requests that depend on one another's outcome. The first of them opens the session."""
+    events: queue.SimpleQueue[Event] = queue.SimpleQueue()
+    worker = Worker(events.put)
+    is_open = False
+
+    def finish(request: WorkerRequest) -> list[Event]:
+        worker.submit(request)
+        while not worker.wait(_POLL_SECONDS):  # in short waits, which Ctrl-C can interrupt on Windows too
+            pass
+        return list(_drained(events))
+
+    def carry_out(request: WorkerRequest) -> list[Event]:
+        nonlocal is_open
+        if not is_open or worker.state().held:
+            opened = finish(opening)
+            is_open = not any(isinstance(event, Failed) for event in opened)
+            if not is_open:
+                return opened
+        return finish(request)
+
+    try:
+        yield carry_out
     finally:
         worker.close(_CLOSING_SECONDS)
 

@@ -3,11 +3,13 @@
 import argparse
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
-from arenascope import InputError
+from arenascope import InputError, ModelError, load
 from arenascope_app.cli import console
 from arenascope_app.cli import options as flags
+from arenascope_app.cli.names import complete_names
 from arenascope_app.monitor.failures import Exit
 from arenascope_app.monitor.launch import LaunchOptions
 from arenascope_app.monitor.target import Target
@@ -25,6 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> int:
     needs_model = options.shapes or options.values or options.batch
     model = flags.load_runnable(options) if needs_model and options.model else None
+    if model is None and options.model and (options.shape or options.sweep):
+        with suppress(ModelError):  # the window says what is wrong with the file
+            complete_names(options, load(options.model))
     runs = flags.runs_of(options, model, default_run=False)
     if (runs or needs_model) and options.model is None:
         raise InputError("Runs need a model: arenascope gui MODEL --shape SPEC.")

@@ -1,20 +1,23 @@
 """The flags that several commands share, and what they stand for."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from threading import Event
 from typing import Any, TypeVar
 
 import arenascope
+from arenascope_app.analysis.needs import MustMeasureError
 from arenascope_app.cli import console
+from arenascope_app.cli.names import complete_names
 from arenascope_app.monitor.files import HistoryFile, open_history
 from arenascope_app.monitor.requests import SOAK_RUNS, Replay, Run, RunRequest, SessionOptions, Soak, Sweep
 from arenascope_app.monitor.runtime import AnyModel
 from arenascope_app.monitor.runtimes import runtime_for
 from arenascope_app.monitor.shapes_file import read_shapes
-from arenascope_app.monitor.snapshot import ONNX_RUNTIME
+from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME
 from arenascope_app.monitor.spec import Shapes, excerpt, format_spec, parse_size, parse_spec, parse_sweep
 from arenascope_app.monitor.target import Target
 from arenascope_app.monitor.values import parse_value, read_values
@@ -23,6 +26,7 @@ from arenascope_app.ort.settings import full_name, parse_option, parse_settings
 Parsed = TypeVar("Parsed")
 
 SPEC_HELP = "batch=4,length=128, or by input as x:4x2 or x:[4,2]"
+RUN_IT = "Measure it with arenascope run, and --memory-limit for a budget."
 SIZE_HELP = "bytes, or 512MiB, 2GiB, 2GB"
 
 
@@ -182,7 +186,10 @@ def add_runs(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def load_model(options: argparse.Namespace) -> arenascope.Model:
+def load_model(options: argparse.Namespace) -> AnyModel:
+    """For planning. Like `load_runnable`, it writes out the dimensions that the flags abbreviate."""
+    if target_of(options).runtime != OUR_RUNTIME:
+        return load_runnable(options)
     try:
         model = arenascope.load(options.model, batch=options.batch)
     except arenascope.UnsupportedError as error:
@@ -190,12 +197,13 @@ def load_model(options: argparse.Namespace) -> arenascope.Model:
     if _varies_fixed_batch(options, model):
         model = model.with_batch(model.fixed_batch)
     console.warn(model.warnings)
+    complete_names(options, model)
     return model
 
 
 def _varies_fixed_batch(options: argparse.Namespace, model: arenascope.Model) -> bool:
     varied = getattr(options, "vary", None) or ()
-    if not model.fixed_batch or "batch" not in ([varied] if isinstance(varied, str) else dict(varied)):
+    if not model.fixed_batch or "batch" not in dict(varied):
         return False
     return not any(dimension.name.startswith("batch") for dimension in model.dimensions)
 
@@ -214,7 +222,17 @@ def load_runnable(options: argparse.Namespace) -> AnyModel:
     freed = arenascope.load(options.model, batch=options.batch) if options.batch else None
     model = runtime_for(target_of(options)).load(options.model, freed, Event())
     console.warn(model.warnings)
+    complete_names(options, model)
     return model
+
+
+@contextmanager
+def or_else(advice: str) -> Iterator[None]:
+    """Says how to measure what cannot be planned or predicted."""
+    try:
+        yield
+    except MustMeasureError as error:
+        raise arenascope.InputError(f"{error} {advice}") from None
 
 
 def load_history(path: Path) -> HistoryFile:
@@ -234,8 +252,8 @@ def joined_shapes(options: argparse.Namespace) -> Shapes:
     return parse_spec(",".join(format_spec(shapes) for shapes in options.shape if shapes))
 
 
-def replay_of(options: argparse.Namespace, model: AnyModel) -> Replay:
-    replay = read_shapes(options.shapes, model)
+def replay_of(options: argparse.Namespace, model: AnyModel, given: Collection[str] = ()) -> Replay:
+    replay = read_shapes(options.shapes, model, given)
     console.warn(replay.notes)
     return replay
 
@@ -260,6 +278,14 @@ def target_of(options: argparse.Namespace) -> Target:
         python=options.python,
         options=tuple(options.option),
     )
+
+
+def found_target(options: argparse.Namespace, *, needs_device: bool = False) -> Target:
+    """For planning, which looks for a device only where one is named or needed."""
+    target = target_of(options)
+    if target.runtime == OUR_RUNTIME and (needs_device or target.adapter is not None):
+        return replace(target, adapter=arenascope.choose_adapter(arenascope.adapters(), options.adapter))
+    return target
 
 
 def session_of(options: argparse.Namespace) -> SessionOptions:

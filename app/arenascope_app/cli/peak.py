@@ -4,27 +4,28 @@ from dataclasses import asdict
 from typing import Any
 
 from arenascope import Plan, PlanWeight, format_bytes
+from arenascope_app.analysis.needs import PARTS, Need
 from arenascope_app.cli import console
+from arenascope_app.cli.origin import origin_json
 from arenascope_app.monitor.spec import format_spec
 
 
-def plan_json(plan: Plan) -> dict[str, Any]:
-    """The plan's own attributes, under their names."""
-    return {
-        "dimensions": dict(plan.dimensions),
-        "input_shapes": dict(plan.input_shapes),
-        "output_shapes": dict(plan.output_shapes),
-        "constant_bytes": plan.constant_bytes,
-        "required_bytes": plan.required_bytes,
-        "arena_bytes": plan.arena_bytes,
-        "total_bytes": plan.total_bytes,
-        "optimized": plan.optimized,
-        "data_dependent": plan.data_dependent,
-        "partial": plan.partial,
-        "partial_from": plan.partial_from,
-        "host_steps": plan.host_steps,
-        "peak_step": plan.peak_step,
+def need_json(need: Need) -> dict[str, Any]:
+    figures = ("constant_bytes", "required_bytes", "arena_bytes", "fixed_bytes", "total_bytes")
+    answer = {
+        **origin_json(need.origin),
+        "dimensions": dict(need.dimensions),
+        **{name: getattr(need, name) for name in (*figures, "partial", "upper_bound")},
     }
+    if parts := need.parts:
+        answer["parts"] = asdict(parts)
+    if prediction := need.prediction:
+        answer |= {"low_bytes": prediction.low_bytes, "high_bytes": prediction.high_bytes}
+    if plan := need.plan:
+        answer |= {"input_shapes": dict(plan.input_shapes), "output_shapes": dict(plan.output_shapes)}
+        details = ("optimized", "data_dependent", "partial_from", "host_steps", "peak_step")
+        answer |= {name: getattr(plan, name) for name in details}
+    return answer
 
 
 def step_json(plan: Plan, step: int, top: int) -> dict[str, Any]:
@@ -51,13 +52,15 @@ def largest_weights(plan: Plan, top: int) -> list[PlanWeight]:
     return sorted(plan.weights, key=lambda weight: -weight.nbytes)[:top]
 
 
-def need(plan: Plan) -> str:
+def need_text(need: Need) -> str:
     """Such as `batch=4 needs 1 MiB (16 B weights, 1 MiB arena)`."""
-    return (
-        f"{format_spec(plan.dimensions) or 'A run'} needs {'at least ' * plan.partial}"
-        f"{format_bytes(plan.total_bytes)} "
-        f"({format_bytes(plan.constant_bytes)} weights, {format_bytes(plan.arena_bytes)} arena)"
-    )
+    return f"{format_spec(need.dimensions) or 'A run'} needs {need.text}"
+
+
+def say_parts(need: Need) -> None:
+    if parts := need.parts:
+        rows = [(format_bytes(size), *PARTS[name]) for name, size in asdict(parts).items() if size]
+        console.say_table("Where it goes", ("size", "part", "what it is"), rows, "><<")
 
 
 def say_step(plan: Plan, step: int, top: int) -> None:

@@ -1,21 +1,20 @@
 """Show planned memory against one dimension or two, and how the large tensors grow. Needs no device."""
 
 import argparse
-from collections.abc import Iterator
 from dataclasses import asdict
 from math import prod
-from typing import Any, TypeVar
+from typing import Any
 
 from arenascope import InputError, format_bytes
 from arenascope_app.analysis import scaling
 from arenascope_app.analysis.laws import Growth, growth_laws
+from arenascope_app.analysis.needs import UPPER_BOUND
 from arenascope_app.analysis.space import ShapeSpace, Steps
 from arenascope_app.cli import console
 from arenascope_app.cli import options as flags
+from arenascope_app.cli.origin import origin_json
 from arenascope_app.monitor.failures import Exit
 from arenascope_app.monitor.spec import format_spec, parse_sweep
-
-Result = TypeVar("Result")
 
 _DEFAULT_HIGH = 1024
 _DEFAULT_COUNT = 12
@@ -32,41 +31,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a dimension, as in length or length=32..512+32; give two for a grid",
     )
     flags.add_budget(parser, "mark the shapes that need more")
+    flags.add_adapter(parser, "split the arena into blocks as this device would")
+    flags.add_runtime(parser)
     flags.add_top(parser, "growth laws")
     flags.add_json(parser)
 
 
+@flags.or_else(flags.RUN_IT)
 def execute(options: argparse.Namespace) -> Exit:
     if len(options.vary) > 2:
         raise InputError(f"scale varies one dimension or two, not {len(options.vary)}.")
     model = flags.load_model(options)
     space = ShapeSpace(
-        model, flags.joined_shapes(options), flags.target_of(options), flags.values_of(options, model)
+        model, flags.joined_shapes(options), flags.found_target(options), flags.values_of(options, model)
     )
+    space = space.linking([dimension for dimension, _ in options.vary])
     axes = [_axis(space, dimension, sizes) for dimension, sizes in options.vary]
+    count = prod(len(axis.values) for axis in axes)
     changes: tuple[scaling.Change, ...] = ()
     if len(axes) == 1:
-        curve = _last(scaling.curve(space, axes[0]), len(axes[0].values) + 1)
+        curve = console.last_of(scaling.curve(space, axes[0]), "Planning", count + 1, "shape")
         points, changes = list(curve.points), curve.changes
     else:
-        grid = _last(scaling.grid(space, axes[1], axes[0]), len(axes[0].values) * len(axes[1].values))
+        grid = console.last_of(scaling.grid(space, axes[1], axes[0]), "Planning", count, "shape")
         points = [point for point in grid.cells.values() if point]
     if not points:
         space.plan({axis.dimension: axis.values[0] for axis in axes})  # raises, and says why
     laws = growth_laws(space, count=options.top)
-    notes = [axis.limit for axis in axes if axis.limit]
-    if refused := prod(len(axis.values) for axis in axes) - len(points):
+    notes = [note for note in (space.links_text, *(axis.limit for axis in axes)) if note]
+    if refused := count - len(points):
         notes.append(f"The model does not take {refused} of these shapes.")
     if any(point.partial for point in points):
         notes.append("Plans marked + are partial: later sizes depend on the data, so a run may need more.")
+    if any(point.upper_bound for point in points):
+        notes.append(UPPER_BOUND)
+    if scope := space.origin.scope:
+        notes.append(f"Each is a fresh session after three runs. It holds for {scope.conditions}.")
 
     if options.json:
-        console.say_json(
-            {"model": model.name, **_json(points, changes, laws, options.budget), "notes": notes}
-        )
+        figures = _json(points, changes, laws, options.budget)
+        console.say_json({"model": model.name, **origin_json(space.origin), **figures, "notes": notes})
         return Exit.OK
-    fixed = {name: size for name, size in space.base.items() if all(name != axis.dimension for axis in axes)}
-    console.say(f"{model.name}: weights and arena{f' at {format_spec(fixed)}' if fixed else ''}")
+    fixed = format_spec(space.held([axis.dimension for axis in axes]))
+    console.say(f"{model.name} ({space.origin.text}): the total{fixed and f' at {fixed}'}")
     if len(axes) == 1:
         _say_curve(axes[0].dimension, points, changes, options.budget)
     else:
@@ -76,7 +83,7 @@ def execute(options: argparse.Namespace) -> Exit:
     for note in notes:
         console.say(note)
     console.say_table(
-        f"Growth of the largest tensors at {format_spec(space.base)}",
+        f"Growth of the largest tensors{space.tensors_text} at {format_spec(space.base)}",
         ("size", "alike", "tensor", "law", "where"),
         [(format_bytes(g.tensor.nbytes), g.count, g.tensor.name, g.text(), g.condition) for g in laws],
         ">><<<",
@@ -90,14 +97,6 @@ def _axis(space: ShapeSpace, dimension: str, sizes: tuple[int, ...]) -> scaling.
         return scaling.Axis(dimension, tuple(sorted(set(sizes))), steps or Steps(sizes[0], 1), "")
     high = max(_DEFAULT_HIGH, 4 * space.base[dimension])
     return scaling.axis(space, dimension, high, count=_DEFAULT_COUNT, doubling=True)
-
-
-def _last(results: Iterator[Result], count: int) -> Result:
-    with console.progress_bar("Planning", count, unit="shape") as bar:
-        last = next(results)
-        for last in results:  # noqa: B007
-            bar.update()
-    return last
 
 
 def _total(point: scaling.Point | None, budget: int | None) -> str:
@@ -119,7 +118,9 @@ def _say_curve(
         )
         for point in points
     ]
-    console.say_table("", (dimension, "total ", "required", "largest tensor at the peak"), rows, ">>><")
+    header = (dimension, "total ", "required", "largest tensor at the peak")
+    shown = 4 if any(point.responsible for point in points) else 3
+    console.say_table("", header[:shown], [row[:shown] for row in rows], ">>><"[:shown])
     for change in changes:
         console.say(f"From {dimension}={change.value} on, {change.after.name} replaces {change.before.name}.")
 
@@ -146,8 +147,11 @@ def _json(
                 "dimensions": dict(point.dimensions),
                 "constant_bytes": point.constant_bytes,
                 "required_bytes": point.required_bytes,
+                "arena_bytes": point.arena_bytes,
+                "fixed_bytes": point.fixed_bytes,
                 "total_bytes": point.total_bytes,
                 "partial": point.partial,
+                "upper_bound": point.upper_bound,
                 "responsible": point.responsible and point.responsible.name,
             }
             for point in points

@@ -52,6 +52,8 @@ class FailureCards(QObject):
                 self._notices.withdraw("run")
 
     def _take_failure(self, failure: Failure, request: WorkerRequest | None) -> None:
+        if isinstance(request, Runs) and request.is_trial and failure.kind != "lost":
+            return  # Fit says what came of it
         if (
             failure.kind == "runtime"
             and self._workspace.setup.estimates

@@ -168,6 +168,9 @@ class JobExecutor:
         own = request if isinstance(request, Runs) else Runs()
         refused: _Case | None = None
         is_lost = False
+        if own.fresh_session:
+            stale = self._session_of(own.target or self._options.target)
+            self._close_where(lambda session: session is stale and session.runs > 0)
         try:
             for case in self._cases(request):
                 if case is not refused:  # a repeat would only fail in the same way

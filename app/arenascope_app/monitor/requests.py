@@ -69,6 +69,7 @@ class Runs:
     memory_limit: int | None = None  # for this request only
     target: Target | None = None  # for this request only, in a session that ends with it
     seed: int = 0  # of the generated inputs
+    fresh_session: bool = False  # replace a session that has run before
     is_trial: bool = False  # whoever asked expects that it may not fit, and tells the user what came of it
 
     def shape_list(self) -> Iterator[Shapes]:

@@ -1,7 +1,7 @@
 """A table of shapes, one run per row: columns named after dimensions or inputs, or one column of SPECs."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache
 from pathlib import Path
 
@@ -20,8 +20,11 @@ _MAX_LISTED_NAMES = 8
 _TOTAL = re.compile(r"\s*(?:(?:grand |sub)?totals?|sum|summe|gesamt|average|mean|合计|合計):?\s*", re.I)
 
 
-def read_shapes(path: Path, model: AnyModel) -> Replay:
-    """The runs that the file lists. Raises FileError, naming the line of anything doubtful."""
+def read_shapes(path: Path, model: AnyModel, given: Collection[str] = ()) -> Replay:
+    """The runs that the file lists. Raises FileError, naming the line of anything doubtful.
+
+    The caller has sizes of its own for the dimensions in `given`.
+    """
     dimensions = [dimension.name for dimension in model.dimensions]
     inputs = [tensor.name for tensor in model.inputs if tensor.name not in dimensions]
     listed = ", ".join(dimensions[:_MAX_LISTED_NAMES]) or "it has no free ones"
@@ -51,7 +54,7 @@ def read_shapes(path: Path, model: AnyModel) -> Replay:
     if not rows:
         raise FileError(f"{path.name} has a header but no rows of shapes.")
     notes = []
-    unset = [name for name in dimensions if name not in rows[0]]
+    unset = [name for name in dimensions if name not in rows[0] and name not in given]
     if unset and all(isinstance(size, int) for size in rows[0].values()):
         notes.append(f"{path.name} does not give {', '.join(unset)}: the default is used.")
     if without_shapes:

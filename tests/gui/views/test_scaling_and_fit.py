@@ -14,6 +14,17 @@ from support.window import cells
 
 MIB, GIB = 1 << 20, 1 << 30
 
+pytestmark = pytest.mark.usefixtures("ours_alone")
+
+
+def largest_of(answer):
+    return answer.value(answer.largest)
+
+
+def wait_for_proof(bench, view):
+    bench.qtbot.waitUntil(lambda: not view.proof.trials.busy, timeout=60_000)
+    bench.settle()
+
 
 def type_budget(bench, view, text):
     view.budget.lineEdit().selectAll()
@@ -39,20 +50,20 @@ def scaling(bench):
 def test_one_click_on_a_budget_gives_the_largest_batch_and_why(bench, fit):
     fit.shortcuts[2 * GIB].click()
     bench.settle()
-    largest, model = fit.answer.fit.largest, bench.workspace.next_run.model
-    assert fit.headline.text() == f"batch = {largest:,}"
+    largest, model = largest_of(fit.answer), bench.workspace.next_run.model
+    assert fit.card.headline.text() == f"batch = {largest:,}"
     needs = [model.plan({"batch": batch, "length": 200}).total_bytes for batch in (largest, largest + 1)]
     assert needs[0] <= 2 * GIB < needs[1]
-    assert fit.binds.text() == "Limited by the budget"
-    cause = fit.causes.table.rows[0]
+    assert fit.card.binds.text() == "Limited by the budget"
+    cause = fit.why.causes.table.rows[0]
     assert (cause.tensor.name, cause.growth.text()) == ("scores", "4 x batch x length^2 B")
-    assert sum(share.nbytes for share in fit.usage.shares) == 2 * GIB
+    assert sum(share.nbytes for share in fit.card.usage.shares) == 2 * GIB
 
 
 def test_the_model_can_bind_and_its_peak_is_one_click_away(bench, fit):
     fit.dimension.choose("length")
     bench.settle()
-    assert (fit.headline.text(), fit.binds.text()) == ("length = 300", "Limited by the model")
+    assert (fit.card.headline.text(), fit.card.binds.text()) == ("length = 300", "Limited by the model")
     with bench.qtbot.waitSignal(bench.workspace.view_requested) as requested:
         fit.peak_button.click()
     assert (requested.args, bench.workspace.next_run.shapes) == (["Peak"], {"batch": 1, "length": 300})
@@ -60,22 +71,21 @@ def test_the_model_can_bind_and_its_peak_is_one_click_away(bench, fit):
 
 @pytest.mark.parametrize(("kind", "binds"), [("discrete", "device"), ("software", "budget")])
 def test_only_a_real_adapter_decides_the_headline(bench, fit, kind, binds):
-    workspace = bench.workspace
-    workspace.setup.adapter = replace(
-        workspace.setup.adapter, kind=kind, max_allocation_bytes=10 * 200 * 200 * 4
-    )
+    setup = bench.workspace.setup
+    adapter = replace(setup.adapter, kind=kind, max_allocation_bytes=10 * 200 * 200 * 4)
+    setup.devices[setup.runtime] = replace(setup.devices[setup.runtime], found=(adapter,))
     type_budget(bench, fit, "64 MiB")
-    assert (fit.answer.fit.limited_by, fit.answer.on_adapter.largest) == (binds, 10)
+    assert (fit.answer.limited_by, largest_of(fit.answer.on_adapter or fit.answer)) == (binds, 10)
     assert fit.aside.isVisible()
 
 
 def test_the_proof_runs_under_the_budget(bench, fit):
     type_budget(bench, fit, "3 MiB")
     fit.proof.button.click()
-    bench.settle()
+    wait_for_proof(bench, fit)
     ran = bench.workspace.histories.live.history[-1]
     assert (ran.event, ran.memory_limit) == ("run", 3 * MIB)
-    assert ran.shapes == f"batch={fit.answer.fit.largest},length=200"
+    assert ran.shapes == f"batch={largest_of(fit.answer)},length=200"
     assert fit.proof.notice.text.text().startswith("Proved")
     assert bench.workspace.setup.memory_limit is None
     type_budget(bench, fit, "4 MiB")
@@ -91,11 +101,11 @@ def test_a_cancelled_proof_proves_nothing(bench, fit):
 
 
 def test_a_bad_or_tiny_budget_is_explained(bench, fit):
-    before = fit.headline.text()
+    before = fit.card.headline.text()
     type_budget(bench, fit, "two gigs")
-    assert fit.headline.text() == before and "Cannot read" in fit.budget.accessibleDescription()
+    assert fit.card.headline.text() == before and "Cannot read" in fit.budget.accessibleDescription()
     type_budget(bench, fit, "1 KiB")
-    assert fit.headline.text() == "Nothing fits" and not fit.proof.button.isVisible()
+    assert fit.card.headline.text() == "Nothing fits" and not fit.proof.button.isVisible()
 
 
 def test_the_budget_follows_the_memory_limit_in_both_views(bench, fit):
@@ -103,7 +113,7 @@ def test_the_budget_follows_the_memory_limit_in_both_views(bench, fit):
     bench.workspace.setup.set_memory_limit(5 * MIB)
     bench.settle()
     assert fit.budget.currentText() == scaling.budget.currentText() == "5 MiB"
-    assert fit.answer.fit.largest == scaling.stage.fit.largest
+    assert largest_of(fit.answer) == largest_of(scaling.stage.fit)
 
 
 def test_the_curve_crosses_the_budget_with_measured_runs_on_it(bench, scaling):
@@ -139,7 +149,7 @@ def test_a_second_dimension_gives_a_heat_map(bench, scaling):
 
 
 def test_partial_plans_are_drawn_as_such_and_give_no_fit(bench):
-    bench.open(growing_models.needs_data())
+    bench.open(growing_models.speaker())
     assert "partial" in bench.show(ScalingView).notice.text.text()
     fit = bench.show(FitView)
     assert fit.message.isVisible() and "depends on the data" in fit.message.detail.text()
@@ -183,7 +193,7 @@ def test_a_proof_outlives_a_look_at_another_tab(bench, fit):
     fit.invalidate()
     fit.hide()  # with work pending, so that the answer is found again
     fit.show()
-    bench.settle()
+    wait_for_proof(bench, fit)
     assert fit.proof.notice.text.text().startswith("Proved")
 
 
@@ -191,7 +201,7 @@ def test_long_laws_are_shown_in_symbols_and_copied_in_full(bench):
     names = "batch_size, past_sequence_length, 4] old, float[batch_size, sequence_length, 4"
     text = f"g (float[{names}] new) => (float[?, ?, 4] both) {{ both = Concat<axis=1>(old, new) }}"
     bench.open(build(text), past_sequence_length=9)
-    laws = bench.show(FitView).causes
+    laws = bench.show(FitView).why.causes
     assert cells(laws.table, "Growth law")[0] == "16 × b × (p + s) B"
     assert laws.note.text() == "b = batch_size, p = past_sequence_length, s = sequence_length."
     laws.table.copy_selection()
@@ -205,4 +215,4 @@ def test_a_refused_value_of_the_varied_dimension_does_not_stop_the_search(bench,
     fit.dimension.choose("length")
     bench.workspace.next_run.set_shapes({"length": length})
     bench.settle()
-    assert fit.content.isVisible() and fit.headline.text() == "length = 300"
+    assert fit.content.isVisible() and fit.card.headline.text() == "length = 300"

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QLayout, QStackedWidget, QWidget
 
 from arenascope_app.gui.kit import theme
 from arenascope_app.gui.kit.tasks import LatestTask
-from arenascope_app.gui.kit.widgets import EmptyState, column, progress_bar, row
+from arenascope_app.gui.kit.widgets import EmptyState, Margins, column, progress_bar, row
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.failures import describe
 
@@ -63,7 +63,7 @@ class _Veil(QWidget):
 class View(QWidget):
     """Controls above either the content or a message. A subclass writes `refresh` and calls `invalidate`."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, margins: Margins = (12, 10, 12, 8)) -> None:
         super().__init__()
         self.workspace = workspace
         self.task = StagedTask(self)
@@ -77,7 +77,7 @@ class View(QWidget):
         self._stale = True
         self._timer = QTimer(self, singleShot=True)
         self._timer.timeout.connect(self._refresh_now)
-        layout = column(self.controls, self._pages, spacing=8, margins=(12, 10, 12, 8))
+        layout = column(self.controls, self._pages, spacing=8, margins=margins)
         layout.setStretch(1, 1)
         self.setLayout(layout)
 

@@ -76,7 +76,7 @@ class Notice(QFrame):
         self.setVisible(bool(text))
 
 
-class Budget(QObject):
+class SharedBudget(QObject):
     """The one budget of Scaling and Fit: the user's own, else the memory limit, else the adapter's memory."""
 
     changed = Signal()
@@ -90,7 +90,7 @@ class Budget(QObject):
         workspace.setup.changed.connect(self._follow_device)
 
     @classmethod
-    def of(cls, workspace: Workspace) -> "Budget":
+    def of(cls, workspace: Workspace) -> "SharedBudget":
         return workspace.findChild(cls) or cls(workspace)
 
     def choose(self, nbytes: int | None) -> None:
@@ -112,7 +112,7 @@ class Budget(QObject):
 class BudgetField(QComboBox):
     """Takes a size from the list or as typed. One with a unit counts without waiting for Enter."""
 
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: SharedBudget) -> None:
         super().__init__()
         self._budget = budget
         self._typing = QTimer(self, singleShot=True, interval=_TYPING_MS)

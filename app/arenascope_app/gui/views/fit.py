@@ -1,135 +1,163 @@
-"""The Fit tab: the largest value of a dimension inside a budget, what stops it there, and a proof."""
+"""The Fit tab: the largest shape inside a budget, what stops it there, and a proof."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import partial
 from threading import Event
 
 from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QBoxLayout, QTabWidget
 
-from arenascope import Adapter, Fit, Plan, PlanTensor, format_bytes
-from arenascope_app.analysis.laws import Growth, peak_laws
+from arenascope import CancelledError, InputError, format_bytes
+from arenascope_app.analysis.budget import Budget
+from arenascope_app.analysis.fitting import FitAnswer
+from arenascope_app.analysis.measuring import measure_fit
+from arenascope_app.analysis.needs import MustMeasureError
+from arenascope_app.analysis.trials import Bench, CarryOut
 from arenascope_app.gui.kit.cards import Scroller
-from arenascope_app.gui.kit.table import Column
-from arenascope_app.gui.kit.widgets import ElidedLabel, button, column, frame, label, row, set_tone
+from arenascope_app.gui.kit.widgets import button, column, label, row
 from arenascope_app.gui.views.base import View
-from arenascope_app.gui.views.controls import BUDGETS, Budget, BudgetField, Choice, Notice
-from arenascope_app.gui.views.fit_proof import Proof
-from arenascope_app.gui.views.law_table import LawRow, LawTable
+from arenascope_app.gui.views.controls import BUDGETS, BudgetField, Choice, Notice, SharedBudget
+from arenascope_app.gui.views.fit_card import AnswerCard
+from arenascope_app.gui.views.fit_choices import HEADROOMS, Picture, growth_choices
+from arenascope_app.gui.views.fit_difference import DifferencePage
+from arenascope_app.gui.views.fit_other import OtherRuntime
+from arenascope_app.gui.views.fit_page import Page
+from arenascope_app.gui.views.fit_proof import ProofControls
+from arenascope_app.gui.views.fit_table import TablePage
+from arenascope_app.gui.views.fit_traffic import TrafficPage
+from arenascope_app.gui.views.fit_trials import Trials
+from arenascope_app.gui.views.fit_tune import TunePage
+from arenascope_app.gui.views.fit_why import WhyPage
 from arenascope_app.gui.views.question import Question, can_vary, see_peak
-from arenascope_app.gui.views.share_bar import Share, ShareBar
-from arenascope_app.gui.wording import shape_text
 from arenascope_app.gui.workspace import Workspace
+from arenascope_app.monitor.requests import Run, WorkerRequest
+from arenascope_app.monitor.snapshot import OUR_RUNTIME
 
-TENSORS_LISTED = 12
-_LABELS_WIDTH = 130  # of the words and spaces between the controls
+_LABELS_WIDTH = 125  # of the words and spaces between the controls
+_SIDE_BY_SIDE_WIDTH = 640
 _SHORTCUTS = BUDGETS[:4]
 
 
-@dataclass(frozen=True)
-class Answer:
-    fit: Fit
-    on_adapter: Fit  # the same, unless the adapter binds before the budget does
-    aside: str
-    tensors: tuple[PlanTensor, ...]  # alive at the peak, largest first
-    laws: tuple[Growth, ...] | None = None
-
-
-def _stages(question: Question, adapter: Adapter | None, cancel: Event) -> Iterator[Answer]:
-    space, (name,) = question.space(cancel), question.varied
-    fit = on_adapter = space.fit(question.budget, name, adapter)
-    aside = ""
-    if adapter is not None and on_adapter.limited_by == "device":
-        free = space.fit(question.budget, name)
-        # A budget beyond this adapter, or any budget on a software one, is a question about another card.
-        if adapter.kind == "software" or question.budget > adapter.memory_bytes:
-            fit = free
-            most = "Nothing fits" if on_adapter.largest is None else f"Only {on_adapter.largest:,} fits"
-            aside = f"{most} on the adapter in use: {on_adapter.reason}"
-        elif free.largest is not None:
-            aside = f"The budget alone would allow {name}={free.largest}."
-    tensors = fit.plan.alive_at(fit.plan.peak_step) if fit.plan else ()
-    yield (answer := Answer(fit, on_adapter, aside, tensors))
-    laws = peak_laws(space.around(fit.plan.dimensions), count=TENSORS_LISTED) if fit.plan else ()
-    yield replace(answer, laws=laws)
+def _measure(question: Question, carry_out: CarryOut, cancel: Event) -> FitAnswer:
+    bench = Bench(carry_out, question.target, question.values)
+    return measure_fit(question.space(cancel), question.budget, question.varied, bench=bench)
 
 
 class FitView(View):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.answer: Answer | None = None
-        self._asked: tuple[Question, Adapter | None] | None = None
-        self._budget = Budget.of(workspace)
-        self.dimension = Choice("Dimension to make as large as fits", 8)
+        self.answer: FitAnswer | None = None
+        self._asked: Question | None = None
+        self._budget = SharedBudget.of(workspace)
+        self._search = Trials(workspace)
+        self.dimension = Choice("What to make as large as fits", 8)
         self.budget = BudgetField(self._budget)
+        self.headroom = Choice("Headroom", 11)
+        self.headroom.offer(HEADROOMS, 0)
         self.shortcuts = {
             size: button(format_bytes(size), partial(self._choose_budget, size)) for size in _SHORTCUTS
         }
         for size, shortcut in self.shortcuts.items():
             shortcut.setCheckable(True)
+            shortcut.setMinimumWidth(1)  # it hides before it is squeezed
             shortcut.setProperty("role", "chip")
             shortcut.setAccessibleName(f"Budget of {format_bytes(size)}")
-        controls = row(
-            label("Largest"), self.dimension, label("in"), self.budget, *self.shortcuts.values(), None
-        )
+        budget = (label("in"), self.budget, *self.shortcuts.values())
+        controls = row(label("Largest"), self.dimension, *budget, None, self.headroom)
         controls.setStretchFactor(self.dimension, 100)
-        self.dimension.setMaximumWidth(220)
+        self.dimension.setMaximumWidth(200)
 
-        self.headline = ElidedLabel(role="hero")
-        self.binds = label(role="badge")
-        self.conditions = ElidedLabel(role="muted", elide_end=True)
-        self.reason = label(wrap=True)
-        self.usage = ShareBar("How the budget is used", thickness=12)
+        self.card = AnswerCard()
         self.aside = Notice()
-        self.proof = Proof(workspace)
+        self.proof = ProofControls(workspace)
         self.peak_button = button("See its peak", self._see_peak, icon="chart")
-        self.causes = LawTable(
-            "Tensors alive at the peak", Column("Shape", lambda row: row.tensor.shape, shape_text)
-        )
-        self._why = ElidedLabel(role="muted", elide_end=True)
-        self._why_heading = label("Why", "heading")
-        why = row(self._why_heading, self._why, spacing=12)
-        why.setStretch(1, 1)
-        title = column(
-            row(self.headline, column(None, self.binds, None), None, spacing=12), self.conditions, spacing=0
-        )
-        card = column(
-            *(title, self.usage, self.reason, row(self.proof.button, self.peak_button, None)),
-            spacing=10,
-            margins=(14, 10, 14, 12),
-        )
-        content = column(frame(card), self.proof.notice, self.aside, why, self.causes, None, spacing=8)
-        content.setStretchFactor(self.causes, 1000)
-        self.causes.setMinimumHeight(130)
+        self.card.actions_row.addLayout(row(self.proof.button, self.peak_button, None))
+        self.why, self.table, self.traffic = WhyPage(workspace), TablePage(workspace), TrafficPage(workspace)
+        self.difference, self.tune = DifferencePage(workspace), TunePage(workspace, self.traffic)
+        self.other = OtherRuntime(self, workspace)
+        self._cards = row(self.card, self.other.card, spacing=8)
+        for index in range(2):
+            self._cards.setStretch(index, 1)
+        self.pages = QTabWidget()
+        self.pages.setProperty("role", "bare")
+        self.pages.tabBar().setAccessibleName("More about the answer")
+        self.pages.setMinimumHeight(230)
+        pages = (self.why, self.difference, self.table, self.traffic, self.tune)
+        for page, title in zip(pages, ("Why", "Difference", "Table", "Traffic", "Tune"), strict=True):
+            self.pages.addTab(page, title)
+        notices = (self.proof.notice, self.other.proof.notice, self.aside, self.other.notice)
+        content = column(self._cards, *notices, self.pages, spacing=8)
+        content.setStretchFactor(self.pages, 1)
         self.arrange(controls, column(Scroller(content)))
 
-        self.dimension.chosen.connect(self.invalidate)
+        self.other.changed.connect(self._offer_pages)
+        self._search.started.connect(self._show_trial)
+        for choice in (self.dimension, self.headroom):
+            choice.chosen.connect(self.invalidate)
         for signal in (workspace.next_run.inputs_changed, workspace.setup.changed, self._budget.changed):
             signal.connect(self.invalidate)
 
+    @property
+    def busy(self) -> bool:
+        return super().busy or any(page.busy for page in self.findChildren(Page))
+
     def resizeEvent(self, event: QResizeEvent) -> None:
-        fields = self.dimension.sizeHint().width() + self.budget.sizeHint().width()
-        chips = sum(shortcut.sizeHint().width() for shortcut in self.shortcuts.values())
+        super().resizeEvent(event)
+        used = _LABELS_WIDTH + sum(f.sizeHint().width() for f in (self.dimension, self.budget, self.headroom))
         for shortcut in self.shortcuts.values():
-            shortcut.setVisible(self.width() > fields + chips + _LABELS_WIDTH)
+            used += shortcut.sizeHint().width() + 6
+            shortcut.setVisible(self.width() > used)
+        is_wide = self.width() >= _SIDE_BY_SIDE_WIDTH
+        self._cards.setDirection(
+            QBoxLayout.Direction.LeftToRight if is_wide else QBoxLayout.Direction.TopToBottom
+        )
 
     def refresh(self) -> None:
-        if not can_vary(self):
-            self.task.cancel()
-            self.forget()
+        try:
+            question = self._question()
+        except InputError as error:
+            question = None
+            self.show_message("No room", str(error), icon="warning")
+        if question is not None and question == self._asked:
+            if self.answer is not None:
+                self._show_answer(self.answer)
             return
-        self.dimension.offer({name: name for name in self.workspace.next_run.shapes}, self.dimension.key)
-        self._check_shortcut()
-        question = Question.of(self.workspace, (self.dimension.key,), self._budget.nbytes)
-        asked = (question, self.workspace.setup.adapter)
-        if asked != self._asked:
-            self._asked, self.answer = asked, None
-            detail = f"The largest {self.dimension.key} in {format_bytes(question.budget)}."
-            self.show_busy("Searching", detail)
-            self.task.stream(partial(_stages, *asked), self._show_answer, self.show_error)
+        self.task.cancel()
+        self.other.forget()
+        self._search.cancel()
+        self._asked, self.answer = question, None
+        self._ask_pages(None)
+        if question is not None:
+            self.show_busy(
+                "Searching", f"The largest {' × '.join(question.varied)} in {question.budget.text}."
+            )
+            self.task.stream(question.answers, self._show_answer, self._show_refusal)
 
     def forget(self) -> None:
-        self._asked = None
+        is_measured = self._search.busy or (self.answer and self.answer.origin.basis == "measured")
+        if not is_measured:
+            self._asked = None
+        self.other.forget()
+        for page in self.findChildren(Page):
+            page.forget()
+
+    def _question(self) -> Question | None:
+        if not can_vary(self):
+            return None
+        workspace = self.workspace
+        assert workspace.next_run.model is not None
+        self.dimension.offer(
+            growth_choices(workspace.next_run.model, workspace.next_run.shapes), self.dimension.key
+        )
+        self._check_shortcut()
+        budget, grows = Budget(self._budget.nbytes, self.headroom.key), self.dimension.key
+        if not isinstance(grows, Picture):
+            return Question.of(workspace, (grows,), budget)
+        ratio = grows.ratio or tuple(workspace.next_run.shapes[name] for name in grows.names)
+        return Question.of(workspace, grows.names, budget, ratio)
+
+    def _ask_pages(self, question: Question | None) -> None:
+        for page in self.findChildren(Page):
+            page.ask(question)
 
     def _choose_budget(self, size: int) -> None:
         self._budget.choose(size)
@@ -139,38 +167,58 @@ class FitView(View):
         for size, shortcut in self.shortcuts.items():
             shortcut.setChecked(size == self._budget.nbytes)
 
-    def _show_answer(self, answer: Answer) -> None:
+    def _show_refusal(self, error: Exception) -> None:
+        if isinstance(error, MustMeasureError):
+            self._offer_measuring(str(error))
+        elif isinstance(error, CancelledError):
+            self._offer_measuring("The search was cancelled.")
+        else:
+            self.show_error(error)
+
+    def _offer_measuring(self, why: str) -> None:
+        how = "Measuring runs ever larger sizes under the budget, each with varied inputs."
+        self.show_message("This takes running it", f"{why} {how}", action=("Measure it", self._start_search))
+
+    def _start_search(self) -> None:
         assert self._asked is not None
-        self.answer, fit, question = answer, answer.fit, self._asked[0]
-        found = fit.largest is not None
-        self.headline.setText(f"{fit.dimension} = {fit.largest:,}" if found else "Nothing fits")
-        self.binds.setText(f"Limited by the {fit.limited_by}")
-        set_tone(self.headline, "" if found else "danger")
-        self.conditions.setText(f"in {format_bytes(question.budget)} {question.conditions}".strip())
-        self.reason.setText(fit.reason)
+        self._search.start(partial(_measure, self._asked), self._show_answer, self._show_refusal)
+        self._show_trial(None)
+
+    def _show_trial(self, request: WorkerRequest | None) -> None:
+        detail = f"Running {request.title}." if isinstance(request, Run) else ""
+        self.show_message("Measuring", detail, busy=True, action=("Cancel", self._cancel_search))
+
+    def _cancel_search(self) -> None:
+        self._search.cancel()
+        self._show_refusal(CancelledError())
+
+    def _show_answer(self, answer: FitAnswer) -> None:
+        if (question := self._asked) is None:
+            return
+        self.answer = self.why.answer = answer
+        self.card.show_answer(answer)
         self.aside.say(answer.aside)
-        self.proof.offer(answer.on_adapter, question, differs=answer.on_adapter.largest != fit.largest)
-        for widget in (self.usage, self.peak_button, self._why_heading, self._why, self.causes):
-            widget.setVisible(found)
-        if fit.plan is not None:
-            self._show_causes(fit.plan, answer, question.budget)
+        self.proof.offer(answer, question)
+        self.peak_button.setVisible(bool(answer.leading and answer.leading.plan))
+        self.other.follow(question, answer)
+        self._offer_pages()
         self.show_content()
 
-    def _show_causes(self, plan: Plan, answer: Answer, budget: int) -> None:
-        largest = answer.tensors[0].nbytes if answer.tensors else 0
-        self.usage.set_shares(
-            [
-                Share("Weights", plan.constant_bytes, "weights", "No shape changes them."),
-                Share("Largest tensor", largest, "required", "The largest that is alive at the peak."),
-                Share("Rest of the arena", plan.arena_bytes - largest, "arena", "Other tensors, and gaps."),
-                Share("Free", budget - plan.total_bytes, "border", "What is left of the budget."),
-            ]
-        )
-        self._why.setText(f"the tensors alive at the peak, at {plan.steps[plan.peak_step].name}")
-        listed = answer.tensors[:TENSORS_LISTED]
-        laws = answer.laws or [None] * len(listed)
-        self.causes.show_rows([LawRow(*cause) for cause in zip(listed, laws, strict=True)])
+    def _offer_pages(self) -> None:
+        if (answer := self.answer) is None:
+            return
+        is_measured = answer.origin.basis == "measured"
+        self.difference.answers = (answer, self.other.answer) if self.other.answer else ()
+        offered: dict[Page, bool] = {
+            self.why: answer.origin.target.runtime == OUR_RUNTIME,
+            self.difference: not (is_measured or self.other.card.isHidden()),
+            self.table: not is_measured and bool(answer.held),
+            self.traffic: not is_measured,
+        }
+        for page, is_offered in offered.items():
+            self.pages.setTabVisible(self.pages.indexOf(page), is_offered)
+        self._ask_pages(self._asked)
 
     def _see_peak(self) -> None:
-        if self.answer is not None and self.answer.fit.plan is not None:
-            see_peak(self.workspace, self.answer.fit.plan.dimensions)
+        if self.answer is not None and self.answer.leading is not None:
+            see_peak(self.workspace, self.answer.leading.dimensions)

@@ -1,15 +1,19 @@
 """What Scaling and Fit ask of a model, in a form that can cross to another thread."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from threading import Event
 from typing import Any
 
 import arenascope
+from arenascope_app.analysis.budget import Budget
+from arenascope_app.analysis.fitting import FitAnswer, with_mixed
+from arenascope_app.analysis.other_card import fit_any_card
 from arenascope_app.analysis.space import ShapeSpace
 from arenascope_app.gui.views.base import View
-from arenascope_app.gui.views.wording import dimensions_text
 from arenascope_app.gui.workspace import Workspace
+from arenascope_app.monitor.runtime import AnyModel
 from arenascope_app.monitor.target import Target
 
 
@@ -17,45 +21,44 @@ from arenascope_app.monitor.target import Target
 class Question:
     """Two questions are equal where they differ only in the editor's values for the varied dimensions."""
 
-    model: arenascope.Model
+    model: AnyModel
     varied: tuple[str, ...]
+    ratio: tuple[int, ...]  # of several that grow together
     held: Mapping[str, int]
     target: Target
-    budget: int
+    budget: Budget
     values_id: int  # arrays do not compare, and the editor replaces the mapping at each change
     values: Mapping[str, Any] = field(compare=False)
     shapes: Mapping[str, int] = field(compare=False)
 
     @classmethod
-    def of(cls, workspace: Workspace, varied: tuple[str, ...], budget: int) -> "Question":
-        assert workspace.next_run.plannable is not None
-        shapes, values = workspace.next_run.shapes, workspace.next_run.values
-        held = {name: size for name, size in shapes.items() if name not in varied}
-        return cls(
-            workspace.next_run.plannable,
-            varied,
-            held,
-            workspace.setup.target,
-            budget,
-            id(values),
-            values,
-            shapes,
-        )
-
-    @property
-    def conditions(self) -> str:
-        """What is held fixed, in words."""
-        parts = [f"at {dimensions_text(self.held)}"] if self.held else []
-        return ", ".join([*parts, *self.target.traits])
+    def of(
+        cls, workspace: Workspace, varied: tuple[str, ...], budget: Budget, ratio: tuple[int, ...] = ()
+    ) -> "Question":
+        run = workspace.next_run
+        assert run.model is not None
+        held = {name: size for name, size in run.shapes.items() if name not in varied}
+        target = workspace.setup.target
+        return cls(run.model, varied, ratio, held, target, budget, id(run.values), run.values, run.shapes)
 
     def space(self, cancel: Event) -> ShapeSpace:
         """Around the editor's shape or, if the model refuses that, the varied dimensions' defaults."""
+        around = partial(ShapeSpace, self.model, target=self.target, values=self.values, cancel=cancel)
+        if self.ratio:
+            return around({**self.held, **dict(zip(self.varied, self.ratio, strict=True))})
         try:
-            space = ShapeSpace(self.model, self.shapes, self.target, self.values, cancel)
+            space = around(self.shapes)
             space.plan()
         except arenascope.InputError:
-            return ShapeSpace(self.model, self.held, self.target, self.values, cancel)
+            return around(self.held)
         return space
+
+    def answers(self, cancel: Event) -> Iterator[FitAnswer]:
+        """The fit, and then the same with what mixed shapes may add."""
+        space = self.space(cancel)
+        yield (answer := fit_any_card(space, self.budget, self.varied))
+        if (whole := with_mixed(space, answer)) != answer:
+            yield whole
 
 
 def can_vary(view: View) -> bool:

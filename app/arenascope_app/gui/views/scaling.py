@@ -2,16 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from threading import Event
 
 from PySide6.QtCore import QRegularExpression, Qt
 from PySide6.QtGui import QRegularExpressionValidator
 from PySide6.QtWidgets import QCheckBox, QLineEdit, QSplitter, QStackedWidget
 
-from arenascope import Fit
 from arenascope_app.analysis import scaling
+from arenascope_app.analysis.budget import Budget
+from arenascope_app.analysis.estimators import ESTIMATORS
+from arenascope_app.analysis.fitting import FitAnswer
 from arenascope_app.analysis.laws import Growth, growth_laws
 from arenascope_app.analysis.measured import Measured, measured_runs
+from arenascope_app.analysis.needs import UPPER_BOUND, MustMeasureError, Origin
 from arenascope_app.gui.kit.chart import Chart
 from arenascope_app.gui.kit.table import Column
 from arenascope_app.gui.kit.tasks import LatestTask
@@ -25,7 +29,7 @@ from arenascope_app.gui.kit.widgets import (
     row,
 )
 from arenascope_app.gui.views.base import View
-from arenascope_app.gui.views.controls import Budget, BudgetField, Choice, Notice
+from arenascope_app.gui.views.controls import BudgetField, Choice, Notice, SharedBudget
 from arenascope_app.gui.views.law_table import LawRow, LawTable
 from arenascope_app.gui.views.question import Question, can_vary, see_peak
 from arenascope_app.gui.views.scaling_curve import CurveChart
@@ -49,11 +53,14 @@ _ALIKE = Column(
 class Stage:
     """As much of the answer as is known."""
 
+    origin: Origin
+    held: Mapping[str, int]
+    note: str
     picture: scaling.Curve | scaling.Grid
     progress: float
-    fit: Fit | None = None
+    fit: FitAnswer | None = None
     laws: tuple[Growth, ...] | None = None
-    laws_at: Mapping[str, int] | None = None
+    laws_of: str = ""
 
 
 @dataclass(frozen=True)
@@ -64,29 +71,31 @@ class _Chart:
 
     def stages(self, cancel: Event) -> Iterator[Stage]:
         question = self.question
-        space = question.space(cancel)
+        space = question.space(cancel).linking(question.varied)
         count = CURVE_POINTS if len(question.varied) == 1 else HEAT_CELLS
         axes, fit = [], None
         for name, high in zip(question.varied, self.highs, strict=True):
             reach, fit = scaling.reach(space, name, question.budget)
+            space = space.on(fit.origin.target) if fit else space  # the same card as Fit's answer
             axes.append(
                 scaling.axis(space, name, reach if high is None else high, count=count, doubling=self.log)
             )
+        staged = partial(Stage, space.origin, space.held(question.varied), space.links_text)
         if len(axes) == 1:
-            if fit is not None and fit.largest is not None and fit.largest < axes[0].values[-1]:
-                axes[0] = replace(axes[0], values=tuple(sorted({*axes[0].values, fit.largest})))
+            axes[0] = scaling.through(axes[0], fit) if fit else axes[0]
             for curve in scaling.curve(space, axes[0]):
-                yield (stage := Stage(curve, 0.7 * len(curve.points) / len(axes[0].values), fit))
+                yield (stage := staged(curve, 0.7 * len(curve.points) / len(axes[0].values), fit))
         else:
             for grid in scaling.grid(space, *axes):
                 yield (
-                    stage := Stage(grid, 0.8 * len(grid.cells) / len(axes[0].values) / len(axes[1].values))
+                    stage := staged(grid, 0.8 * len(grid.cells) / len(axes[0].values) / len(axes[1].values))
                 )
         points = stage.picture.points
         # Which tensors are large shows only at large shapes, so take the largest that fits.
-        fitting = [point for point in points if point.total_bytes <= question.budget] or list(points[:1])
+        fitting = [point for point in points if point.total_bytes <= question.budget.room] or list(points[:1])
         largest = max(fitting, key=lambda point: point.required_bytes).dimensions if fitting else space.base
-        yield replace(stage, progress=1, laws=growth_laws(space.around(largest)), laws_at=largest)
+        laws_of = f"of the largest tensors{space.tensors_text} at {dimensions_text(largest)}"
+        yield replace(stage, progress=1, laws=growth_laws(space.around(largest)), laws_of=laws_of)
 
 
 class ScalingView(View):
@@ -94,7 +103,7 @@ class ScalingView(View):
         super().__init__(workspace)
         self.stage: Stage | None = None
         self._asked: _Chart | None = None
-        self._budget = Budget.of(workspace)
+        self._budget = SharedBudget.of(workspace)
         self._runs_task = LatestTask(self)
         self.first = Choice("Dimension to vary", 9)
         self.second = Choice("Second dimension, for a heat map", 9)
@@ -158,7 +167,9 @@ class ScalingView(View):
         for widget in (self._second_high, self.highs[1]):
             widget.setVisible(len(varied) == 2)
         highs = tuple(int(field.text()) if field.text() else None for field in self.highs[: len(varied)])
-        asked = _Chart(Question.of(self.workspace, varied, self._budget.nbytes), highs, self.log.isChecked())
+        asked = _Chart(
+            Question.of(self.workspace, varied, Budget(self._budget.nbytes)), highs, self.log.isChecked()
+        )
         if asked != self._asked:
             self._asked, self.stage = asked, None
             self._runs_task.cancel()
@@ -169,6 +180,12 @@ class ScalingView(View):
 
     def forget(self) -> None:
         self._asked = None
+
+    def show_error(self, error: Exception) -> None:
+        if isinstance(error, MustMeasureError):
+            self.show_message("This takes running it", f"{error} Sweep… measures it, and so can Fit.")
+        else:
+            super().show_error(error)
 
     def _clear_highs(self) -> None:
         for field in self.highs:
@@ -190,8 +207,11 @@ class ScalingView(View):
             for s in sources
             if s.model is question.model and s.target == question.target.on_any_adapter
         ]
+        whole_arena = ESTIMATORS[question.target.runtime].remembers
         self._runs_task.start(
-            lambda _: measured_runs(histories, question.held), self._show_runs, self.workspace.report
+            lambda _: measured_runs(histories, question.held, whole_arena=whole_arena),
+            self._show_runs,
+            self.workspace.report,
         )
 
     def _show_runs(self, runs: tuple[Measured, ...]) -> None:
@@ -203,23 +223,27 @@ class ScalingView(View):
         self.stage, picture, question = stage, stage.picture, self._asked.question
         chart: Chart = self.curve
         if isinstance(picture, scaling.Curve):
-            self.curve.show_curve(picture, stage.fit, question.budget, log=self._asked.log)
+            self.curve.show_curve(picture, stage.fit, question.budget.room, log=self._asked.log)
             axes = [picture.axis]
         else:
-            self.heat.show_grid(picture, question.budget)
+            self.heat.show_grid(picture, question.budget.room)
             chart, axes = self.heat, [picture.columns, picture.rows]
         self._charts.setCurrentWidget(chart)
-        held = f" ({question.conditions})" if question.conditions else ""
+        held = f" (at {dimensions_text(stage.held)})" if stage.held else ""
+        chart.title.setText(stage.origin.text)
         chart.set_axis_title("bottom", axes[0].dimension + held)
         chart.view.setAccessibleDescription(_changes_text(picture))
         for field, along in zip(self.highs, axes, strict=False):
             field.setPlaceholderText(brief(along.values[-1]).replace(",", ""))
-        self.notice.say(_PARTIAL if any(point.partial for point in picture.points) else "", "warning")
+        if any(point.partial for point in picture.points):
+            self.notice.say(_PARTIAL, "warning")
+        else:
+            is_bound = any(point.upper_bound for point in picture.points)
+            self.notice.say(f"{stage.note} {UPPER_BOUND * is_bound}".strip())
         self._progress.setValue(round(100 * stage.progress))
         self._progress.setVisible(stage.laws is None)
         self.laws.show_rows([LawRow(growth.tensor, growth) for growth in stage.laws or ()])
-        where = f"of the largest tensors at {dimensions_text(stage.laws_at)}" if stage.laws_at else ""
-        self.laws_caption.setText(where)
+        self.laws_caption.setText(stage.laws_of)
         self.show_content()
 
 

@@ -1,14 +1,17 @@
 """Planned memory against one dimension."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from itertools import pairwise
 
 import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QPainter, QPolygonF
 
-from arenascope import Fit, format_bytes
+from arenascope import format_bytes
+from arenascope_app.analysis.fitting import FitAnswer
 from arenascope_app.analysis.measured import Measured
+from arenascope_app.analysis.needs import PARTS, Need
 from arenascope_app.analysis.scaling import Curve, Point
 from arenascope_app.gui.kit import theme
 from arenascope_app.gui.kit.chart import Chart, pen
@@ -20,17 +23,20 @@ _BUDGET_REACH = 4  # a budget further above the curve than this would flatten it
 _RUNS_DESCRIBED = 3
 _ROUNDING = "It applies to the weights plus the arena, which is what is required rounded up to 1 MiB."
 
-MEASURED = LegendEntry("Measured", "total", "dot", "Weights plus what a run on the device required.")
+MEASURED = LegendEntry("Measured", "total", "dot", "What a run on the device took, with the weights.")
 
 
 def describe_point(point: Point, varied: Sequence[str], budget: int, runs: Sequence[Measured]) -> Hover:
-    at_least = "at least " if point.partial else ""
+    at_least = "at least " if point.partial else "at most " if point.upper_bound else ""
     room = budget - point.total_bytes
     rows: list[tuple[str, str, str | None]] = [
         ("Required", at_least + format_bytes(point.required_bytes), "required"),
         ("Weights", format_bytes(point.constant_bytes), "weights"),
-        ("Needs", at_least + format_bytes(point.total_bytes), None),
     ]
+    if point.prediction:
+        parts = asdict(point.prediction.parts).items()
+        rows = [(PARTS[name][0], format_bytes(size), None) for name, size in parts if size]
+    rows.append(("Needs", at_least + format_bytes(point.total_bytes), None))
     if room < 0 or not point.partial:
         rows.append(("Under budget by" if room >= 0 else "Over budget by", format_bytes(abs(room)), None))
     for run in runs[:_RUNS_DESCRIBED]:
@@ -59,7 +65,7 @@ class CurveChart(Chart):
         super().__init__("Planned memory", report)
         self.curve: Curve | None = None
         self.runs: Sequence[Measured] = ()
-        self._fit: Fit | None = None
+        self._fit: FitAnswer | None = None
         self._budget = 0
         self._log = False
         self._next_run: Mapping[str, int] = {}
@@ -69,7 +75,7 @@ class CurveChart(Chart):
         self.hover = self._describe
         self.clicked.connect(self._choose)
 
-    def show_curve(self, curve: Curve, fit: Fit | None, budget: int, *, log: bool) -> None:
+    def show_curve(self, curve: Curve, fit: FitAnswer | None, budget: int, *, log: bool) -> None:
         self.curve, self._fit, self._budget, self._log = curve, fit, budget, log
         self._rescale()
 
@@ -90,7 +96,7 @@ class CurveChart(Chart):
         if self.curve is None or not self.curve.points:
             return
         points, values, runs = self.curve.points, self.curve.axis.values, self._runs_in_range()
-        weights = points[0].constant_bytes
+        weights = _floor(points[0])
         highest = max([*map(_needed, points), *(run.needed_bytes for run in runs)])
         in_reach = self._budget <= highest * (_BUDGET_REACH**3 if self._log else _BUDGET_REACH)
         highest = max(highest, self._budget * in_reach, 2)
@@ -106,11 +112,12 @@ class CurveChart(Chart):
         self.plot.getAxis("left").setWidth(self.left_axis_need())
         self.plot.getAxis("bottom").rename = lambda at: brief(round(10**at if self._log else at))
         partial = any(point.partial for point in points)
+        rising = "Held for runs" if points[0].prediction else "Required"
         budget = f"Budget {format_bytes(self._budget)}{'' if in_reach else ', far above'}"
         entries = [
-            LegendEntry("Weights", "weights", "box"),
+            LegendEntry("Weights and context" if points[0].fixed_bytes else "Weights", "weights", "box"),
             LegendEntry(
-                "Required, partial" if partial else "Required", "required", "dash" if partial else "box"
+                f"{rising}, partial" if partial else rising, "required", "dash" if partial else "box"
             ),
             LegendEntry(budget, "limit", "dash", _ROUNDING),
             LegendEntry("Next run", "link", "triangle"),
@@ -124,7 +131,7 @@ class CurveChart(Chart):
         canvas, points, name = self._canvas, self.curve.points, self.curve.axis.dimension
         x = canvas.to_x(self._scaled([point.dimensions[name] for point in points]), exact=True)
         y = canvas.to_y(self._scaled([_needed(point) for point in points]), exact=True)
-        floor, limit = canvas.to_y(self._scaled([points[0].constant_bytes, self._budget]))
+        floor, limit = canvas.to_y(self._scaled([_floor(points[0]), self._budget]))
         line = [QPointF(*at) for at in zip(x.tolist(), y.tolist(), strict=True)]
         painter.fillRect(
             QRectF(x[0], floor, x[-1] - x[0], canvas.area.height()), theme.color("weights", 0.22)
@@ -153,16 +160,17 @@ class CurveChart(Chart):
     def _draw_fit(self, painter: QPainter) -> None:
         fit, canvas = self._fit, self._canvas
         assert self.curve is not None
-        if fit is None or fit.plan is None or fit.largest is None or fit.largest > self.curve.axis.values[-1]:
+        if fit is None or fit.leading is None:
             return
-        x = canvas.to_x(self._scaled([fit.largest]))[0]
-        y = canvas.to_y(self._scaled([fit.plan.constant_bytes + fit.plan.required_bytes]))[0]
+        if (value := fit.leading.dimensions[fit.dimension]) > self.curve.axis.values[-1]:
+            return
+        x = canvas.to_x(self._scaled([value]))[0]
+        y = canvas.to_y(self._scaled([_needed(fit.leading)]))[0]
         painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
         painter.setPen(pen("limit" if fit.limited_by == "budget" else "muted", 1))
         painter.drawLine(QLineF(x, y, x, canvas.area.height()))
-        text = (
-            f"{fit.largest:,} fits" if fit.limited_by == "budget" else f"The model stops at {fit.largest:,}"
-        )
+        text = f"{value:,} fits" if fit.limited_by == "budget" else f"The {fit.limited_by} stops at {value:,}"
+        text = f"All up to {value:,} fit" if fit.safe and not fit.is_steady else text
         draw_tag(painter, canvas.area, x, (y + canvas.area.height()) / 2, text, "text")
 
     def _draw_causes(self, painter: QPainter) -> None:
@@ -208,6 +216,12 @@ class CurveChart(Chart):
             self.shape_chosen.emit(point.dimensions)
 
 
-def _needed(point: Point) -> int:
-    """Without the arena's rounding to 1 MiB, which would turn a small model's curve into stairs."""
-    return point.constant_bytes + point.required_bytes
+def _needed(need: Need) -> int:
+    """Without our rounding to 1 MiB, which would make stairs of a small model's curve."""
+    return need.total_bytes if need.prediction else need.constant_bytes + need.required_bytes
+
+
+def _floor(need: Need) -> int:
+    """What no shape changes."""
+    parts = need.prediction and need.prediction.parts
+    return parts.context + parts.weights if parts else need.constant_bytes

@@ -1,0 +1,106 @@
+"""What a run needs on some runtime, whose figure that is, and how it is known."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from arenascope import InputError, Plan, format_bytes
+from arenascope_app.monitor.target import Basis, Target
+from arenascope_app.prediction import Parts, Prediction
+from arenascope_app.prediction.answer import Scope
+
+UPPER_BOUND = "Sizes depend on the data, so this is an upper bound: the most that any data can need."
+
+PARTS = {
+    "context": ("Context", "The provider's own memory on the GPU, with its libraries."),
+    "weights": ("Weights", "Inside and outside the arena. No shape changes them."),
+    "tensors": ("Tensors", "The most that are alive at once, with the kernels' scratch."),
+    "pattern_block": (
+        "Pattern's block",
+        "From a shape's second run on, all its tensors are asked for as one new block.",
+    ),
+    "rounding": ("Rounding", "The rest of the arena: gaps, and what it took beyond the request."),
+}
+"""The name and meaning of each field of `Parts`."""
+
+
+class MustMeasureError(InputError):
+    """Only running the model can answer. The front end says how to ask for that."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Stands beside every figure."""
+
+    target: Target
+    basis: Basis
+    version: str = ""  # of a runtime that is not ours
+    scope: Scope | None = None  # of a prediction
+
+    @property
+    def is_estimate(self) -> bool:
+        return self.scope is not None and self.scope.is_estimate
+
+    @property
+    def text(self) -> str:
+        """Such as `ONNX Runtime 1.32.0, CPU, predicted`."""
+        runtime = f"{self.target.runtime} {self.version}".strip()
+        return ", ".join((runtime, *self.target.traits, self.basis + " as an estimate" * self.is_estimate))
+
+
+@dataclass(frozen=True)
+class Need:
+    """The memory of a session at one shape. A `partial` one covers only the start of the run."""
+
+    origin: Origin
+    dimensions: Mapping[str, int]
+    constant_bytes: int
+    required_bytes: int
+    arena_bytes: int
+    fixed_bytes: int = 0
+    partial: bool = False
+    upper_bound: bool = False  # no data can need more, and most needs less
+    is_whole_process: bool = False  # the arena could not be read, and `arena_bytes` is all the process has
+    # What the figures come from, if from either.
+    plan: Plan | None = field(default=None, compare=False)
+    prediction: Prediction | None = field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, source: Plan | Prediction, origin: Origin) -> "Need":
+        need = cls(
+            origin, source.dimensions, source.constant_bytes, source.required_bytes, source.arena_bytes
+        )
+        if isinstance(source, Prediction):
+            return replace(need, fixed_bytes=source.fixed_bytes, prediction=source)
+        return replace(need, partial=source.partial, upper_bound=source.upper_bound, plan=source)
+
+    @property
+    def total_bytes(self) -> int:
+        """What a budget applies to."""
+        return self.constant_bytes + self.arena_bytes + self.fixed_bytes
+
+    @property
+    def parts(self) -> Parts | None:
+        """In the same terms for every runtime, so that two can be compared."""
+        if self.plan is None:
+            return self.prediction.parts if self.prediction else None
+        tensors = max(self.plan.live_bytes)
+        return Parts(0, self.constant_bytes, tensors, 0, self.arena_bytes - tensors)
+
+    @property
+    def trust(self) -> str:
+        """How far a prediction can be trusted, and what it holds for."""
+        if (prediction := self.prediction) is None:
+            return ""
+        return f"This is {prediction.accuracy}. It holds for {prediction.scope.conditions}."
+
+    @property
+    def text(self) -> str:
+        """Such as `at most 1 MiB (16 B weights, 1 MiB arena)`."""
+        bound = "at least " if self.partial else "at most " if self.upper_bound else ""
+        fixed = f"{format_bytes(self.fixed_bytes)} context, " if self.fixed_bytes else ""
+        weights = "weights outside the arena" if self.origin.version else "weights"
+        parts = (
+            f"{fixed}{format_bytes(self.constant_bytes)} {weights}, {format_bytes(self.arena_bytes)} arena"
+        )
+        parts = "the whole process" if self.is_whole_process else parts
+        return f"{bound}{format_bytes(self.total_bytes)} ({parts})"
