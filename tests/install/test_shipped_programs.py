@@ -85,6 +85,16 @@ def test_the_command_line_plays_the_reference_case(program, elsewhere):
     assert arena_sizes(done.stdout) == ARENA
 
 
+def test_onnx_runtime_is_found_in_another_environment_and_its_absence_is_explained(program, elsewhere):
+    command = [program, "run", LINEAR.name, "--runtime", "onnxruntime", "--csv", "-"]
+    done = subprocess.run([*command, "--python", sys.executable], capture_output=True, text=True, **elsewhere)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert arena_sizes(done.stdout)[-1] >= 1 << 20
+    done = subprocess.run(command, capture_output=True, text=True, **elsewhere)
+    assert done.returncode == 2
+    assert "pip install onnxruntime" in done.stderr
+
+
 def test_the_window_plays_the_reference_case(program, elsewhere):
     log = elsewhere["cwd"] / "window.csv"
     command = [program, "gui", LINEAR.name, *RUNS, "--csv", log]

@@ -119,6 +119,14 @@ def test_a_model_of_strings_and_classical_operators_runs(cli, tmp_path):
     assert "[3, 3] does not fit" in result.err
 
 
+def test_a_loop_is_profiled_only_on_request(cli, endless):
+    flags = (*ORT, "--value", "trips=3", "--value", "factor=2", "--csv")
+    plain = cli("run", endless, *flags, "-")
+    assert plain.column("required_bytes") == ["", ""]
+    assert "only with --profile" in plain.column("message")[1]
+    assert cli("run", endless, *flags[:-1], "--profile", "--json").json["snapshots"][1]["required_bytes"]
+
+
 def test_an_ort_file_runs(cli):
     result = cli("run", MODELS / "linear.ort", *ORT, "--shape", "batch=4", "--csv", "-")
     assert (result.status, result.column("shapes")) == (0, ["", "batch=4"])

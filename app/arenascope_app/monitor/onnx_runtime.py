@@ -57,7 +57,7 @@ class OnnxRuntime:
     def __init__(self, target: Target) -> None:
         self._target = target
         self._open: tuple[OrtClient, AnyModel] | None = None
-        self._profiles = False
+        self._has_node_memory = self._profiles = False
 
     @property
     def is_open(self) -> bool:
@@ -93,7 +93,10 @@ class OnnxRuntime:
         client.check_limit(shortage="weights")
         self._open = client, model
         release = tuple(map(int, re.findall(r"\d+", client.version)[:2]))
-        self._profiles = client.counters is not None and release >= _FIRST_WITH_NODE_MEMORY
+        # A loop can write a million events, and the child would hold them all.
+        loops = isinstance(model, arenascope.Model) and {"Loop", "Scan"} & set(model.operators)
+        self._has_node_memory = client.counters is not None and release >= _FIRST_WITH_NODE_MEMORY
+        self._profiles = self._has_node_memory and not loops
 
     def set_limit(self, memory_limit: int | None) -> None:
         self._client.memory_limit = memory_limit
@@ -116,7 +119,7 @@ class OnnxRuntime:
             recorded = parse_profile(ran.profile or "", "The profile")
         except FileError:  # there is none, or it was cut off
             # This counts what a profile does not, so it is given only where no run has a profile's figure.
-            retained = before.in_use if before and not client.can_profile else None
+            retained = before.in_use if before and not self._has_node_memory else None
             return RunResult(ran.ms, {"retained_bytes": retained})
         row = recorded.history[-1]
         if row.adapter != client.settings.provider:  # every node fell back to the CPU, and its arena
@@ -155,6 +158,11 @@ class OnnxRuntime:
                 "arena_allocations": counters.extensions + counters.shrinkages,
                 "device_allocations": counters.extensions + counters.shrinkages + counters.reserves,
             }
+            if not self._profiles:
+                cause = (
+                    "only with --profile, for a model with loops" if self._has_node_memory else "from 1.28 on"
+                )
+                notes.append(f"ONNX Runtime gives the need of each run {cause}.")
         elif client.is_alive:
             notes.append(f"{why_no_counters(client)}, so the figures are those of the whole process.")
         if usage.gpu_scope == "card":

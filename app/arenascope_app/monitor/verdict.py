@@ -145,7 +145,7 @@ class _Case:
         evidence = [finding.text for finding in self._findings if finding.text not in summary]
         if self._is_sample:
             summary = f"{summary} {_FROM_OUTSIDE}"
-        elif self._findings:
+        elif self._findings and len(self._with_figures):
             evidence.insert(0, self._tally())
         if 0 < len(self._with_figures) < len(self._rows):
             others = f"the others {REPLAYED}, which allocates nothing" if self._rest_are_replays() else ""

@@ -17,7 +17,7 @@ _NO_PROVIDER = re.compile(
 _SOURCE_PLACE = re.compile(
     r"\S+\.(?:cc|h|cu):\d+ (?:[^()]*?::[^()]*\([^()]*\)(?: const)?(?: \[with [^\]]*\])?|\S+) "
 )
-_STATUS = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\x1b\[[\d;]*m")
+_STATUS = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+ \S+ \[E:onnxruntime:\w*, |\x1b\[[\d;]*m")
 
 
 class UnavailableError(arenascope.Error):
@@ -37,6 +37,10 @@ def refusal_to_open(message: str, logged: str, provider: str, subject: str) -> a
     if _NO_PROVIDER.search(message) or _DEVICE_FAULT.search(message):
         cause = _plain(logged if logged and "did not start" in message else message)
         return UnavailableError(f"The {short_name(provider)} provider does not start: {cause}")
+    if "provider option" in message:
+        return arenascope.InputError(
+            f"The {short_name(provider)} provider refuses an option: {_plain(message)}"
+        )
     return arenascope.ModelError(f"ONNX Runtime cannot open {subject}: {_plain(message)}")
 
 
@@ -51,4 +55,4 @@ def refusal_to_run(message: str, provider: str) -> arenascope.Error:
 
 def _plain(message: str) -> str:
     """Without status codes, and places in ONNX Runtime's source."""
-    return " ".join(_SOURCE_PLACE.sub("", _STATUS.sub("", message[:4000])).split())
+    return " ".join(_SOURCE_PLACE.sub("", _STATUS.sub("", message[:4000])).split()).rstrip(".") + "."
