@@ -194,18 +194,18 @@ def load_model(options: argparse.Namespace) -> AnyModel:
         model = arenascope.load(options.model, batch=options.batch)
     except arenascope.UnsupportedError as error:
         raise _with_asked_figure(error, options) from None
-    if _varies_fixed_batch(options, model):
-        model = model.with_batch(model.fixed_batch)
+    model = _with_varied_batch(options, model)
     console.warn(model.warnings)
     complete_names(options, model)
     return model
 
 
-def _varies_fixed_batch(options: argparse.Namespace, model: arenascope.Model) -> bool:
-    varied = getattr(options, "vary", None) or ()
-    if not model.fixed_batch or "batch" not in dict(varied):
-        return False
-    return not any(dimension.name.startswith("batch") for dimension in model.dimensions)
+def _with_varied_batch(options: argparse.Namespace, model: arenascope.Model) -> arenascope.Model:
+    """--vary batch frees a fixed batch by itself."""
+    if not model.fixed_batch or "batch" not in dict(getattr(options, "vary", ())):
+        return model
+    has_one = any(dimension.name.startswith("batch") for dimension in model.dimensions)
+    return model if has_one else model.with_batch(model.fixed_batch)
 
 
 def _with_asked_figure(error: arenascope.UnsupportedError, options: argparse.Namespace) -> arenascope.Error:
@@ -221,6 +221,8 @@ def load_runnable(options: argparse.Namespace) -> AnyModel:
     """Under ONNX Runtime this may be a model that we cannot plan."""
     freed = arenascope.load(options.model, batch=options.batch) if options.batch else None
     model = runtime_for(target_of(options)).load(options.model, freed, Event())
+    if isinstance(model, arenascope.Model):
+        model = _with_varied_batch(options, model)
     console.warn(model.warnings)
     complete_names(options, model)
     return model
