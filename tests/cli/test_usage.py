@@ -58,6 +58,17 @@ def test_no_command_opens_the_window(cli, launches):
     assert launches == [LaunchOptions(), LaunchOptions(Path("模型 é#1.onnx"))]
 
 
+def test_gui_keeps_the_remembered_runtime_unless_a_flag_names_one(cli, launches):
+    for flags in (
+        ["--no-optimize"],
+        ["--runtime", "arenascope"],
+        ["--provider", "cuda", "--option", "device_id=1"],
+    ):
+        cli("gui", *flags)
+    assert [launch.runtime_given for launch in launches] == [False, True, True]
+    assert launches[2].session.target.title == "ONNX Runtime, CUDA, device_id=1"
+
+
 def test_gui_hands_over_its_runs(cli, launches):
     cli("gui", LINEAR, "--shape", "batch=4", "--adapter", "0", "--memory-limit", "1MiB", "--csv", "out.csv")
     assert launches == [

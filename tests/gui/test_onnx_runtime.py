@@ -145,7 +145,7 @@ def test_a_model_that_we_refuse_opens_there_in_one_click(window, tmp_path):
     settle(window)
     run_shapes(window, rows=5)
     assert column_of(window, "shapes") == ["", "rows=5"] and "run" not in window.notices.cards
-    for title in ("Peak", "Compare"):
+    for title in ("Peak", "Scaling", "Fit", "Compare"):
         click_tab(window, title)
     assert "run" not in window.notices.cards
 
