@@ -62,10 +62,10 @@ class FitAnswer:
             remarks.append(need.trust)
         if need and self.mixed_bytes:
             total = need.total_bytes + self.mixed_bytes
-            verdict = "over the budget" if total > self.budget.nbytes else "still within the budget"
+            excess = total - self.budget.nbytes
+            verdict = f"{format_bytes(excess)} over the budget" if excess > 0 else "still within the budget"
             remarks.append(
-                f"That is for one shape. Mixed shapes below it may add {format_bytes(self.mixed_bytes)}, "
-                f"to {format_bytes(total)}, which is {verdict}."
+                f"Mixed shapes below it may add {format_bytes(self.mixed_bytes)}, which is {verdict}."
             )
         elif need and self.mixed_bytes == 0:
             remarks.append("Mixed shapes below it added nothing in the orders that were tried.")

@@ -84,7 +84,7 @@ class LawFinder:
     def __init__(self, space: ShapeSpace) -> None:
         self._space = space
         self._sizes: dict[tuple[int, ...], dict[Key, int]] = {}
-        names = list(space.base)[:MAX_DIMENSIONS]
+        names = list(space.held(()))[:MAX_DIMENSIONS]
         self._steps = {name: steps for name in names if (steps := space.steps(name))}
         self._nodes = {name: self._nodes_of(name, steps) for name, steps in self._steps.items()}
         self._origin = {**space.base, **{name: nodes[0] for name, nodes in self._nodes.items()}}
@@ -180,5 +180,5 @@ class LawFinder:
             for name, steps in self._steps.items()
             if steps.stride > 1 and law.degree(name)
         ]
-        parts += [f"{name} = {size}" for name, size in self._space.base.items() if name not in self._steps]
+        parts += [f"{name} = {size}" for name, size in self._space.held(list(self._steps)).items()]
         return tuple(parts)

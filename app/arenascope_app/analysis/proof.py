@@ -6,7 +6,7 @@ from arenascope import OutOfMemoryError, format_bytes
 from arenascope_app.analysis.fitting import FitAnswer
 from arenascope_app.analysis.trials import Bench, Trial
 from arenascope_app.monitor.process_memory import free_host_bytes
-from arenascope_app.ort.settings import CPU
+from arenascope_app.ort.settings import CPU, short_name
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Proof:
             return f"Not proved. {ran}, which is more than {format_bytes(answer.budget.room)} {whose}."
         if self.beyond is not None and self.next_refused:
             ran += f", and {answer.sizes(self.beyond.dimensions)} did not fit"
-        return f"Proved on {self.adapter}: {ran} {whose}."
+        return f"Proved on {short_name(self.adapter)}: {ran} {whose}."
 
     @property
     def warning(self) -> str:

@@ -78,7 +78,7 @@ class ShapeSpace:
         changes = changes or {}
         followers = {name: changes[leader] for name, leader in self.links.items() if leader in changes}
         return self._plannable.plan(
-            {**self.base, **followers, **changes}, **self._common, adapter=self._adapter
+            {**self.base, **changes, **followers}, **self._common, adapter=self._adapter
         )
 
     def try_plan(self, changes: Mapping[str, int]) -> Plan | None:
