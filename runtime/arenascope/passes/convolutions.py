@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from arenascope.cancellation import check_cancelled
 from arenascope.errors import ModelError
 from arenascope.ir.dtype import Array, DType
 from arenascope.ir.factors import is_moderate
@@ -48,9 +49,11 @@ def _folded(editor: Editor, convolution: Node, node: Node, parameters: tuple[Wei
     def new_kernel() -> Array:
         factor = np.reshape(affine()[0], (-1,) + (1,) * (len(kernel.shape) - 1 - transposed))
         wide = np.float64 if kernel.dtype is DType.float64 else np.float32
+        unscaled = kernel.read()
+        check_cancelled()  # it may be the result of other folds
         try:
             with np.errstate(all="ignore", over="raise"):
-                return np.asarray(kernel.read() * factor.astype(wide), kernel.dtype.numpy)
+                return np.asarray(unscaled * factor.astype(wide), kernel.dtype.numpy)
         except FloatingPointError:
             raise ModelError(
                 f"The weight '{kernel.name}' overflows {kernel.dtype} when the node '{node.name}' is folded "
@@ -97,8 +100,10 @@ def _can_scale(kernel: Weight, factor: Array, channel_axis: int) -> bool:
     moderate = all(is_moderate(each) for each in (factor.min(), factor.max()))
     if moderate and kernel.dtype is not DType.float16 and not is_at_hand(kernel):
         return True
-    by_channel = np.moveaxis(kernel.read(), channel_axis, 0).reshape(kernel.shape[channel_axis], -1)
-    largest = np.abs(by_channel).max(1).astype(np.float64) * factor
+    # Without the sign, a float's bits are in the order of its size, and numpy compares 16-bit floats slowly.
+    bits = kernel.read().view(f"u{kernel.dtype.bits // 8}") & ((1 << kernel.dtype.bits - 1) - 1)
+    other_axes = tuple(axis for axis in range(bits.ndim) if axis != channel_axis)
+    largest = bits.max(other_axes).view(kernel.dtype.numpy).astype(np.float64) * factor
     lost = (factor < 1) & (largest > 0) & (largest < _smallest_normal(kernel.dtype))
     return _holds(kernel.dtype, largest) and _holds(DType.float32, factor) and not lost.any()
 
