@@ -45,7 +45,9 @@ class ShapeFinder:
         moving = [name for name in self._defaults if name not in held]
         seen, least = [], 0
         for turn in range(min(2 + 2 * len(moving), len(_COUNTS))):
-            plan = self._nearest(self._defaults | held, {name: self._size(name, turn) for name in moving})
+            plan = self._nearest(
+                self._defaults | held, {name: self._size(name, turn, self._strides[name]) for name in moving}
+            )
             if plan is not None and plan.dimensions not in seen:
                 seen.append(plan.dimensions)
                 least = min(least or plan.required_bytes, plan.required_bytes)
@@ -54,8 +56,9 @@ class ShapeFinder:
 
     def common_regimes(self) -> list[Regime]:
         choices = [
-            [(), *(((name, size),) for size in {min(default, 1), 1} if default <= _LONGEST_COUNT)]
+            [(), ((name, min(default, 1)),)]
             for name, default in self._defaults.items()
+            if default <= _LONGEST_COUNT
         ]
         regimes = [frozenset(sum(choice, ())) for choice in islice(product(*choices), _REGIMES_AT_ONCE + 1)]
         return list(dict.fromkeys([regime_of(self._defaults), *regimes[1:]]))
@@ -84,17 +87,15 @@ class ShapeFinder:
             plans.append(self._nearest(dict(limit), wanted))
         return [plan for plan in plans if plan is not None]
 
-    def _size(self, name: str, turn: int) -> int:
-        default = self._defaults[name]
-        if self._strides[name] is None:  # it can only move with others, so all take the same multiple
+    def _size(self, name: str, turn: int, stride: int | None) -> int:
+        default, place = self._defaults[name], list(self._defaults).index(name)
+        if stride is None:  # it can only move with others, so all take the same multiple
             return default * _COUNTS[turn]
-        turn = (turn * (1 + 2 * list(self._defaults).index(name)) + list(self._defaults).index(name)) % len(
-            _COUNTS
-        )
+        turn = (turn * (1 + 2 * place) + place) % len(_COUNTS)
         if default == 0:
             return _LENGTHS[turn]
-        if default < 16 or 4 * (self._strides[name] or 1) > default:
-            return default + (self._strides[name] or 1) * (_COUNTS[turn] - 1)
+        if default < 16 or 4 * stride > default:
+            return default + stride * (_COUNTS[turn] - 1)
         return round(default * _FACTORS[turn]) | 1
 
     def _nearest(self, start: dict[str, int], wanted: Sizes) -> Plan | None:
@@ -114,6 +115,8 @@ class ShapeFinder:
 
     @cached_property
     def _strides(self) -> dict[str, int | None]:
+        if all(self.plan({name: self._size(name, turn, 1) for name in self._defaults}) for turn in range(3)):
+            return dict.fromkeys(self._defaults, 1)  # spares the search, which takes dozens of plans
         return {
             name: self._model.stride(name, optimize=False, values=self._values, cancel=self._cancel)
             for name in self._defaults
