@@ -19,7 +19,7 @@ _CHECKED_RUNS = 4
 def require_whole(plan: Plan) -> Plan:
     if plan.partial:
         raise UnpredictableError(f"its sizes depend on the data, from node '{plan.partial_from}' on")
-    if getattr(plan, "upper_bound", False):
+    if plan.upper_bound:
         raise UnpredictableError("some of its sizes depend on the data")
     return plan
 

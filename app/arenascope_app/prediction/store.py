@@ -12,15 +12,7 @@ import numpy as np
 from arenascope import CancelledError, Model
 from arenascope_app.ort.client import OrtClient
 from arenascope_app.ort.errors import UnavailableError
-from arenascope_app.ort.settings import (
-    CPU,
-    CUDA,
-    SHRINKAGE,
-    STRATEGY,
-    find_provider,
-    parse_settings,
-    short_name,
-)
+from arenascope_app.ort.settings import CPU, CUDA, SHRINKAGE, full_name, parse_settings, short_name
 from arenascope_app.prediction.answer import Scope
 from arenascope_app.prediction.errors import UnpredictableError
 from arenascope_app.prediction.predictor import Predictor
@@ -33,21 +25,21 @@ _KNOWN_ERROR = {CPU: 0.05, CUDA: 0.10}  # docs/prediction.md
 _KEPT = 8
 _POLL_SECONDS = 0.05
 
-_lock = (
-    Lock()
-)  # one calibration at a time: two would take turns on the cores, and count each other's GPU memory
-_known: dict[Hashable, Predictor | UnpredictableError] = {}
+_lock = Lock()  # where a driver has no figure by process, two calibrations would count each other's memory
+_known: dict[Hashable, Predictor | str] = {}  # or the reason why there is none
+_installations: dict[str | None, tuple[str, tuple[str, ...]]] = {}  # the version and the providers
 
 
 def predictor_for(
     model: Model, setup: Setup | None = None, values: Values | None = None, cancel: Event | None = None
 ) -> Predictor:
-    """The first call loads the model in ONNX Runtime three times and runs it at a dozen small shapes.
+    """The first call loads the model in ONNX Runtime a few times and runs it at about ten small shapes.
 
     For CUDA where it does not start, the predictor gives estimates. Raises `UnpredictableError`, and
     `UnavailableError` where ONNX Runtime is not installed.
     """
     setup = setup or Setup()
+    setup = replace(setup, provider=full_name(setup.provider))
     key = model, setup, tuple(sorted((name, _fingerprint(value)) for name, value in (values or {}).items()))
     if (found := _known.get(key)) is None:
         while not _lock.acquire(timeout=_POLL_SECONDS):
@@ -55,44 +47,40 @@ def predictor_for(
                 raise CancelledError("Cancelled.")
         try:
             found = _known[key] = _known.get(key) or _calibrated(model, setup, values, cancel)
+        except UnpredictableError as error:
+            if error.__cause__ is None:  # a small run that failed may have met a busy machine
+                _known[key] = error.reason
+            raise
+        finally:
             if len(_known) > _KEPT:
                 del _known[next(iter(_known))]
-        finally:
             _lock.release()
-    if isinstance(found, UnpredictableError):
-        raise UnpredictableError(found.reason)
+    if isinstance(found, str):
+        raise UnpredictableError(found)
     return found
 
 
-def _calibrated(
-    model: Model, setup: Setup, values: Values | None, cancel: Event | None
-) -> Predictor | UnpredictableError:
-    with OrtClient(setup.python, cancel) as client:
-        version = client.version
-        provider = find_provider(setup.provider, [CUDA]) or client.provider(setup.provider)
-    try:
-        settings = parse_settings(provider, setup.options, optimize=setup.optimize)
-        rules = arena_rules(settings)
-        scope = Scope(version, short_name(provider), setup.options, False, _KNOWN_ERROR[provider])
-        own = partial(ChildProbe, model, values, setup)
-        if provider != CUDA:
+def _calibrated(model: Model, setup: Setup, values: Values | None, cancel: Event | None) -> Predictor:
+    settings = parse_settings(full_name(setup.provider), setup.options, optimize=setup.optimize)
+    rules, provider = arena_rules(settings), settings.provider
+    if setup.python not in _installations:
+        with OrtClient(setup.python, cancel) as client:
+            _installations[setup.python] = client.version, client.providers
+    version, providers = _installations[setup.python]
+    scope = Scope(version, short_name(provider), setup.options, False, _KNOWN_ERROR[provider])
+    own = partial(ChildProbe, model, values, setup)
+    if provider == CPU:
+        return Predictor(model, values, scope, rules, own, cancel)
+    if CUDA in providers and not setup.estimate:
+        with suppress(UnavailableError):
             return Predictor(model, values, scope, rules, own, cancel)
-        if CUDA in client.providers and not setup.estimate:
-            with suppress(UnavailableError):
-                return Predictor(model, values, scope, rules, own, cancel)
-        if rules.limit_bytes is not None:
-            raise UnpredictableError("what gpu_mem_limit does cannot be estimated without a GPU")
-        shared = tuple(
-            (key, value)
-            for key, value in setup.options
-            if key not in settings.provider_options
-            and key not in (SHRINKAGE, STRATEGY, "enable_cpu_mem_arena")
-        )
-        probe = partial(ChildProbe, model, values, replace(setup, provider=CPU, options=shared))
-        scope = replace(scope, is_estimate=True, error=None)
-        return Predictor(model, values, scope, arena_rules(parse_settings(CPU, shared)), probe, cancel)
-    except UnpredictableError as error:
-        return error
+    if rules.limit_bytes is not None:
+        raise UnpredictableError("what gpu_mem_limit does cannot be estimated without a GPU")
+    apart = {*settings.provider_options, SHRINKAGE, "enable_cpu_mem_arena"}
+    shared = tuple((key, value) for key, value in setup.options if key not in apart)
+    probe = partial(ChildProbe, model, values, replace(setup, provider=CPU, options=shared))
+    scope = replace(scope, is_estimate=True, error=None)
+    return Predictor(model, values, scope, arena_rules(parse_settings(CPU, shared)), probe, cancel)
 
 
 def _fingerprint(value: Any) -> Hashable:
