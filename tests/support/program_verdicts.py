@@ -13,14 +13,15 @@ from arenascope_app.watching.program import ProgramWatch
 from support import programs
 
 
-def watched(*command):
+def watched(*command, predicts=False):
     """The rows and the standard output of a Python program, which must end well."""
-    watch, rows = ProgramWatch([sys.executable, *map(str, command)], stdout=subprocess.PIPE, text=True), []
+    command, rows = [sys.executable, *map(str, command)], []
+    watch = ProgramWatch(command, predicts=predicts, stdout=subprocess.PIPE, text=True)
     output = watch.program.communicate()[0]
     while not watch.is_over:
+        rows += watch.take()
         time.sleep(0.01)
-    while batch := watch.take():
-        rows += batch
+    watch.stop()
     assert (watch.status, watch.notes()) == (0, [])
     return rows, output
 

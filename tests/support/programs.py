@@ -121,6 +121,11 @@ def batches_sorted_by_length(open_model, leak, chance):
 
 
 @program
+def three_passes_over_a_data_set(open_model, leak, chance):
+    serve(open_model("dense"), chance.sample(range(50, 400), 12) * 3, leak)
+
+
+@program
 def rare_large_requests(open_model, leak, chance):
     serve(open_model("dense"), chance.choices((20, 40, 1500), (10, 10, 1), k=100), leak)
 

@@ -30,11 +30,12 @@ _MAX_LISTED_MODELS = 12
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "arenascope watch [--csv FILE] [--gui] [--json] (-- COMMAND... | --pid N [--seconds S])"
+    parser.usage = "arenascope watch [options] -- COMMAND...\n       arenascope watch [options] --pid N"
     parser.add_argument("--pid", type=int, metavar="N", help="follow a running process from outside")
     parser.add_argument("--seconds", type=float, metavar="S", help="with --pid, stop after this long")
     parser.add_argument("--csv", type=Path, metavar="FILE", help="write snapshots here as they come")
     parser.add_argument("--gui", action="store_true", help="chart it in the window")
+    parser.add_argument("--no-prediction", action="store_true", help="do not predict the arena")
     flags.add_json(parser)
     parser.add_argument("program", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program to start")
 
@@ -45,6 +46,7 @@ class _Record:
     def __init__(self, watch: Watch, tick: Callable[[], None], log: CsvLog | None) -> None:
         self.name, self.history = watch.name, History()
         self.runs: Counter[tuple[str, str]] = Counter()
+        self.predicted: dict[str, int] = {}
         self.has_failed = False
         self._watch, self._tick, self._log = watch, tick, log
         self._stride, self._count = 1, 0
@@ -61,16 +63,15 @@ class _Record:
         return snapshots
 
     def take_the_rest(self) -> None:
-        while True:
-            was_over = self.is_over
+        while not self.is_over:
             if not self.take():
-                if was_over:
-                    return
                 time.sleep(_POLL_SECONDS)
 
     def _add(self, snapshot: Snapshot) -> None:
         if snapshot.event == "run":
             self.runs[snapshot.model, snapshot.adapter] += 1
+        if (predicted := snapshot.predicted_arena_bytes) is not None:
+            self.predicted[snapshot.model] = max(predicted, self.predicted.get(snapshot.model, 0))
         self._count += 1
         if self._count % self._stride == 0:
             self.history.append(snapshot)
@@ -103,7 +104,7 @@ def execute(options: argparse.Namespace) -> int:
         gui.require_display()
     with ExitStack() as stack:
         log = stack.enter_context(closing(CsvLog(options.csv))) if options.csv else None
-        watch, tick = stack.enter_context(_program(command) if command else _process(options))
+        watch, tick = stack.enter_context(_program(command, options) if command else _process(options))
         record = _Record(watch, tick, log)
         try:
             if options.gui:
@@ -126,9 +127,10 @@ def execute(options: argparse.Namespace) -> int:
 
 
 @contextmanager
-def _program(command: list[str]) -> Iterator[tuple[Watch, Callable[[], None]]]:
+def _program(command: list[str], options: argparse.Namespace) -> Iterator[tuple[Watch, Callable[[], None]]]:
     with relayed_signals() as relay:
-        watch = ProgramWatch(command, close_fds=False)  # it gets the descriptors that we were given
+        # It gets the descriptors that we were given.
+        watch = ProgramWatch(command, predicts=not options.no_prediction, close_fds=False)
         try:
             yield watch, lambda: relay.pass_on(watch.program)
         finally:
@@ -166,7 +168,8 @@ def _report(watch: Watch, record: _Record, *, as_json: bool) -> bool:
     say = console.tell if isinstance(watch, ProgramWatch) else console.say
     say(f"\nArenascope watched {watch.name}.")
     for (model, provider), runs in list(record.runs.items())[:_MAX_LISTED_MODELS]:
-        say(f"  {model}: {runs:,} {'run' if runs == 1 else 'runs'} on ONNX Runtime's {provider}")
+        arena = f"; arena, predicted: {console.size(most)}" if (most := record.predicted.get(model)) else ""
+        say(f"  {model}: {runs:,} {'run' if runs == 1 else 'runs'} on ONNX Runtime's {provider}{arena}")
     for column, name in (("host_bytes", "Resident memory"), ("driver_usage_bytes", "GPU memory")):
         if len(known := history.column(column)[~np.isnan(history.column(column))]):
             say(f"  {name}, measured: {console.size(known.max())} at most, {console.size(known[-1])} at last")

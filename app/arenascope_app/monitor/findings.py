@@ -11,20 +11,19 @@ from numpy.typing import NDArray
 from arenascope import format_bytes
 from arenascope_app.monitor.history import History
 from arenascope_app.monitor.labels import SessionLabels, Work
-from arenascope_app.monitor.levels import kinds_of, like_for_like, without_new_work, without_outliers
+from arenascope_app.monitor.levels import without_new_work
+from arenascope_app.monitor.retained import judge_retained
 from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME
-from arenascope_app.monitor.trends import Floats, Trend, trend
+from arenascope_app.monitor.trends import Floats, Trend, rises_at_rest, trend
 
 Rows = NDArray[np.intp]
 Weight = Literal["leak", "doubt", "fine"]
 
 LEAST_READINGS = 12
 _MIB = 1 << 20
-_MAX_COMPARED = 8192
 _LEAST_READING_PER_RUN = 1024  # a history takes 300 bytes a run in our process, and a program's log as much
 _HEAP_RUNS = 200  # with the arena off or shrinking, freed blocks can pile up in the heap for 60 runs
 _MOST_RUNS_HELD = 8  # by one caller, as far as larger work is taken to explain a rise
-_MOST_CONVERSATIONS = 64
 _MOST_SCRATCH = 16  # times the outputs, that an allocator may touch as they grow
 
 _NAMES = {
@@ -110,45 +109,27 @@ class Examination:
             if column == "live_sessions":
                 levels = without_new_work(levels, models > 0)
             found = trend(levels)
+            has_more_callers = callers[-1] > callers[max(found.first - 1, 0)]
             each = min(math.ceil(levels[found.first] / callers[found.first]), _MOST_RUNS_HELD)
-            if callers[-1] > callers[max(found.first - 1, 0)] and found.gain <= each * (callers[-1] + 1):
+            if (
+                has_more_callers
+                and found.gain <= each * (callers[-1] + 1)
+                and not rises_at_rest(levels, callers)
+            ):
                 found = Trend("level")
             if column == "held_runs" or found.course != "level":
                 yield self._finding(column, rows, found, compared=len(rows) - 1)
 
     def _retained(self, rows: Rows) -> Iterator[Finding]:
-        """Beside what is held, a run finds in use its own block and those of the runs in flight."""
-        outputs = self._at("output_bytes", rows, math.nan)
-        spent = np.maximum(self._at("required_bytes", rows) - self._at("retained_bytes", rows), 0)
-        outputs = np.append(0, np.where(np.isnan(outputs), spent, outputs)[:-1])  # of the run before
-        # A shape's first run takes no block, so first runs are all alike.
-        shapes = np.where(self._labels.is_new(rows, Work.SHAPES), -1, self._history.codes("shapes")[rows])
-        chosen = np.unique(np.linspace(0, len(rows) - 1, min(len(rows), _MAX_COMPARED)).astype(np.intp))
-        kinds = kinds_of(shapes[chosen], self._at("runs_in_flight", rows[chosen]))
-        has_peer = np.bincount(kinds)[kinds] > 1
-        chosen, kinds = chosen[has_peer], kinds[has_peer]
-        if not len(chosen):
+        found = judge_retained(self._history, rows, self._labels.is_new(rows, Work.SHAPES))
+        if found is None:
             return
-        callers, rows, outputs = self._callers(rows)[chosen], rows[chosen], outputs[chosen]
-        retained = self._at("retained_bytes", rows)
-        # Most callers hold one run's outputs until the next returns. Where this one does, they are taken out.
-        plain, less_last = (like_for_like(held, kinds, rows) for held in (retained, retained - outputs))
-        found = trend(min(plain, less_last, key=lambda levels: np.abs(np.diff(levels)).sum()))
-        weight: Weight | None = None
-        outputs = without_outliers(outputs)
-        if found.course in ("rising", "unclear") and (work := trend(outputs * callers)).gain:
-            gain = trend(plain).gain
-            has_more_callers = callers[-1] > callers[work.first]  # the first ones may have held nothing yet
-            if gain <= work.gain + has_more_callers * (callers[work.first] + 1) * outputs[work.first]:
-                found = Trend("level")
-            elif gain <= work.gain * _most_held(plain, outputs, callers, work):
-                weight = "doubt"
-        if found.course == "level" and 2 * found.swing > outputs.sum() > 0 and callers[-1] > 1:
-            text = "Runs that overlap move the memory in use by more than a leak of their outputs would."
+        if found.is_drowned:
+            text = "The memory in use goes up and down by more than a leak of the outputs would add."
             yield Finding("retained_bytes", "doubt", text)
         else:
-            compared = len(rows) - len(np.unique(kinds))
-            yield self._finding("retained_bytes", rows, found, weight, compared=compared)
+            weight: Weight | None = "doubt" if found.may_be_work else None
+            yield self._finding("retained_bytes", found.rows, found.trend, weight, compared=found.compared)
 
     def _reading(self, column: str, rows: Rows) -> Finding:
         """Memory as the system reports it, which allocators and caches move as well."""
@@ -208,6 +189,8 @@ class Examination:
         name, is_run = self._name(column), self._unit == "run"
         if found.course == "level":
             text = f"{name} shows no lasting rise{' that the work does not explain' if is_run else ''}."
+            if found.swing >= 1 and column == "retained_bytes":
+                text += f" Its ups and downs of {format_bytes(found.swing)} would hide a smaller one."
             return Finding(column, "fine", text, compared=compared)
         ends = int(rows[found.first]), int(rows[found.last])
         first, last = (self._history[row] for row in ends)
@@ -215,6 +198,8 @@ class Examination:
         # A watched program's sessions each count their own runs, so there they are counted together.
         numbers = places + 1 if first.process is not None else (first.run, last.run)
         when = f"from {self._unit} {numbers[0]:,} to {self._unit} {numbers[1]:,}"
+        if first.process is not None and np.ptp(self._history.column("session")[self._rows]):
+            when += " of all sessions together"
         gain = _amount(column, found.gain)
         if found.course == "over":
             text = f"{name} rose by {gain} {when}, and shows no lasting rise since."
@@ -231,15 +216,6 @@ class Examination:
             rate = f"{_amount(column, found.steady / (last.time - first.time).total_seconds())} a second"
         amount = f"about {rate}" if found.course == "rising" else gain
         return Finding(column, weight, f"{name} rose by {amount} {when}{but and ', '}{but}.", ends)
-
-
-def _most_held(levels: Floats, outputs: Floats, callers: Floats, work: Trend) -> float:
-    """How many runs' outputs a healthy caller might hold: a queue, or a cache for each conversation."""
-    before, now = (levels[at] / max(outputs[at] * callers[at], 1) for at in (work.first, work.last))
-    queue = math.ceil(now - 0.25) if now <= max(1.35 * before, 2) else 1
-    steps = np.count_nonzero(np.diff(np.maximum.accumulate(outputs[work.first : work.last + 1])))
-    turns = round((work.last - work.first) / steps) if steps >= 4 and trend(outputs).gain else 1
-    return 1.05 * max(queue, min(turns, _MOST_CONVERSATIONS))
 
 
 def _amount(column: str, amount: float) -> str:

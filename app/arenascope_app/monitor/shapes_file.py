@@ -1,7 +1,11 @@
 """A table of shapes, one run per row: columns named after dimensions or inputs, or one column of SPECs."""
 
 import re
+<<<<<<< HEAD
 from collections.abc import Callable, Collection
+=======
+from collections.abc import Callable, Iterator
+>>>>>>> 59d49e5 (Predict a watched arena, replay what was seen, and score the verdict on real programs)
 from functools import lru_cache
 from pathlib import Path
 
@@ -12,7 +16,7 @@ from arenascope_app.monitor.jobs import MAX_QUEUED_RUNS
 from arenascope_app.monitor.requests import Replay
 from arenascope_app.monitor.runtime import AnyModel
 from arenascope_app.monitor.spec import Shapes, excerpt, parse_spec
-from arenascope_app.monitor.table import Table
+from arenascope_app.monitor.table import Row, Table
 from arenascope_app.monitor.text_files import open_text
 
 _SPEC_COLUMN = "shapes"
@@ -33,10 +37,8 @@ def read_shapes(path: Path, model: AnyModel, given: Collection[str] = ()) -> Rep
         table = Table(file, path.name, [*dimensions, *inputs, _SPEC_COLUMN], expected)
         read_row = _row_reader(table, dimensions, inputs)
         event = table.column("event") if table.column(_SPEC_COLUMN) is not None else None
-        rows, without_shapes = [], []
-        for line, cells in table.rows:
-            if event is not None and cells[event].strip().lower() in ("load", "trim"):
-                continue  # an exported history replays its runs
+        rows, without_shapes, notes = [], [], list[str]()
+        for line, cells in table.rows if event is None else _runs_of(table, event, model, notes):
             if _TOTAL.fullmatch(next(filter(str.strip, cells), "")):
                 raise table.error(line, "this is a row of totals, not a run. Remove it.")
             try:
@@ -53,14 +55,58 @@ def read_shapes(path: Path, model: AnyModel, given: Collection[str] = ()) -> Rep
             raise table.error(table.cut_off_line, "a quote is opened and never closed.")
     if not rows:
         raise FileError(f"{path.name} has a header but no rows of shapes.")
+<<<<<<< HEAD
     notes = []
     unset = [name for name in dimensions if name not in rows[0] and name not in given]
+=======
+    unset = [name for name in dimensions if name not in rows[0]]
+>>>>>>> 59d49e5 (Predict a watched arena, replay what was seen, and score the verdict on real programs)
     if unset and all(isinstance(size, int) for size in rows[0].values()):
         notes.append(f"{path.name} does not give {', '.join(unset)}: the default is used.")
     if without_shapes:
         more = f", like {len(without_shapes) - 1:,} more" if len(without_shapes) > 1 else ""
         notes.append(f"{path.name}, line {without_shapes[0]}: the row has no shapes and is left out{more}.")
     return Replay(tuple(rows), path.name, tuple(notes))
+
+
+def _runs_of(table: Table, event: int, model: AnyModel, notes: list[str]) -> Iterator[Row]:
+    """A history replays its runs. That of a watched program may hold several models, and bad requests."""
+    process, name, spec = map(table.column, ("process", "model", _SPEC_COLUMN))
+    watched: dict[str, list[Row]] = {}
+    failed = 0
+    for line, cells in table.rows:
+        kind = cells[event].strip().lower()
+        if kind in ("load", "trim", "sample"):
+            continue
+        if process is None or name is None or spec is None or is_blank(cells[process]):
+            yield line, cells
+        elif kind == "run":
+            kept = [cell if place == spec else "" for place, cell in enumerate(cells)]
+            watched.setdefault(unguard(cells[name]), []).append((line, kept))
+        else:
+            failed += 1
+    if failed:
+        notes.append(f"{table.name}: {failed:,} runs that failed in the program are left out.")
+    if watched and spec is not None:
+        chosen = _watched_as(model, {name: rows[0][1][spec] for name, rows in watched.items()}, table.name)
+        if len(watched) > 1:
+            notes.append(f"{table.name} holds {len(watched)} models. The runs of {chosen} are used.")
+        yield from watched[chosen]
+
+
+def _watched_as(model: AnyModel, first_shapes: dict[str, str], file: str) -> str:
+    """Which of a program's models this is: by its path, or else the only one whose shapes it takes."""
+    path = f"/{model.path.absolute().as_posix() if model.path else model.name}"
+    if named := [name for name in first_shapes if path.endswith(f"/{name}")]:
+        return max(named, key=len)
+    known = {each.name for each in model.dimensions} | {each.name for each in model.inputs}
+    fitting = [name for name, spec in first_shapes.items() if parse_spec(unguard(spec)).keys() <= known]
+    if len(candidates := fitting or list(first_shapes)) > 1:
+        raise FileError(
+            f"{file} holds the runs of {', '.join(candidates[:_MAX_LISTED_NAMES])}, and none is named "
+            f"{model.name}. Keep the rows of one model, or give the model that name."
+        )
+    return candidates[0]
 
 
 def _row_reader(

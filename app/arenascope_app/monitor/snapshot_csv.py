@@ -140,7 +140,7 @@ def _in_order(history: History, table: Table, line: int) -> History:
     snapshots = sorted(history, key=lambda row: (row.session, row.run, row.event == "trim"))
     if all(row.process is not None and row.time for row in snapshots):
         snapshots.sort(key=attrgetter("time"))
-    places = [(row.session, row.run) for row in snapshots if row.event != "trim"]
+    places = [(row.session, row.run, row.event == "sample") for row in snapshots if row.event != "trim"]
     if len(set(places)) < len(places):
         raise table.error(line, "the runs are out of order, and some appear twice. Sort the rows by time.")
     return History(snapshots)
@@ -197,7 +197,7 @@ class _Reader:
             same = previous is not None and event != "load" and fields["session"] == session
             fields.setdefault("run", run * same + (event not in ("load", "trim")))
             went_back = fields["run"] < run if same else event != "load" and fields["session"] < session
-            if "process" in fields:  # a watched program's sessions take turns
+            if "process" in fields and event != "sample":  # a watched program's sessions take turns
                 went_back = fields["run"] < latest_runs.get(fields["session"], 0)
                 latest_runs[fields["session"]] = fields["run"]
             if went_back:

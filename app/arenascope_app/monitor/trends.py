@@ -37,7 +37,9 @@ def trend(levels: Floats, least_gain: float = 0, *, is_noisy: bool = False) -> T
     if fine.course in ("rising", "over") or len(levels) < 3 * _COARSE:
         return fine
     coarse = _scan(levels, _COARSE, least_gain, is_noisy=is_noisy, least_highs=_LEAST_HIGHS_IN_NOISE)
-    if coarse.course == "rising" and fine.swing:  # without noise, a blurred view adds nothing
+    # Without noise a blurred view adds nothing, and a rise and fall in step with it could pass for a rise.
+    is_higher = levels[len(levels) * 3 // 4 :].max() > levels[len(levels) // 4 : len(levels) // 2].max()
+    if coarse.course == "rising" and fine.swing and coarse.gain > fine.swing / 2 and is_higher:
         return coarse
     if fine.course == "unclear":
         return fine
@@ -46,6 +48,14 @@ def trend(levels: Floats, least_gain: float = 0, *, is_noisy: bool = False) -> T
     if gain > least_gain + _ROUNDING and np.diff(floors).min() >= gain / 8:
         return Trend("unclear", int(places[0]), int(places[-1]), gain, coarse.swing)
     return replace(fine, swing=coarse.swing)
+
+
+def rises_at_rest(levels: Floats, work: Floats) -> bool:
+    """Whether a figure keeps rising through the longest stretch in which the work reaches no new high."""
+    edges = np.flatnonzero(np.diff(np.maximum.accumulate(work), prepend=-1, append=np.inf))
+    longest = np.diff(edges).argmax()
+    stretch = levels[edges[longest] : edges[longest + 1]]
+    return len(stretch) >= len(levels) / 4 and trend(stretch).course == "rising"
 
 
 def _floors(levels: Floats, stretches: int) -> tuple[NDArray[np.intp], Floats]:

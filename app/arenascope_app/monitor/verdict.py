@@ -103,7 +103,8 @@ def _decide(history: History, session: SessionLabels) -> Verdict:
     runs, samples = (
         np.flatnonzero(events == EVENTS.index(name)) + session.start for name in ("run", "sample")
     )
-    rows, latest = runs if len(runs) else samples, history[session.stop - 1]
+    latest = history[session.stop - 1]
+    rows = samples if latest.event == "sample" else runs  # those before a first session show only its start
     if not len(rows):
         advice = "Run 4 times, or start a soak." if latest.runtime == OUR_RUNTIME else ""
         summary = "No run has finished in this session."

@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +18,17 @@ from arenascope import InputError
 from arenascope_app.monitor.failures import os_reason
 from arenascope_app.monitor.process_memory import ProcessMemory, Usage
 from arenascope_app.monitor.snapshot import Snapshot
+from arenascope_app.watching.forecast import Answer, Forecast
 from arenascope_app.watching.probe.ring import SUFFIX, Ring
 from arenascope_app.watching.rows import Rows
 from arenascope_app.watching.watch import WHOLE_CARD, Watch
 
 _PROBE = Path(__file__).with_name("probe")
 _PATIENCE_SECONDS = 5  # for a first session, before the view from outside is shown instead
+_PREDICTION_SECONDS = {False: 3, True: 20}
 _MAX_WAITING_BYTES = 256 << 20
 _MAX_ROWS_AT_ONCE = 2000
+_MAX_REFUSALS = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +42,9 @@ class _Batch:
 class ProgramWatch(Watch):
     """Raises InputError if the command cannot be started. `how` is passed to Popen."""
 
-    def __init__(self, command: Sequence[str], **how: Any) -> None:
+    def __init__(self, command: Sequence[str], *, predicts: bool = True, **how: Any) -> None:
+        self._predicts, self._forecast = predicts, Forecast()
+        self._made: deque[tuple[float, Snapshot, Answer | None]] = deque()
         self._rows = Rows()
         self._rings: dict[Path, Ring] = {}
         self._memories: dict[int, ProcessMemory] = {}
@@ -72,6 +77,25 @@ class ProgramWatch(Watch):
         return code if code is None or code >= 0 else 128 - code
 
     def take(self) -> list[Snapshot]:
+        has_ended = not self._thread.is_alive()
+        if not self._has_session:
+            is_impatient = has_ended or time.monotonic() - self._started > _PATIENCE_SECONDS
+            return self._take_samples() if is_impatient else []
+        self._make_rows()
+        # A row waits a little for its prediction, and longer once nothing is live any more.
+        oldest, snapshots = time.monotonic() - _PREDICTION_SECONDS[has_ended], list[Snapshot]()
+        while self._made and len(snapshots) < _MAX_ROWS_AT_ONCE:
+            made, snapshot, answer = self._made[0]
+            if answer and not answer.is_ready and made > oldest:
+                break
+            predicted = answer.arena_bytes if answer else None
+            snapshots.append(
+                snapshot if predicted is None else replace(snapshot, predicted_arena_bytes=predicted)
+            )
+            self._made.popleft()
+        return snapshots
+
+    def _make_rows(self) -> None:
         while self._rounds and len(self._lines) < _MAX_ROWS_AT_ONCE:
             batches = self._rounds.popleft()
             self._taken += sum(len(batch.lines) for batch in batches)
@@ -79,15 +103,28 @@ class ProgramWatch(Watch):
             if len(batches) > 1:  # a line starts with its time
                 lines.sort(key=lambda entry: entry[0].partition(b",")[0])
             self._lines.extend(lines)
-        snapshots = []
         for _ in range(min(len(self._lines), _MAX_ROWS_AT_ONCE)):
             line, batch = self._lines.popleft()
             try:
-                snapshots.append(self._rows.snapshot(batch.ring, batch.process, line, batch.outside))
+                found = self._rows.read(batch.ring, batch.process, line, batch.outside)
             except (ValueError, TypeError, LookupError):
                 self._garbled += 1
-        is_impatient = self.is_over or time.monotonic() - self._started > _PATIENCE_SECONDS
-        return self._take_samples() if is_impatient and not self._has_session else snapshots
+                continue
+            if found:
+                snapshot, track = found
+                is_asked = self._predicts and snapshot.event == "run"
+                answer = self._forecast.ask(track, snapshot.shapes) if is_asked else None
+                self._made.append((time.monotonic(), snapshot, answer))
+
+    @property
+    def is_over(self) -> bool:
+        if self._thread.is_alive():
+            return False
+        return not ((self._rounds or self._lines or self._made) if self._has_session else self._samples)
+
+    def stop(self) -> None:
+        super().stop()
+        self._forecast.close()
 
     def notes(self) -> list[str]:
         notes = [self._problem] if self._problem else []
@@ -98,6 +135,8 @@ class ProgramWatch(Watch):
             )
         if lost := self._dropped + self._garbled + sum(ring.dropped for ring in list(self._rings.values())):
             notes.append(f"{lost:,} runs came faster than they could be taken in, and are left out.")
+        refusals = list(self._forecast.refusals.items())[:_MAX_REFUSALS]
+        notes += [f"The arena of {model} is not predicted: {reason}." for model, reason in refusals]
         return notes + [WHOLE_CARD] * self._is_whole_card
 
     def _lay_out_probe(self) -> Path | None:

@@ -1,35 +1,25 @@
 """Makes snapshots of the lines that probes write."""
 
 import json
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import PurePath
 from typing import Any
 
 from arenascope_app.monitor.process_memory import Usage
 from arenascope_app.monitor.snapshot import ONNX_RUNTIME, Snapshot
 from arenascope_app.monitor.spec import format_spec
+from arenascope_app.watching.forecast import Track
 
 Sizes = tuple[tuple[int, ...] | None, ...]  # for each input of the model, if it was fed
 _NOT_NAMES = ("None", "unk")
 
 
-@dataclass
-class WatchedSession:
-    number: int
-    model: str
-    facts: dict[str, Any]
-    runs: int = 0
-    spec_of: Callable[[Sizes], str] = field(init=False)
-
-    settings: str = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.settings = " ".join(f"{key}={value}" for key, value in self.facts["options"].items())
-        inputs = self.facts["inputs"]
-        self.spec_of = lru_cache(maxsize=1024)(lambda sizes: _spec(inputs, sizes))
+class _Session:
+    def __init__(self, number: int, model: str, facts: dict[str, Any]) -> None:
+        self.number, self.model, self.facts, self.runs = number, model, facts, 0
+        self.track = Track(model, facts)
+        self.spec_of = lru_cache(maxsize=1024)(partial(_spec, facts["inputs"]))
 
 
 def _spec(inputs: dict[str, list[Any]], sizes: Sizes) -> str:
@@ -51,22 +41,25 @@ class Rows:
     """Sessions are numbered in the order in which they appear, across all of the program's processes."""
 
     def __init__(self) -> None:
-        self._sessions: dict[tuple[str, int], WatchedSession] = {}
+        self._sessions: dict[tuple[str, int], _Session] = {}
         self._names: dict[str, str] = {}
         self._count = 0
 
-    def snapshot(self, ring: str, process: int, line: bytes, outside: Usage) -> Snapshot:
+    def read(self, ring: str, process: int, line: bytes, outside: Usage) -> tuple[Snapshot, Track] | None:
         """Raises ValueError, TypeError or LookupError for a line that is not whole."""
         moment, event, number, seconds, memory, *rest = json.loads(line)
         if event == "load":
             self._count += 1
-            self._sessions[ring, number] = WatchedSession(self._count, self._name(rest[0]), rest[0])
+            self._sessions[ring, number] = _Session(self._count, self._name(rest[0]), rest[0])
         session = self._sessions[ring, number]
+        if event == "options":
+            session.facts["options"] = rest[0]
+            return None
         host, mapped, free_heap = memory or (outside.host_bytes, None, None)
         figures = (
             {"event": "load", "live_sessions": rest[1]} if event == "load" else self._run(session, *rest)
         )
-        return Snapshot(
+        snapshot = Snapshot(
             time=datetime.fromtimestamp(int(moment * 1000) / 1000, UTC),
             session=session.number,
             run=session.runs,
@@ -80,12 +73,13 @@ class Rows:
             adapter=session.facts["provider"],
             provider=session.facts["provider"],
             runtime_version=session.facts["version"],
-            settings=session.settings,
+            settings=" ".join(f"{key}={value}" for key, value in session.facts["options"].items()),
             model=session.model,
             **figures,
         )
+        return snapshot, session.track
 
-    def _run(self, session: WatchedSession, sizes: list[Any], *rest: Any) -> dict[str, Any]:
+    def _run(self, session: _Session, sizes: list[Any], *rest: Any) -> dict[str, Any]:
         output_bytes, in_flight, error, callers, sessions, held = rest
         session.runs += 1
         return {

@@ -33,8 +33,8 @@ class Watch(ABC):
 
     @property
     def is_over(self) -> bool:
-        """Nothing more will be collected. `take` then gives the rest, and an empty list after it."""
-        return not self._thread.is_alive()
+        """Nothing more will be collected, and all has been taken."""
+        return not self._thread.is_alive() and not self._samples
 
     @abstractmethod
     def take(self) -> list[Snapshot]:

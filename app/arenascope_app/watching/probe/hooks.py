@@ -110,6 +110,9 @@ class _Hooks:
                 seconds = perf_counter() - started
                 in_flight.pop()
                 with suppress(Exception):
+                    if (options := _argument(arguments, keywords, place + 1, "run_options")) is not None:
+                        recorder.note_run_options(self, options)
+                with suppress(Exception):
                     feeds = _argument(arguments, keywords, place, feeds_name)
                     record(self, feeds, outputs, site_of(sys._getframe().f_back), seconds, others, error)
 

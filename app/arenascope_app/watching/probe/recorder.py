@@ -18,6 +18,7 @@ from .ring import Ring
 
 _LIBRARIES = (os.path.dirname(os.__file__), "<frozen")  # noqa: PTH120
 _MAX_FRAMES = 24
+_STRATEGY, _SHRINKAGE = "arena_extend_strategy", "memory.enable_memory_arena_shrinkage"
 _FLAGS = ("enable_cpu_mem_arena", "enable_mem_pattern")
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=int).encode
 
@@ -78,6 +79,14 @@ class Recorder:
         state = (len(self._callers), len(self._sessions), self.holdings.figures())
         self._write("run", known.number, seconds, memory, sizes, *figures, *state)
 
+    def note_run_options(self, session: Any, options: Any) -> None:
+        """Asking is slow where the answer is no, so only a session's first runs are asked."""
+        known = self._sessions.get(id(session))
+        if known and known.runs < 4 and (arenas := _entry(options.get_run_config_entry, _SHRINKAGE)):
+            known.facts["options"][_SHRINKAGE] = arenas
+            with self.lock:
+                self._write("options", known.number, None, None, known.facts["options"])
+
     def _tell_of(self, known: _Session, seconds: float | None) -> None:
         if self._write("load", known.number, seconds, self.memory.read(), known.facts, len(self._sessions)):
             known.told = self._ring
@@ -93,14 +102,19 @@ class Recorder:
 
 def _facts(session: Any, model: Any) -> dict[str, Any]:
     options = session.get_session_options()
+    is_python = Path(sys.executable or "").name.lower().startswith("python") and not hasattr(sys, "frozen")
+    provider = session.get_providers()[0]
+    strategy = session.get_provider_options().get(provider, {}).get(_STRATEGY)
     level = options.graph_optimization_level.name
     facts = {
         "inputs": {tensor.name: tensor.shape for tensor in session.get_inputs()},
-        "provider": session.get_providers()[0],
+        "provider": provider,
         "version": sys.modules["onnxruntime"].__version__,
-        "python": sys.executable,
+        "python": sys.executable if is_python else None,
+        "shares_arena": _entry(options.get_session_config_entry, "session.use_env_allocators") == "1",
         "options": {
             **{flag: "false" for flag in _FLAGS if not getattr(options, flag)},
+            **({_STRATEGY: strategy} if strategy == "kSameAsRequested" else {}),
             **({} if level == "ORT_ENABLE_ALL" else {"graph_optimization_level": level}),
         },
     }
@@ -109,6 +123,13 @@ def _facts(session: Any, model: Any) -> dict[str, Any]:
     elif model is not None:
         facts["path"] = str(Path(model).absolute())
     return facts
+
+
+def _entry(read: Any, key: str) -> str:
+    try:
+        return str(read(key))
+    except Exception:  # which is how ONNX Runtime says that it is not set
+        return ""
 
 
 def site_of(frame: Any) -> str:
