@@ -1,18 +1,17 @@
 """What watching costs a program, by the run: python tests/benchmarks/watch.py
 
-Each case runs plainly and watched, in turns. The cost is the difference in the processor time of the calling
-thread, which a busy machine disturbs less than the clock. It fails above 150 us, or if memory grows.
+One watched program makes each call with the hooks and without, in turns of 50. The cost is the median
+difference in the calling thread's processor time. It fails above 150 us, or if memory grows.
 """
 
-import json
-import subprocess
+import statistics
 import sys
 import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-LIMIT_US, RUNS, ROUNDS, LONG_RUNS = 150, 4000, 3, 200_000
+LIMIT_US, TURNS, CALLS, LONG_RUNS = 150, 80, 50, 100_000
 
 
 def calls():
@@ -35,45 +34,52 @@ def calls():
     }
 
 
-def measure(runs):
+def measure():
+    import onnxruntime
     import psutil
 
-    figures = {}
-    for name, call in list(calls().items())[: 1 if runs > RUNS else None]:
-        for _ in range(500):
+    owners = onnxruntime.InferenceSession, onnxruntime.IOBinding, onnxruntime.OrtValue
+    hooks = [(cls, name, f) for cls in owners for name, f in vars(cls).items() if "hooks.py" in _file_of(f)]
+    assert hooks
+
+    def turn(call, *, is_hooked):
+        for owner, name, hook in hooks:
+            setattr(owner, name, hook if is_hooked else hook.__wrapped__)
+        started = time.thread_time()
+        for _ in range(CALLS):
             call()
-        memory, started = psutil.Process().memory_info(), time.thread_time()
-        for _ in range(runs):
-            call()
-        seconds, after = time.thread_time() - started, psutil.Process().memory_info()
-        own = [each.rss - getattr(each, "shared", 0) for each in (memory, after)]
-        figures[name] = (seconds / runs * 1e6, own[1] - own[0])
-    print(json.dumps(figures))
+        return (time.thread_time() - started) / CALLS * 1e6
+
+    cases, costs, held = calls(), [], []
+    for name, call in cases.items():
+        turns = [(turn(call, is_hooked=False), turn(call, is_hooked=True)) for _ in range(TURNS)]
+        costs.append(statistics.median(hooked - alone for alone, hooked in turns))
+        print(
+            f"{name}: {statistics.median(alone for alone, _ in turns):.0f} us alone, {costs[-1]:.0f} us more"
+        )
+    for _ in range(2):
+        for _ in range(LONG_RUNS // CALLS):
+            turn(next(iter(cases.values())), is_hooked=True)
+        memory = psutil.Process().memory_info()
+        held.append(memory.rss - getattr(memory, "shared", 0))
+    print(f"the program's memory over a second {LONG_RUNS:,} runs: {(held[1] - held[0]) / 1024:+.0f} KiB")
+    return int(max(costs) > LIMIT_US or held[1] - held[0] > LONG_RUNS)
 
 
-def watched(runs):
+def _file_of(function):
+    return getattr(getattr(function, "__code__", None), "co_filename", "")
+
+
+def main():
     from arenascope_app.watching.program import ProgramWatch
 
-    watch = ProgramWatch([sys.executable, __file__, str(runs)], predicts=False, stdout=subprocess.PIPE)
+    watch = ProgramWatch([sys.executable, __file__, "inside"], predicts=False)
     while not watch.is_over:
         if not watch.take():
             time.sleep(0.02)
     assert not watch.notes(), watch.notes()
-    return json.loads(watch.program.communicate()[0])
-
-
-def main():
-    plain = [sys.executable, __file__, str(RUNS)]
-    rounds = [(json.loads(subprocess.check_output(plain)), watched(RUNS)) for _ in range(ROUNDS)]
-    worst = 0
-    for name in rounds[0][0]:
-        alone, seen = (min(pair[side][name][0] for pair in rounds) for side in (0, 1))
-        worst = max(worst, seen - alone)
-        print(f"{name}: {alone:.0f} us alone, {seen:.0f} us watched, {seen - alone:.0f} us more")
-    ((_, growth),) = watched(LONG_RUNS).values()
-    print(f"the program's own memory after {LONG_RUNS:,} watched runs: {growth / 1024:+.0f} KiB")
-    return int(worst > LIMIT_US or growth > 1 << 20)
+    return watch.status
 
 
 if __name__ == "__main__":
-    sys.exit(measure(int(sys.argv[1])) if len(sys.argv) > 1 else main())
+    sys.exit(measure() if len(sys.argv) > 1 else main())

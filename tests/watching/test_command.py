@@ -17,7 +17,7 @@ from arenascope_app.monitor.failures import FileError
 from arenascope_app.monitor.files import open_history
 from arenascope_app.monitor.shapes_file import read_shapes
 from arenascope_app.monitor.verdict import Judge
-from arenascope_app.watching.probe.ring import CAPACITY, SUFFIX, Ring
+from arenascope_app.watching.probe.ring import CAPACITY, SUFFIX, Ring, split
 from arenascope_app.watching.watch import ProcessWatch
 from arenascope_resources import LINEAR
 from support import programs
@@ -34,7 +34,8 @@ def run(batch=3):
 EVERYTHING = """
 import multiprocessing, os, threading
 if __name__ == "__main__":
-    print(sys.stdin.read(), sys.ours, [p for p in sys.path if "arenascope-watch" in p], type(session).__name__)
+    ours = [path for path in sys.path if "arenascope-watch" in path]
+    print(sys.stdin.read(), sys.ours, ours, type(session).__name__)
     other = ort.InferenceSession(sys.argv[1])
     kept = []
     for batch in (4, 2) * 10:
@@ -143,12 +144,12 @@ time.sleep(120)
 
 @posix
 def test_the_program_outlives_the_watcher_and_a_full_ring(tmp_path):
-    text = OPEN + "run(); print('ready', flush=True); input(); print(sum(len(run()) for _ in range(20_000)))"
+    text = OPEN + "run(); print('ready', flush=True); input(); print(sum(len(run()) for _ in range(25_000)))"
     watch = start("--", sys.executable, script(tmp_path, text), env=os.environ | {"TMPDIR": str(tmp_path)})
     assert watch.stdout.readline() == "ready\n"
     watch.kill()
     watch.wait()
-    assert watch.communicate("\n") == ("20000\n", "")
+    assert watch.communicate("\n") == ("25000\n", "")
     (path,) = tmp_path.glob(f"*/*{SUFFIX}")
     assert Ring(path).dropped > 0
 
@@ -168,7 +169,7 @@ def test_a_ring_wraps_and_drops_what_has_no_room(tmp_path):
     ring, line = Ring.create(tmp_path), bytes(range(251)) * 1000
     for _ in range(3):
         taken = sum(ring.write(line) for _ in range(10))
-        assert (taken, ring.read()) == (CAPACITY // len(line), line * taken)
+        assert (taken, split(ring.read())) == (CAPACITY // len(line), [line] * taken)
     assert ring.dropped == 3 * (10 - taken)
     ring.close()
 

@@ -22,7 +22,8 @@ forms = pytest.mark.parametrize("answer", ["no-leak", "leak"])
 RAPIDOCR = """
 import sys, cv2, numpy as np
 from rapidocr import RapidOCR
-engine, kept = RapidOCR(params={"Det.limit_side_len": 96, "EngineConfig.onnxruntime.intra_op_num_threads": 1}), []
+settings = {"Det.limit_side_len": 96, "EngineConfig.onnxruntime.intra_op_num_threads": 1}
+engine, kept = RapidOCR(params=settings), []
 if sys.argv[1] == "leak":
     from rapidocr.ch_ppocr_det.utils import DBPostProcess
     after = DBPostProcess.__call__
@@ -63,7 +64,8 @@ def clients():
     direct, port = urllib.request.build_opener(urllib.request.ProxyHandler({{}})), listener.getsockname()[1]
     try:
         with ThreadPoolExecutor(4) as pool:
-            list(pool.map(lambda n: direct.open(f"http://127.0.0.1:{{port}}/{{n}}").read(), (16, 48, 32) * 100))
+            pages = [f"http://127.0.0.1:{{port}}/{{length}}" for length in (16, 48, 32) * 100]
+            list(pool.map(lambda page: direct.open(page).read(), pages))
     finally:
         server.should_exit = True
 threading.Thread(target=clients).start()

@@ -1,5 +1,7 @@
 """Starts a program with the probe in every Python that it runs, and collects what they report."""
 
+import heapq
+import marshal
 import os
 import shutil
 import subprocess
@@ -9,6 +11,8 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +23,7 @@ from arenascope_app.monitor.failures import os_reason
 from arenascope_app.monitor.process_memory import ProcessMemory, Usage
 from arenascope_app.monitor.snapshot import Snapshot
 from arenascope_app.watching.forecast import Answer, Forecast
-from arenascope_app.watching.probe.ring import SUFFIX, Ring
+from arenascope_app.watching.probe.ring import SUFFIX, Ring, split
 from arenascope_app.watching.rows import Rows
 from arenascope_app.watching.watch import WHOLE_CARD, Watch
 
@@ -35,7 +39,7 @@ _MAX_REFUSALS = 4
 class _Batch:
     ring: str
     process: int
-    lines: bytes
+    records: bytes
     outside: Usage
 
 
@@ -50,7 +54,7 @@ class ProgramWatch(Watch):
         self._memories: dict[int, ProcessMemory] = {}
         self._usages: dict[int, Usage] = {}
         self._rounds: deque[list[_Batch]] = deque()
-        self._lines: deque[tuple[bytes, _Batch]] = deque()
+        self._records: deque[tuple[float, Any, _Batch]] = deque()
         self._collected = self._taken = self._dropped = self._garbled = 0
         self._has_session = False
         self._problem = ""
@@ -96,17 +100,23 @@ class ProgramWatch(Watch):
         return snapshots
 
     def _make_rows(self) -> None:
-        while self._rounds and len(self._lines) < _MAX_ROWS_AT_ONCE:
-            batches = self._rounds.popleft()
-            self._taken += sum(len(batch.lines) for batch in batches)
-            lines = [(line, batch) for batch in batches for line in batch.lines.splitlines()]
-            if len(batches) > 1:  # a line starts with its time
-                lines.sort(key=lambda entry: entry[0].partition(b",")[0])
-            self._lines.extend(lines)
-        for _ in range(min(len(self._lines), _MAX_ROWS_AT_ONCE)):
-            line, batch = self._lines.popleft()
+        while self._rounds and len(self._records) < _MAX_ROWS_AT_ONCE:
+            records = []
+            for batch in self._rounds.popleft():
+                self._taken += len(batch.records)
+                for record in split(batch.records):
+                    try:
+                        fields = marshal.loads(record)
+                        records.append((float(fields[0]), fields, batch))
+                    except (ValueError, TypeError, LookupError, EOFError):
+                        self._garbled += 1
+            # Processes are merged by time, and each keeps its own order even if the clock is set back.
+            by_ring = [list(own) for _, own in groupby(records, key=lambda entry: entry[2].ring)]
+            self._records.extend(heapq.merge(*by_ring, key=itemgetter(0)))
+        for _ in range(min(len(self._records), _MAX_ROWS_AT_ONCE)):
+            fields, batch = self._records.popleft()[1:]
             try:
-                found = self._rows.read(batch.ring, batch.process, line, batch.outside)
+                found = self._rows.read(batch.ring, batch.process, fields, batch.outside)
             except (ValueError, TypeError, LookupError):
                 self._garbled += 1
                 continue
@@ -120,7 +130,7 @@ class ProgramWatch(Watch):
     def is_over(self) -> bool:
         if self._thread.is_alive():
             return False
-        return not ((self._rounds or self._lines or self._made) if self._has_session else self._samples)
+        return not ((self._rounds or self._records or self._made) if self._has_session else self._samples)
 
     def stop(self) -> None:
         super().stop()
@@ -188,9 +198,9 @@ class ProgramWatch(Watch):
         for path, ring in list(self._rings.items()):
             process = _process_of(path)
             is_dead = forget_the_dead and not psutil.pid_exists(process)
-            if lines := ring.read():
-                batches.append(_Batch(path.stem, process, lines, self._usages.get(process, Usage())))
-                self._collected += len(lines)
+            if records := ring.read():
+                batches.append(_Batch(path.stem, process, records, self._usages.get(process, Usage())))
+                self._collected += len(records)
             if is_dead:
                 self._close(path)
         if batches:

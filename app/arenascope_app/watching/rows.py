@@ -1,6 +1,5 @@
-"""Makes snapshots of the lines that probes write."""
+"""Makes snapshots of the records that probes write."""
 
-import json
 from datetime import UTC, datetime
 from functools import lru_cache, partial
 from pathlib import PurePath
@@ -45,9 +44,9 @@ class Rows:
         self._names: dict[str, str] = {}
         self._count = 0
 
-    def read(self, ring: str, process: int, line: bytes, outside: Usage) -> tuple[Snapshot, Track] | None:
-        """Raises ValueError, TypeError or LookupError for a line that is not whole."""
-        moment, event, number, seconds, memory, *rest = json.loads(line)
+    def read(self, ring: str, process: int, record: Any, outside: Usage) -> tuple[Snapshot, Track] | None:
+        """Raises ValueError, TypeError or LookupError for a record that is not whole."""
+        moment, event, number, seconds, memory, *rest = record
         if event == "load":
             self._count += 1
             self._sessions[ring, number] = _Session(self._count, self._name(rest[0]), rest[0])
@@ -79,12 +78,12 @@ class Rows:
         )
         return snapshot, session.track
 
-    def _run(self, session: _Session, sizes: list[Any], *rest: Any) -> dict[str, Any]:
+    def _run(self, session: _Session, sizes: Sizes, *rest: Any) -> dict[str, Any]:
         output_bytes, in_flight, error, callers, sessions, held = rest
         session.runs += 1
         return {
             "event": "failed" if error else "run",
-            "shapes": session.spec_of(tuple(None if shape is None else tuple(shape) for shape in sizes)),
+            "shapes": session.spec_of(sizes),
             "message": error and f"The run raised {error}.",
             "output_bytes": output_bytes,
             "runs_in_flight": in_flight,

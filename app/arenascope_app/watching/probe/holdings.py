@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import weakref
 from collections import deque
+from operator import attrgetter
 from typing import Any
 
 MAX_OUTPUTS = 100_000  # past this the leak is plain, and following more would only add to it
+_RUNS = attrgetter("runs")
 
 
 class Site:
@@ -36,8 +38,12 @@ class Output:
 
 
 class _Holder(weakref.ref):  # type: ignore[type-arg]
-    __slots__ = ("outputs",)
-    outputs: list[Output]
+    """Holds `outputs`, which others may share, or else is the one holder of `bytes` from `run`."""
+
+    __slots__ = ("bytes", "outputs", "run")
+    outputs: list[Output] | None
+    run: Run
+    bytes: int
 
 
 class Holdings:
@@ -56,9 +62,22 @@ class Holdings:
     def at(self, address: int) -> Output | None:
         return self._by_address.get(address)
 
-    def output(self, run: Run, size: int, address: int = 0) -> Output:
+    def output(self, run: Run, size: int, address: int) -> Output:
         """The buffer at that address if it is still held, as when a binding fills it again, or a new one."""
         return self._by_address.get(address) or Output(run, size, address)
+
+    def hold_arrays(self, arrays: Any, run: Run) -> int:
+        """Gives their size. A view keeps its array alive, so following the array covers its views."""
+        holders, died, size = self._holders, self._dead.append, 0
+        if len(holders) >= MAX_OUTPUTS:
+            return sum(array.nbytes for array in arrays)
+        for array in arrays:
+            holder = _Holder(array, died)
+            holder.outputs, holder.run, holder.bytes = None, run, array.nbytes
+            holders[id(holder)] = holder
+            size += holder.bytes
+        self._count(run, len(arrays), size)
+        return size
 
     def hold(self, owner: object, outputs: list[Output]) -> Any:
         """Count the outputs as held while `owner` lives, or until the result is given to `release`."""
@@ -70,9 +89,8 @@ class Holdings:
         for output in outputs:
             output.holders += 1
             if output.holders == 1:
-                self._count(output, 1)
-                if output.address:
-                    self._by_address[output.address] = output
+                self._count(output.run, 1, output.bytes)
+                self._by_address[output.address] = output
         return holder
 
     def release(self, holder: Any) -> None:
@@ -80,26 +98,38 @@ class Holdings:
             for output in holder.outputs:
                 output.holders -= 1
                 if not output.holders:
-                    self._count(output, -1)
+                    self._count(output.run, -1, -output.bytes)
                     self._by_address.pop(output.address, None)
 
     def sweep(self) -> None:
-        while self._dead:
-            self.release(self._dead.popleft())
+        dead, run, count, size = self._dead, None, 0, 0
+        while dead:
+            holder = dead.popleft()
+            if holder.outputs is not None:
+                self.release(holder)
+                continue
+            if holder.run is not run:  # a decoder's sixty outputs die together, and are counted together
+                if run:
+                    self._count(run, -count, -size)
+                run, count, size = holder.run, 0, 0
+            del self._holders[id(holder)]
+            count += 1
+            size += holder.bytes
+        if run:
+            self._count(run, -count, -size)
 
     def figures(self) -> tuple[int, int, str, int, int] | None:
         """Runs and bytes in all, then the site with the most runs, and its outputs and bytes."""
         if len(self._holders) >= MAX_OUTPUTS:
             return None
-        top = max(self._sites.values(), key=lambda site: site.runs)
+        top = max(self._sites.values(), key=_RUNS)
         return self._runs, self._bytes, top.name, top.outputs, top.bytes
 
-    def _count(self, output: Output, step: int) -> None:
-        run, size = output.run, step * output.bytes
-        run.outputs += step
-        run.site.outputs += step
-        run.site.bytes += size
+    def _count(self, run: Run, outputs: int, size: int) -> None:
+        site, step = run.site, (run.outputs + outputs > 0) - (run.outputs > 0)
+        run.outputs += outputs
+        site.outputs += outputs
+        site.bytes += size
+        site.runs += step
         self._bytes += size
-        if run.outputs == (step > 0):
-            run.site.runs += step
-            self._runs += step
+        self._runs += step

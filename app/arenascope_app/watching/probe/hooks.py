@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 import sys
 import weakref
@@ -14,6 +15,7 @@ from .holdings import Output, Run
 from .recorder import Recorder, site_of
 
 _MAX_RANK = 32
+_QUIETLY = suppress(Exception)  # no fault of ours may reach the program
 
 
 class _Binding:
@@ -32,17 +34,21 @@ def install(runtime: Any, folder: str) -> None:
     _Hooks(runtime, recorder).install()
 
 
+def _sizes(shape: Any) -> tuple[int, ...]:
+    return tuple(map(int, shape))
+
+
 def _shape_of(value: Any) -> Any:
     shape = getattr(value, "shape", None)
     if callable(shape):  # an OrtValue
-        return shape() if value.is_tensor() else None
+        return _sizes(shape()) if value.is_tensor() else None
     if shape is not None:
-        return shape
+        return _sizes(shape)
     sizes: list[int] = []
     while isinstance(value, (list, tuple)) and len(sizes) < _MAX_RANK:
         sizes.append(len(value))
         value = value[0] if value else None
-    return [*sizes, *getattr(value, "shape", ())]
+    return _sizes([*sizes, *getattr(value, "shape", ())])
 
 
 def _argument(arguments: tuple[Any, ...], keywords: dict[str, Any], place: int, name: str) -> Any:
@@ -53,6 +59,7 @@ class _Hooks:
     def __init__(self, runtime: Any, recorder: Recorder) -> None:
         self._runtime, self._recorder, self._holdings = runtime, recorder, recorder.holdings
         self._bindings: weakref.WeakKeyDictionary[Any, _Binding] = weakref.WeakKeyDictionary()
+        self._array = importlib.import_module("numpy").ndarray  # which ONNX Runtime needs too
         self._outputs_of = runtime.IOBinding.get_outputs
 
     def install(self) -> None:
@@ -65,7 +72,7 @@ class _Hooks:
         self._around_async_run(session)
         self._after_binding("bind_cpu_input", 1, "arr_on_cpu", _shape_of)
         self._after_binding("bind_ortvalue_input", 1, "ortvalue", _shape_of)
-        self._after_binding("bind_input", 4, "shape", tuple)
+        self._after_binding("bind_input", 4, "shape", _sizes)
         self._after(binding, "bind_ortvalue_output", self._bound_output)
         self._after(binding, "clear_binding_outputs", self._cleared)
         self._after(binding, "get_outputs", self._handed_out)
@@ -82,7 +89,7 @@ class _Hooks:
             started = perf_counter()
             result = original(self, *arguments, **keywords)
             if recorder.is_on:
-                with suppress(Exception), recorder.lock:
+                with _QUIETLY, recorder.lock:
                     note(self, result, arguments, keywords, perf_counter() - started)
             return result
 
@@ -109,10 +116,9 @@ class _Hooks:
             finally:
                 seconds = perf_counter() - started
                 in_flight.pop()
-                with suppress(Exception):
+                with _QUIETLY:
                     if (options := _argument(arguments, keywords, place + 1, "run_options")) is not None:
                         recorder.note_run_options(self, options)
-                with suppress(Exception):
                     feeds = _argument(arguments, keywords, place, feeds_name)
                     record(self, feeds, outputs, site_of(sys._getframe().f_back), seconds, others, error)
 
@@ -132,7 +138,7 @@ class _Hooks:
 
             def done(outputs: Any, user_data: Any, error: Any) -> Any:
                 if recorder.is_on:
-                    with suppress(Exception):
+                    with _QUIETLY:
                         seconds = perf_counter() - started
                         record(session(), input_feed, outputs, site, seconds, 0, "Fail" if error else "")
                 return callback(outputs, user_data, error)
@@ -150,24 +156,25 @@ class _Hooks:
             if isinstance(feeds, self._runtime.IOBinding):
                 shapes, size = self._binding(feeds).shapes, 0 if error else self._hold_bound(feeds, run)
             else:
-                shapes = {name: _shape_of(value) for name, value in feeds.items()}
+                shapes = {
+                    name: value.shape if type(value) is self._array else _shape_of(value)
+                    for name, value in feeds.items()
+                }
                 size = self._hold_each(outputs or (), run)
             recorder.ran(session, shapes, seconds, memory, size, others, error)
 
     def _hold_each(self, values: Any, run: Run) -> int:
-        """A view of an array keeps the array itself alive, so following the array covers its views."""
-        size = 0
-        for value in values:
+        arrays = [value for value in values if type(value) is self._array]
+        size = self._holdings.hold_arrays(arrays, run)
+        for value in values if len(arrays) < len(values) else ():
             if isinstance(value, list):  # a sequence of tensors
                 size += self._hold_each(value, run)
-            elif (output := self._output(value, run)) is not None:
+            elif isinstance(value, self._runtime.OrtValue) and (output := self._output(value, run)):
                 self._holdings.hold(value, [output])
                 size += output.bytes
         return size
 
     def _output(self, value: Any, run: Run) -> Output | None:
-        if not isinstance(value, self._runtime.OrtValue):
-            return Output(run, value.nbytes, 0) if hasattr(value, "nbytes") else None
         if not value.is_tensor() or not (size := _bytes_of(value)):
             return None
         return self._holdings.output(run, size, value.data_ptr())

@@ -7,11 +7,11 @@ import mmap
 import os
 import sys
 from contextlib import suppress
-from time import perf_counter
+from time import thread_time
 from typing import Any
 
-_SECONDS_A_RUN = 25e-6  # that asking the heap may cost, on average
-_SAVED_SECONDS = 0.01
+_SECONDS_A_RUN = 15e-6  # that reading may cost, on average
+_SAVED_SECONDS = 0.02
 
 
 class _HeapInfo(ctypes.Structure):
@@ -24,14 +24,22 @@ class Memory:
     def __init__(self) -> None:
         self._heap_info: Any = None
         self._allowance = _SAVED_SECONDS
+        self._resident = 0, 0
         with suppress(Exception):
             self._heap_info = ctypes.PyDLL(None).mallinfo2
             self._heap_info.restype = _HeapInfo
 
     def read(self) -> tuple[int, int, int | None] | None:
-        """Resident bytes, the part that mirrors files, and what lies free in the heap."""
+        """Resident bytes, the part that mirrors files, and what lies free in the heap.
+
+        The last takes a walk through the free chunks. Where that is slow, some runs repeat the first two.
+        """
         if sys.platform != "linux":
             return None
+        self._allowance = min(self._allowance + _SECONDS_A_RUN, _SAVED_SECONDS)
+        if self._allowance < 0:
+            return (*self._resident, None)
+        started = thread_time()
         try:
             descriptor = os.open("/proc/self/statm", os.O_RDONLY)  # not kept: a daemon closes them all
         except OSError:
@@ -40,14 +48,7 @@ class Memory:
             pages = os.read(descriptor, 128).split()
         finally:
             os.close(descriptor)
-        return int(pages[1]) * mmap.PAGESIZE, int(pages[2]) * mmap.PAGESIZE, self._free_heap()
-
-    def _free_heap(self) -> int | None:
-        """The answer takes a walk through the free chunks, so a scattered heap is asked less often."""
-        self._allowance = min(self._allowance + _SECONDS_A_RUN, _SAVED_SECONDS)
-        if self._heap_info is None or self._allowance < 0:
-            return None
-        started = perf_counter()
-        free = int(self._heap_info().free)
-        self._allowance -= min(perf_counter() - started, _SAVED_SECONDS / 4)  # more is a busy machine's doing
-        return free
+        self._resident = int(pages[1]) * mmap.PAGESIZE, int(pages[2]) * mmap.PAGESIZE
+        free = self._heap_info().free if self._heap_info else None
+        self._allowance -= thread_time() - started
+        return (*self._resident, free)

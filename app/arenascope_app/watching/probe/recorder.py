@@ -1,8 +1,8 @@
-"""Turns what the hooks see into lines for the watcher: shapes, sizes and times, and never a value."""
+"""Turns what the hooks see into records for the watcher: shapes, sizes and times, and never a value."""
 
 from __future__ import annotations
 
-import json
+import marshal
 import os
 import sys
 import threading
@@ -18,9 +18,9 @@ from .ring import Ring
 
 _LIBRARIES = (os.path.dirname(os.__file__), "<frozen")  # noqa: PTH120
 _MAX_FRAMES = 24
+_FORMAT = 4  # of marshal, which every Python since 3.4 shares. JSON would take a tenth of the time allowed.
 _STRATEGY, _SHRINKAGE = "arena_extend_strategy", "memory.enable_memory_arena_shrinkage"
 _FLAGS = ("enable_cpu_mem_arena", "enable_mem_pattern")
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=int).encode
 
 
 class _Token:
@@ -75,14 +75,15 @@ class Recorder:
         known.runs += 1
         if known.told is not self._ring or known.told is None:
             self._tell_of(known, None)
-        sizes = [shapes.get(name) for name in known.inputs]
+        sizes = tuple(map(shapes.get, known.inputs))
         state = (len(self._callers), len(self._sessions), self.holdings.figures())
         self._write("run", known.number, seconds, memory, sizes, *figures, *state)
 
     def note_run_options(self, session: Any, options: Any) -> None:
         """Asking is slow where the answer is no, so only a session's first runs are asked."""
         known = self._sessions.get(id(session))
-        if known and known.runs < 4 and (arenas := _entry(options.get_run_config_entry, _SHRINKAGE)):
+        read = getattr(options, "get_run_config_entry", None)
+        if known and known.runs < 4 and (arenas := _entry(read, _SHRINKAGE)):
             known.facts["options"][_SHRINKAGE] = arenas
             with self.lock:
                 self._write("options", known.number, None, None, known.facts["options"])
@@ -97,7 +98,7 @@ class Recorder:
             self._ring = Ring.create(self._folder)
             self._rings.append(self._ring)
             self.is_on = True
-        return self._ring.write(f"{_encode((time.time(), *fields))}\n".encode())
+        return self._ring.write(marshal.dumps((time.time(), *fields), _FORMAT))
 
 
 def _facts(session: Any, model: Any) -> dict[str, Any]:

@@ -1,6 +1,6 @@
-"""Lines from one process to the watcher, through a file of fixed size that both have mapped.
+"""Records from one process to the watcher, through a file of fixed size that both have mapped.
 
-A pipe could fill and block, or break and raise a signal. Here a line that finds no room is only counted.
+A pipe could fill and block, or break and raise a signal. Here a record that finds no room is only counted.
 """
 
 from __future__ import annotations
@@ -34,29 +34,39 @@ class Ring:
     def dropped(self) -> int:
         return self._counts[_DROPPED]
 
-    def write(self, line: bytes) -> bool:
-        written = self._counts[_WRITTEN]
-        if written + len(line) - self._counts[_READ] > CAPACITY:
+    def write(self, record: bytes) -> bool:
+        written, framed = self._counts[_WRITTEN], len(record).to_bytes(4, "little") + record
+        if written + len(framed) - self._counts[_READ] > CAPACITY:
             self._counts[_DROPPED] += 1
             return False
         start = written % CAPACITY
-        fits = min(len(line), CAPACITY - start)
-        self._map[_HEADER + start : _HEADER + start + fits] = line[:fits]
-        self._map[_HEADER : _HEADER + len(line) - fits] = line[fits:]
-        self._counts[_WRITTEN] = written + len(line)
+        fits = min(len(framed), CAPACITY - start)
+        self._map[_HEADER + start : _HEADER + start + fits] = framed[:fits]
+        if fits < len(framed):
+            self._map[_HEADER : _HEADER + len(framed) - fits] = framed[fits:]
+        self._counts[_WRITTEN] = written + len(framed)
         return True
 
     def read(self) -> bytes:
-        """The lines that are new."""
+        """What is new, for `split`."""
         read, written = self._counts[_READ], self._counts[_WRITTEN]
         start, length = read % CAPACITY, written - read
         fits = min(length, CAPACITY - start)
-        lines = (
+        new = (
             self._map[_HEADER + start : _HEADER + start + fits] + self._map[_HEADER : _HEADER + length - fits]
         )
         self._counts[_READ] = written
-        return lines
+        return new
 
     def close(self) -> None:
         self._counts.release()
         self._map.close()
+
+
+def split(framed: bytes) -> list[bytes]:
+    records, place = [], 0
+    while place < len(framed):
+        stop = place + 4 + int.from_bytes(framed[place : place + 4], "little")
+        records.append(framed[place + 4 : stop])
+        place = stop
+    return records
