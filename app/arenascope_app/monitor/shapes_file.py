@@ -1,11 +1,7 @@
 """A table of shapes, one run per row: columns named after dimensions or inputs, or one column of SPECs."""
 
 import re
-<<<<<<< HEAD
-from collections.abc import Callable, Collection
-=======
-from collections.abc import Callable, Iterator
->>>>>>> 59d49e5 (Predict a watched arena, replay what was seen, and score the verdict on real programs)
+from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
 from pathlib import Path
 
@@ -55,12 +51,7 @@ def read_shapes(path: Path, model: AnyModel, given: Collection[str] = ()) -> Rep
             raise table.error(table.cut_off_line, "a quote is opened and never closed.")
     if not rows:
         raise FileError(f"{path.name} has a header but no rows of shapes.")
-<<<<<<< HEAD
-    notes = []
     unset = [name for name in dimensions if name not in rows[0] and name not in given]
-=======
-    unset = [name for name in dimensions if name not in rows[0]]
->>>>>>> 59d49e5 (Predict a watched arena, replay what was seen, and score the verdict on real programs)
     if unset and all(isinstance(size, int) for size in rows[0].values()):
         notes.append(f"{path.name} does not give {', '.join(unset)}: the default is used.")
     if without_shapes:
