@@ -2,12 +2,13 @@
 
     python tests/benchmarks/prediction.py [--provider cuda] [--jobs N] [--json FILE] [MODEL ...]
 
-Models are kept in the folder that ARENASCOPE_MODELS names. Making the exported ones takes PyTorch,
-torchvision, timm and transformers. On the CPU the arena's held bytes are compared, and on CUDA all that the
-process has on the card.
+Models and measurements are kept in the folder that ARENASCOPE_MODELS names. Making the exported models takes
+PyTorch, torchvision, timm and transformers. On the CPU the arena's held bytes are compared, and on CUDA all
+that the process has on the card.
 """
 
 import argparse
+import hashlib
 import json
 import os
 import random
@@ -19,6 +20,7 @@ from functools import partial
 from pathlib import Path
 
 import onnx
+import onnxruntime
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
@@ -31,6 +33,7 @@ from support.real_models import real_model
 
 MIB = 1 << 20
 REQUESTS = 16
+QUIET = (("session.intra_op.allow_spinning", "0"),)  # so that jobs can share the cores
 TUNED = (("arena_extend_strategy", "kSameAsRequested"), ("enable_mem_pattern", "false"))
 
 
@@ -60,31 +63,38 @@ def traffic(model, limit):
 
 
 def measured(model, setup, sequence):
-    with OrtClient(setup.python) as client:
-        client.open(model.path, setup.provider, setup.options)
-        for shapes in sequence:
-            client.run(model.make_inputs(shapes))
-        return client.usage().gpu_bytes if setup.provider == "cuda" else client.counters.held
+    case = model.path.name, model.path.stat().st_size, onnxruntime.__version__, setup, sequence
+    kept = Path(os.environ["ARENASCOPE_MODELS"], "held", hashlib.sha256(repr(case).encode()).hexdigest())
+    if not kept.exists():
+        with OrtClient(setup.python) as client:
+            client.open(model.path, setup.provider, setup.options)
+            for shapes in sequence:
+                client.run(model.make_inputs(shapes))
+            kept.parent.mkdir(exist_ok=True)
+            kept.write_text(str(client.total_bytes()))
+    return int(kept.read_text())
+
+
+def trials(model, provider, name):
+    """Each shape three times, and traffic up to the middle one."""
+    names = [dimension.name for dimension in model.dimensions]
+    cases = [dict(zip(names, sizes, strict=True)) for sizes in getattr(SUBJECTS[name], provider)]
+    mixed = [traffic(model, cases[len(cases) // 2])] if names else []
+    default, tuned = (Setup(provider=provider, options=QUIET + options) for options in ((), TUNED))
+    found = [(default, sequence) for sequence in [*([case] * 3 for case in cases), *mixed]]
+    return found + [(tuned, sequence) for sequence in mixed if provider == "cpu"]
 
 
 def try_model(provider, name):
     rows = []
-    try:
-        model = arenascope.load(model_path(name))
-        names = [dimension.name for dimension in model.dimensions]
-        cases = [dict(zip(names, sizes, strict=True)) for sizes in getattr(SUBJECTS[name], provider)]
-        mixed = [traffic(model, cases[len(cases) // 2])] if names else []
-        trials = [((), [case] * 3) for case in cases] + [((), sequence) for sequence in mixed]
-        trials += [(TUNED, sequence) for sequence in mixed if provider == "cpu"]
-        for options, sequence in trials:
-            rows.append(
-                {"model": name, **try_case(model, Setup(provider=provider, options=options), sequence)}
-            )
-    except Exception as error:
-        rows.append({"model": name, "refused": f"{type(error).__name__}: {error}"[:400]})
-    print(
-        name, [row.get("refused") or round(row["predicted"] / row["measured"], 3) for row in rows], flush=True
-    )
+    model = arenascope.load(model_path(name))
+    for setup, sequence in trials(model, provider, name):
+        try:
+            rows.append({"model": name, **try_case(model, setup, sequence)})
+        except arenascope.Error as error:
+            rows.append({"model": name, "refused": str(error)})
+    ratios = [row.get("refused") or round(row["predicted"] / row["measured"], 3) for row in rows]
+    print(name, ratios, flush=True)
     return rows
 
 
@@ -96,7 +106,7 @@ def try_case(model, setup, sequence):
     is_single = len(sequence) == 3
     row = {
         "case": "×".join(map(str, sequence[0].values())) if is_single else "traffic",
-        "tuned": bool(setup.options),
+        "tuned": setup.options != QUIET,
         "calibration_s": calibrated - started,
         "shape_s": time.perf_counter() - calibrated if is_single else None,
         "predicted": answer.total_bytes if setup.provider == "cuda" else answer.arena_bytes,

@@ -17,7 +17,7 @@ class Subject:
     build: Callable | None = None
     inputs: dict = field(default_factory=dict)  # name -> type, example shape, {axis: dimension}
     dynamo: bool = False
-    held_out: bool = False  # not looked at until the predictor was finished
+    held_out: bool = False  # first tried when the predictor was finished
 
     def export(self, path):
         import torch
@@ -86,6 +86,22 @@ def _transformer(kind, call, half=False, **sizes):
     return build
 
 
+def _speech():
+    from torch import nn
+
+    layers = [nn.Conv1d(80, 144, 5, 2), nn.GLU(1), nn.Conv1d(72, 144, 15, groups=72), nn.InstanceNorm1d(144)]
+    mixer = nn.Sequential(nn.Linear(144, 576), nn.Mish(), nn.Linear(576, 144), nn.LogSoftmax(-1))
+
+    def call(own, x):
+        import torch
+
+        x = own[0](x.transpose(1, 2)).transpose(1, 2)
+        scores = torch.einsum("bqc,bkc->bqk", x, x).softmax(-1)
+        return own[1](torch.einsum("bqk,bkc->bqc", scores, x).cumsum(1))
+
+    return _wrapped(nn.ModuleList([nn.Sequential(*layers), mixer]), call)
+
+
 def _text(module, ids, mask):
     return module(input_ids=ids, attention_mask=mask)[0]
 
@@ -140,8 +156,8 @@ def _signal(*shape, axis=1):
 
 
 _TOKENS = dict.fromkeys(("input_ids", "attention_mask"), ("int64", (2, 16), {0: "batch", 1: "length"}))
-_SENTENCES = ((1, 384), (8, 256), (24, 128)), ((32, 128), (16, 384), (32, 512))
-_BATCHES = ((1,), (9,), (20,)), ((16,), (32,), (100,))
+_SENTENCES = ((1, 384), (6, 256), (16, 128)), ((32, 128), (16, 384), (32, 512))
+_BATCHES = ((1,), (9,), (14,)), ((16,), (32,), (100,))
 _PICTURES = ((1, 640, 640), (3, 384, 512), (1, 736, 1280)), ((1, 1024, 1024), (8, 512, 512), (4, 736, 1280))
 _FRAMES = ((1, 3000), (8, 500), (24, 200)), ((8, 1000), (32, 500), (64, 2000))
 _SMALL = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 12, "intermediate_size": 1536}
@@ -152,10 +168,10 @@ SUBJECTS = {
     "minilm": Subject("MiniLM", *_SENTENCES),
     "minilm-int8": Subject("MiniLM, int8", _SENTENCES[0]),
     "minilm-fused": Subject("MiniLM, fused attention", _SENTENCES[0]),
-    "minilm-4bit": Subject("MiniLM, 4-bit", _SENTENCES[0], held_out=True),
-    "minilm-qdq": Subject("MiniLM, QDQ", _SENTENCES[0], held_out=True),
+    "minilm-4bit": Subject("MiniLM, 4-bit", _SENTENCES[0]),
+    "minilm-qdq": Subject("MiniLM, QDQ", _SENTENCES[0]),
     "PP-OCRv6_det_small": Subject("PP-OCR detector", *_PICTURES),
-    "PP-OCRv6_rec_small": Subject("PP-OCR recogniser", ((1, 1600), (6, 640), (24, 320)), held_out=True),
+    "PP-OCRv6_rec_small": Subject("PP-OCR recogniser", ((1, 1600), (6, 640), (24, 320))),
     "tiny-llama": Subject("tiny Llama", ((4, 512, 0), (1, 1, 1000), (16, 1, 500), (2, 200, 300))),
     **{f"light_{name}": Subject(f"classic {name}", ((),)) for name in _CLASSICS.split()},
     "bert": Subject("BERT, 6 layers", *_SENTENCES, _transformer("BertModel", _text, **_SMALL), _TOKENS, True),
@@ -178,16 +194,12 @@ SUBJECTS = {
     "convnext": Subject("ConvNeXt-tiny", *_BATCHES, _vision("convnext_tiny"), _images()),
     "unet": Subject("U-Net", *_PICTURES, _unet, _images(64, free=True)),
     "lstm": Subject("LSTM", *_FRAMES, _recurrent("LSTM"), _signal(20, 80)),
-    "t5": Subject(
-        "T5-small's encoder", *_SENTENCES, _transformer("T5EncoderModel", _text), _TOKENS, True, True
-    ),
+    "t5": Subject("T5-small's encoder", *_SENTENCES, _transformer("T5EncoderModel", _text), _TOKENS, True),
     "deberta": Subject(
         "DeBERTa",
         *_SENTENCES,
         _transformer("DebertaV2Model", _text, vocab_size=8000, **_SMALL),
         _TOKENS,
-        False,
-        True,
     ),
     "whisper": Subject(
         "Whisper-tiny's encoder",
@@ -196,7 +208,6 @@ SUBJECTS = {
         _transformer("WhisperModel", lambda own, x: own.encoder(x)[0], **_WHISPER),
         _signal(80, 3000, axis=None),
         True,
-        True,
     ),
     "wav2vec2": Subject(
         "wav2vec 2.0",
@@ -204,21 +215,48 @@ SUBJECTS = {
         ((8, 80_000), (16, 160_000)),
         _transformer("Wav2Vec2Model", lambda own, x: own(x)[0], **_SMALL),
         _signal(4000),
-        False,
-        True,
     ),
-    "swin": Subject("Swin-T", *_BATCHES, _timm("swin_tiny_patch4_window7_224"), _images(), held_out=True),
-    "efficientnet": Subject(
-        "EfficientNet-B0", *_BATCHES, _vision("efficientnet_b0"), _images(), held_out=True
-    ),
-    "regnet": Subject("RegNetY", *_BATCHES, _vision("regnet_y_800mf"), _images(), held_out=True),
+    "swin": Subject("Swin-T", *_BATCHES, _timm("swin_tiny_patch4_window7_224"), _images()),
+    "efficientnet": Subject("EfficientNet-B0", *_BATCHES, _vision("efficientnet_b0"), _images()),
+    "regnet": Subject("RegNetY", *_BATCHES, _vision("regnet_y_800mf"), _images()),
     "deeplab": Subject(
         "DeepLabV3",
         *_PICTURES,
         _vision("deeplabv3_mobilenet_v3_large", call=lambda own, x: own(x)["out"], weights_backbone=None),
         _images(free=True),
+    ),
+    "upscaler": Subject("an upscaler", *_PICTURES, _upscaler, _images(64, free=True)),
+    "gru": Subject("GRU", *_FRAMES, _recurrent("GRU"), _signal(20, 80)),
+    **{
+        name: Subject(title, *_BATCHES, _timm(name), _images(), held_out=True)
+        for name, title in {
+            "mixer_s32_224": "MLP-Mixer",
+            "levit_128s": "LeViT",
+            "poolformer_s12": "PoolFormer",
+            "ghostnet_100": "GhostNet",
+            "hrnet_w18_small": "HRNet",
+        }.items()
+    },
+    "albert": Subject(
+        "ALBERT", *_SENTENCES, _transformer("AlbertModel", _text, **_SMALL), _TOKENS, held_out=True
+    ),
+    "mpnet": Subject(
+        "MPNet", *_SENTENCES, _transformer("MPNetModel", _text, **_SMALL), _TOKENS, held_out=True
+    ),
+    "segformer": Subject(
+        "SegFormer",
+        *_PICTURES,
+        _transformer("SegformerModel", lambda own, x: own(x)[0]),
+        _images(128, free=True),
         held_out=True,
     ),
-    "upscaler": Subject("an upscaler", *_PICTURES, _upscaler, _images(64, free=True), held_out=True),
-    "gru": Subject("GRU", *_FRAMES, _recurrent("GRU"), _signal(20, 80), held_out=True),
+    "video": Subject(
+        "3D ResNet-18",
+        ((1,), (9,)),
+        _BATCHES[1],
+        _vision("r3d_18"),
+        {"x": ("float32", (2, 3, 8, 56, 56), {0: "batch"})},
+        held_out=True,
+    ),
+    "speech": Subject("1D convolutions and Einsum", *_FRAMES, _speech, _signal(100, 80), held_out=True),
 }
