@@ -42,7 +42,10 @@ class DeviceLostError(SessionError):
 
 
 class OutOfMemoryError(SessionError):
-    """Something does not fit. `shortage` says what, `fitting` names the nearest dimensions that do."""
+    """Something does not fit. `shortage` says what, `fitting` names the nearest dimensions that do.
+
+    `make_fit_helps` is set where a plan shows that the same request runs within the limit under `make_fit`.
+    """
 
     def __init__(
         self,
@@ -52,8 +55,10 @@ class OutOfMemoryError(SessionError):
         needed_bytes: int | None = None,
         limit_bytes: int | None = None,
         fitting: Mapping[str, int] | None = None,
+        make_fit_helps: bool = False,
     ) -> None:
         super().__init__(message)
+        self.make_fit_helps = make_fit_helps
         self.shortage = shortage
         self.needed_bytes = needed_bytes
         self.limit_bytes = limit_bytes

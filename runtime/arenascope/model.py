@@ -123,16 +123,22 @@ class Model:
         values: Values | None = None,
         adapter: Adapter | None = None,
         cancel: threading.Event | None = None,
+        make_fit: bool = False,
+        budget_bytes: int | None = None,
     ) -> Plan:
         """The memory of one run, as a fresh session will report it. Needs no device and no large weight.
 
         An arena above the largest allocation of the `adapter` is split into blocks, which may leave gaps.
+        With `make_fit` it is the plan of such a session whose limit is `budget_bytes`. If its `total_bytes`
+        is above that, it is the floor.
         """
+        if make_fit and budget_bytes is None:
+            raise InputError("make_fit needs budget_bytes, the memory that the run is to fit in.")
+        room = Budget(budget_bytes, adapter).room if make_fit and budget_bytes is not None else None
+        sizer = sizer_of(self, Target.of(optimize, adapter)).within(room)
         with brief_collections, cancellable(cancel):
             case = self._resolver.case(shapes, values)
-            return (
-                sizer_of(self, Target.of(optimize, adapter)).schedule(case).to_plan(case.binding.dimensions)
-            )
+            return sizer.schedule(case).to_plan(case.binding.dimensions)
 
     def stride(
         self,
@@ -165,14 +171,17 @@ class Model:
         adapter: Adapter | None = None,
         cancel: threading.Event | None = None,
         cost: Cost | None = None,
+        make_fit: bool = False,
     ) -> Fit:
         """The largest size of the dimension `vary` at which weights and arena stay within the budget.
 
         Several dimensions grow in the ratio that `shapes` gives them, or equally unless it gives them all.
         With an `adapter`, its memory and its largest allocation bind too. `cost` gives the bytes that count
         against the budget in place of a plan's `total_bytes`, such as those of another runtime.
+        With `make_fit`, each size is planned as a session with that option would run it.
         """
         budget = Budget(budget_bytes, adapter, cost)
+        sizer = sizer_of(self, Target.of(optimize, adapter)).within(budget.room if make_fit else None)
         names = [vary] if isinstance(vary, str) else list(vary)
         with brief_collections, cancellable(cancel):
             case = self._resolver.case(shapes, values)
@@ -183,7 +192,7 @@ class Model:
                 for label in (name, *((name in inputs and inputs[name].axes) or ()))
             }
             in_ratio = len(names) > 1 and given.issuperset(names)
-            return find_fit(sizer_of(self, Target.of(optimize, adapter)), case, budget, names, in_ratio)
+            return find_fit(sizer, case, budget, names, in_ratio)
 
 
 class UnsupportedError(ModelError):

@@ -43,12 +43,13 @@ class PlanTensor:
 
 @dataclass(frozen=True, slots=True)
 class PlanWeight:
-    """A weight as the device holds it."""
+    """A weight as the device holds it or, if it is `streamed`, reads it from the host."""
 
     name: str
     dtype: str
     shape: tuple[int, ...]
     nbytes: int
+    streamed: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,6 +102,8 @@ class Plan:
     weights: tuple[PlanWeight, ...] = field(repr=False)
     _layout: Callable[[], Layout] = field(repr=False)  # deferred: searches read only the totals
     upper_bound: bool = False
+    streamed_bytes: int = 0  # weights that stay on the host; `constant_bytes` is the rest
+    host_bytes: int = 0  # the arena for tensors that wait on the host, which are not among `tensors`
 
     @property
     def partial(self) -> bool:

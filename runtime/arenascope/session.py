@@ -43,6 +43,9 @@ class Session:
     `adapter` is an index, part of a name or a kind. `memory_limit` bounds weights plus arena, in bytes.
     `optimize=False` runs the graph as written. `progress(done_bytes, total_bytes)` follows the upload of the
     weights, and setting `cancel` stops it with `CancelledError`. Calls from several threads take turns.
+
+    With `make_fit`, a run above the limit, or above what the device has free, is sliced and keeps weights on
+    the host, as far as it must.
     """
 
     def __init__(
@@ -54,8 +57,10 @@ class Session:
         *,
         progress: Progress | None = None,
         cancel: threading.Event | None = None,
+        make_fit: bool = False,
     ) -> None:
         self.memory_limit = memory_limit
+        self._make_fit = bool(make_fit)
         self.model = model_or_path if isinstance(model_or_path, Model) else load(model_or_path, cancel=cancel)
         with cancellable(cancel):
             weights = sizer_of(self.model, Target.of(optimize)).weights()
@@ -66,8 +71,9 @@ class Session:
         self.adapter: Adapter = device.physical.current_adapter()
         self._ledger = Ledger(device)
         self._sizer = sizer_of(self.model, Target.of(optimize, self.adapter))
-        self._admission = Admission(self._sizer, device.physical, self._ledger)
-        self._admission.admit_weights(weights, self.memory_limit)
+        self._admission = Admission(self._sizer, device.physical, self._ledger, make_fit=self._make_fit)
+        with cancellable(cancel):
+            on_host = self._admission.admit_weights(weights, self.memory_limit)
         self._last: tuple[Plan, RunState] | None = None
 
         self._lock = threading.Lock()
@@ -79,12 +85,16 @@ class Session:
             with self._lock:
                 engine = Engine(device, self._ledger, cleanup)
             self._open = _Open(device, engine, Executor(self._sizer, engine, self._admission))
-            self._use_device(lambda _: engine.load(weights, progress), cancel)
+            self._use_device(lambda _: engine.load(weights, progress, on_host=on_host), cancel)
         except BaseException as error:
             if isinstance(error, DeviceLostError):
                 device.lost = True
             self.close()
             raise
+
+    @property
+    def make_fit(self) -> bool:
+        return self._make_fit
 
     @property
     def memory_limit(self) -> int | None:
@@ -120,12 +130,15 @@ class Session:
         self._require_open()
         with brief_collections, cancellable(self._closing, _CLOSING), cancellable(cancel):
             case = self._sizer.resolver.case(shapes, values)
-            schedule = self._sizer.schedule(case)
+            schedule = self._sizer.within(self._admission.budget(self.memory_limit)).schedule(case)
             claim = MemoryClaim(case.binding.dimensions, values or {}, self.memory_limit)
             if certain := schedule.certain_segments:
                 self._admission.admit(certain, claim)
         host_bytes = sum(feed.nbytes for feed in schedule.segments[0].feeds.values())
         host_bytes += sum(result.nbytes for segment in certain[-1:] for result in segment.results)
+        for segment in certain[-1:]:
+            moves = sum(w.nbytes for w in segment.streamed) > self._ledger.accounts[Purpose.STREAMED].nbytes
+            host_bytes += self._admission.host_growth(segment, moves=moves)
         required_bytes = max((segment.required_bytes for segment in certain), default=0)
         self._admission.admit_host(host_bytes, required_bytes, "its inputs and outputs", claim)
         return schedule.to_plan(claim.dimensions)
@@ -145,7 +158,12 @@ class Session:
 
     def trim(self) -> None:
         """Give the arena back. The next run allocates what it needs."""
-        self._use_device(lambda parts: parts.engine.trim())
+
+        def work(parts: _Open) -> None:
+            parts.engine.trim()
+            parts.executor.residence.reset()
+
+        self._use_device(work)
 
     def info(self) -> SessionInfo:
         """The counters now. It does not wait for a run, and still answers after a failure or `close`."""
@@ -155,6 +173,8 @@ class Session:
         plan, state = self._last or (None, None)
         return SessionInfo(
             constant_bytes=weights.nbytes,
+            streamed_bytes=accounts[Purpose.STREAMED].nbytes,
+            host_bytes=accounts[Purpose.WAITING].nbytes,
             constant_buffers=weights.buffers,
             arena_bytes=arena.nbytes,
             required_bytes=plan.required_bytes if plan else 0,

@@ -54,3 +54,5 @@ class SessionInfo:
     data_dependent: bool  # whether the last run's `required_bytes` depended on input values
     gpu_ms: float | None  # of the last run, from timestamp queries
     plan_ms: float  # spent on planning and recording in the last run; 0 for a cached plan
+    streamed_bytes: int = 0  # weights on the host, under `make_fit`
+    host_bytes: int = 0  # the arena for tensors that wait on the host, under `make_fit`

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import psutil
 
 from arenascope.errors import OutOfMemoryError, Shortage
-from arenascope.execution.hints import Hint, find_hint
+from arenascope.execution.hints import Hint, find_hint, made_to_fit, peak_node
 from arenascope.inputs.feeds import Values
 from arenascope.inputs.signature import sizes_text
 from arenascope.ir.segment import Segment
@@ -26,6 +26,7 @@ from arenascope.vk.memory import Ledger, Purpose
 from arenascope.vk.physical import PhysicalDevice
 
 _TENSORS_NAMED = 3
+_ROOM_TAKEN = 0.9  # of what the device has free, as that figure wavers from run to run
 _UNCHECKED_HOST_BYTES = 64 * MIB  # asking the system takes longer than a small run
 
 
@@ -49,17 +50,34 @@ class MemoryClaim(NamedTuple):
 
 
 class Admission:
-    def __init__(self, sizer: Sizer, physical: PhysicalDevice, ledger: Ledger) -> None:
+    def __init__(
+        self, sizer: Sizer, physical: PhysicalDevice, ledger: Ledger, *, make_fit: bool = False
+    ) -> None:
+        self._make_fit = make_fit
+        self._weight_bytes = sum(weight.nbytes for weight in sizer.weights())
+        self._steady_room = 0
         self.last_run: Plan | None = None
         self._sizer = sizer
         self._physical = physical
         self._ledger = ledger
         self._block_bytes = physical.adapter.max_allocation_bytes
 
-    def admit_weights(self, weights: Sequence[Weight], memory_limit: int | None) -> None:
-        needed = sum(weight.nbytes for weight in weights)
-        if limit := self._exceeded(needed, memory_limit):
-            raise _weights_refusal(weights, needed, limit)
+    def budget(self, memory_limit: int | None) -> int | None:
+        """What a run is made to fit, or None without `make_fit`. It seldom changes, as plans go with it."""
+        if not self._make_fit:
+            return None
+        room = self._device_limit().nbytes
+        if memory_limit is not None and memory_limit <= room:
+            return memory_limit
+        if not room * _ROOM_TAKEN**2 <= self._steady_room <= room:
+            self._steady_room = int(room * _ROOM_TAKEN) // MIB * MIB
+        return self._steady_room if memory_limit is None else min(memory_limit, self._steady_room)
+
+    def admit_weights(self, weights: Sequence[Weight], memory_limit: int | None) -> bool:
+        """Whether they must start on the host."""
+        limit = self._exceeded(self._weight_bytes, memory_limit)
+        if limit and not self._make_fit:
+            raise self._weights_refusal(limit, MemoryClaim({}, {}, memory_limit))
         if weights and max(weight.nbytes for weight in weights) > self._block_bytes:
             raise OutOfMemoryError(
                 f"Out of memory: one weight is larger than {self._allocation_limit()}. "
@@ -68,18 +86,27 @@ class Admission:
                 needed_bytes=max(weight.nbytes for weight in weights),
                 limit_bytes=self._block_bytes,
             )
+        if limit:
+            self.admit_host(self._weight_bytes, 0, "its weights", MemoryClaim({}, {}, memory_limit))
+        return limit is not None
+
+    def host_growth(self, segment: Segment, *, moves: bool) -> int:
+        """The host memory that `segment` takes anew. If it `moves` weights, all pass through there."""
+        accounts = self._ledger.accounts
+        passing = accounts[Purpose.WEIGHTS].nbytes if moves else 0
+        return passing + max(0, segment.host_bytes - accounts[Purpose.WAITING].nbytes)
 
     def admit(self, segments: Sequence[Segment], claim: MemoryClaim) -> None:
         """The arena that `segments` need."""
-        constant = self._ledger.accounts[Purpose.WEIGHTS].nbytes
+        constant = self._weight_bytes - sum([weight.nbytes for weight in segments[-1].streamed])
         required = max(segment.required_bytes for segment in segments)
         arena = arena_capacity(required)
         needed = constant + arena
         limit = self._exceeded(needed, claim.memory_limit)
-        if limit is None and required <= self._block_bytes:
+        if limit is None and max(required, *[each.host_bytes for each in segments]) <= self._block_bytes:
             return
-        if limit and constant > limit.nbytes:
-            raise _weights_refusal(self._sizer.weights(), constant, limit)
+        if limit and constant > limit.nbytes and not self._make_fit:
+            raise self._weights_refusal(limit, claim)
         storages = list(dict.fromkeys(storage for segment in segments for storage in segment.offsets))
         largest = max((storage.nbytes for storage in storages), default=0)
         shortage: Shortage
@@ -87,6 +114,13 @@ class Admission:
             shortage, figures = "arena", (needed, limit.nbytes)
             parts = f"{format_bytes(constant)} weights, {format_bytes(arena)} arena"
             what = f"needs {format_bytes(needed)} ({parts}) and {limit.clause}"
+            storages = [storage for storage in storages if not storage.on_host]
+            if self._make_fit:
+                node = peak_node(max(segments, key=lambda segment: segment.required_bytes))
+                what = (
+                    f"needs at least {format_bytes(needed)} even with make_fit, and {limit.clause}. "
+                    f"That floor is set by {node}"
+                )
         elif largest > self._block_bytes:
             shortage, figures = "tensor", (largest, self._block_bytes)
             what = f"needs one tensor larger than {self._allocation_limit()}"
@@ -94,8 +128,10 @@ class Admission:
             return
         hint = self._hint(claim)
         advice = hint.sentence if hint else _general_advice(shortage, claim)
+        remedy = self._remedy(claim)
         raise OutOfMemoryError(
-            f"Out of memory: {claim.subject} {what}. {_largest(storages, 'tensor')} {advice}",
+            f"Out of memory: {claim.subject} {what}. {_largest(storages, 'tensor')} {remedy}{advice}",
+            make_fit_helps=bool(remedy),
             shortage=shortage,
             needed_bytes=figures[0],
             limit_bytes=figures[1],
@@ -145,26 +181,48 @@ class Admission:
             f"the {format_bytes(self._block_bytes)} that {self._physical.adapter.name} can allocate at once"
         )
 
-    def _hint(self, claim: MemoryClaim) -> Hint | None:
+    def _room(self, claim: MemoryClaim) -> int:
         room = self._device_limit().nbytes
-        if claim.memory_limit is not None:
-            room = min(room, claim.memory_limit)
+        return room if claim.memory_limit is None else min(room, claim.memory_limit)
+
+    def _weights_refusal(self, limit: Limit, claim: MemoryClaim) -> OutOfMemoryError:
+        remedy = self._remedy(claim)
+        return OutOfMemoryError(
+            f"Out of memory: the weights alone need {format_bytes(self._weight_bytes)} and {limit.clause}, "
+            f"so no shape fits. {_largest(self._sizer.weights(), 'weight')} {remedy}"
+            "Allow more memory, or use a quantised export.",
+            shortage="weights",
+            needed_bytes=self._weight_bytes,
+            limit_bytes=limit.nbytes,
+            make_fit_helps=bool(remedy),
+        )
+
+    def _remedy(self, claim: MemoryClaim) -> str:
+        """The sentence that offers `make_fit`, if a plan shows that it would do."""
+        if self._make_fit:
+            return ""
+        room = self._room(claim)
+        budget = room if room == claim.memory_limit else int(room * _ROOM_TAKEN) // MIB * MIB
+        plan = made_to_fit(self._sizer.within(budget), claim.dimensions, claim.values)
+        if plan is None:
+            return ""
+        on_host = plan.streamed_bytes + plan.host_bytes
+        if self._physical.capabilities.software:
+            on_host += plan.total_bytes
+        if on_host > available_host_bytes():
+            return ""
+        subject = "it" if claim.dimensions else sizes_text(plan.dimensions) or "it"
+        return f"With make_fit (--make-fit) {subject} runs in {format_bytes(plan.total_bytes)}. "
+
+    def _hint(self, claim: MemoryClaim) -> Hint | None:
+        room = self._room(claim)
+        sizer = self._sizer.within(self.budget(claim.memory_limit))
         budget = Budget(room, replace(self._physical.adapter, memory_bytes=room))
-        return find_hint(self._sizer, claim.dimensions, claim.values, budget, self.last_run)
+        return find_hint(sizer, claim.dimensions, claim.values, budget, self.last_run)
 
 
 def available_host_bytes() -> int:
     return psutil.virtual_memory().available
-
-
-def _weights_refusal(weights: Sequence[Weight], needed: int, limit: Limit) -> OutOfMemoryError:
-    return OutOfMemoryError(
-        f"Out of memory: the weights alone need {format_bytes(needed)} and {limit.clause}, so no shape fits. "
-        f"{_largest(weights, 'weight')} Allow more memory, or use a quantised export.",
-        shortage="weights",
-        needed_bytes=needed,
-        limit_bytes=limit.nbytes,
-    )
 
 
 def _general_advice(shortage: Shortage, claim: MemoryClaim) -> str:

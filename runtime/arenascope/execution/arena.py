@@ -7,7 +7,8 @@ from arenascope.vk.memory import Buffer, Ledger, Purpose
 class Arena:
     """Devices cap one allocation at 2 to 4 GiB, so it is a row of blocks, all full-sized but the last."""
 
-    def __init__(self, ledger: Ledger, block_bytes: int) -> None:
+    def __init__(self, ledger: Ledger, block_bytes: int, purpose: Purpose = Purpose.ARENA) -> None:
+        self._purpose = purpose
         self._ledger = ledger
         self._block_bytes = block_bytes
         self._blocks: list[Buffer] = []
@@ -20,7 +21,7 @@ class Arena:
         try:
             for start in range(0, capacity, self._block_bytes):
                 self._blocks.append(
-                    self._ledger.allocate(Purpose.ARENA, min(self._block_bytes, capacity - start))
+                    self._ledger.allocate(self._purpose, min(self._block_bytes, capacity - start))
                 )
         except BaseException:
             self.free()

@@ -6,6 +6,7 @@ from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -14,13 +15,13 @@ from arenascope.errors import InputError
 from arenascope.execution.arena import Arena
 from arenascope.execution.recording import FAULT_BYTES, RecordedSegment, Recorder, Submit, step_name
 from arenascope.execution.transfers import Span, Transfers, slot_loads
-from arenascope.execution.weights import Places, Progress, allocate_weights, upload_weights
+from arenascope.execution.weights import Progress, WeightStore
 from arenascope.ir.dtype import Array, device_bytes, host_array
-from arenascope.ir.segment import Segment
+from arenascope.ir.segment import HOST_BASE, Segment
 from arenascope.ir.tensor import Storage, Tensor
 from arenascope.ir.weight import Weight
 from arenascope.vk.device import Device
-from arenascope.vk.memory import Buffer, Ledger
+from arenascope.vk.memory import Buffer, Ledger, Purpose
 from arenascope.vk.stream import Stream
 
 _MAX_RECORDINGS = 256
@@ -43,30 +44,38 @@ class Engine:
         self._block_bytes = device.physical.adapter.max_allocation_bytes
         self._ledger = ledger
         self._recordings: OrderedDict[tuple[Segment, bool], RecordedSegment] = OrderedDict()
-        self._weights: Places = {}
         cleanup.callback(self._recordings.clear)
         cleanup.callback(ledger.close)
         self._stream = Stream(device, cleanup)
         self._transfers = Transfers(ledger, self._stream, cleanup)
         self._recorder = Recorder(device, ledger, self._stream, self._transfers)
+        self.weights = WeightStore(ledger, self._transfers, self._block_bytes)
         self.arena = Arena(ledger, self._block_bytes)
+        self.host_arena = Arena(ledger, self._block_bytes, Purpose.WAITING)
 
     @property
     def held_bytes(self) -> int:
         return self._ledger.device_bytes
 
-    def load(self, weights: Sequence[Weight], progress: Progress | None) -> None:
-        self._weights = allocate_weights(weights, self._ledger, self._block_bytes)
-        upload_weights(self._weights, self._transfers, progress)
+    def load(self, weights: Sequence[Weight], progress: Progress | None, *, on_host: bool = False) -> None:
+        self.weights.load(weights, progress, on_host=on_host)
         self._stream.wait()
 
     def recover(self) -> None:
         self._stream.drain()
 
     def trim(self) -> None:
-        while self._recordings:
-            self._recorder.discard(self._recordings.popitem()[1])
+        self._forget_all()
         self.arena.free()
+        self.host_arena.free()
+
+    def move_weights(self, segment: Segment) -> None:
+        """Weights come back only before a run's first segment, when the arena can make way for them."""
+        if segment.carried:
+            self._forget_all()
+        else:
+            self.trim()
+        self.weights.stream(segment.streamed)
 
     def forget(self, segments: Sequence[Segment]) -> None:
         for segment in segments:
@@ -74,17 +83,20 @@ class Engine:
                 if recording := self._recordings.pop((segment, profile), None):
                     self._recorder.discard(recording)
 
-    def grow(self, segment: Segment) -> None:
+    def grow(self, segment: Segment, at_least: int = 0) -> None:
         """What earlier segments of the run left in the arena waits on the host meanwhile."""
         carried = [storage for storage in segment.carried if storage.nbytes]
         saved = [np.empty(storage.nbytes, np.uint8) for storage in carried]
 
         def spans() -> list[Span[int]]:
-            return [Span(i, s.nbytes, *self.arena.locate(segment.offsets[s])) for i, s in enumerate(carried)]
+            return [Span(i, s.nbytes, *self._locate(segment, s)) for i, s in enumerate(carried)]
 
         self._transfers.download(list(slot_loads(spans())), saved)
+        required_bytes = max(segment.required_bytes, at_least)
+        host_bytes = max(segment.host_bytes, self.host_arena.capacity)
         self.trim()
-        self.arena.replace(segment.required_bytes)
+        self.arena.replace(required_bytes)
+        self.host_arena.replace(host_bytes)
         self._transfers.upload(slot_loads(spans()), saved.__getitem__)
         self._stream.wait()
 
@@ -99,6 +111,8 @@ class Engine:
             transfers.fill(recording.uploads[0], inputs.__getitem__)
         elif recording.uploads:
             transfers.upload(recording.uploads, inputs.__getitem__)
+        if recording.host_feeds:
+            transfers.in_place(Buffer.write, recording.host_feeds, inputs.__getitem__)
 
         first_step = len(state.step_ms)
         if state.profile:
@@ -120,21 +134,29 @@ class Engine:
             self._raise_fault(segment)
         if len(recording.downloads) == 1:
             transfers.empty(recording.downloads[0], results.__getitem__)
+        if recording.host_results:
+            transfers.in_place(Buffer.read, recording.host_results, results.__getitem__)
         return [
             array if tensor.dtype.bits >= 8 or tensor.known else host_array(array, tensor.dtype, tensor.shape)
             for tensor, array in zip(segment.results, results, strict=True)
         ]
 
-    def _record(self, segment: Segment, state: RunState) -> RecordedSegment:
-        def locate(storage: Storage) -> tuple[Buffer, int]:
-            if storage.weight is not None and storage not in segment.offsets:
-                return self._weights[storage.weight]
-            return self.arena.locate(segment.offsets[storage])
+    def _forget_all(self) -> None:
+        while self._recordings:
+            self._recorder.discard(self._recordings.popitem()[1])
 
+    def _locate(self, segment: Segment, storage: Storage) -> tuple[Buffer, int]:
+        if storage.weight is not None and storage not in segment.offsets:
+            return self.weights.places[storage.weight]
+        if storage.on_host:
+            return self.host_arena.locate(segment.offsets[storage] - HOST_BASE)
+        return self.arena.locate(segment.offsets[storage])
+
+    def _record(self, segment: Segment, state: RunState) -> RecordedSegment:
         started = time.perf_counter()
         if len(self._recordings) >= _MAX_RECORDINGS:
             self._recorder.discard(self._recordings.popitem(last=False)[1])
-        recording = self._recorder.record(segment, locate, state.profile)
+        recording = self._recorder.record(segment, partial(self._locate, segment), state.profile)
         self._recordings[segment, state.profile] = recording
         state.plan_ms += (time.perf_counter() - started) * 1000
         return recording

@@ -8,13 +8,14 @@ import numpy as np
 from arenascope.errors import InputError
 from arenascope.execution.admission import Admission, MemoryClaim
 from arenascope.execution.engine import Engine, RunState
+from arenascope.execution.residence import Residence
 from arenascope.inputs.binding import Binding
 from arenascope.inputs.feeds import GivenValues, check_feeds
 from arenascope.inputs.resolver import Case
 from arenascope.ir.dtype import Array
 from arenascope.ir.segment import Segment
 from arenascope.plan import Plan
-from arenascope.planning import Run, Schedule
+from arenascope.planning import Run, Schedule, Target
 from arenascope.planning.cache import RecentSchedules
 from arenascope.sizing.sizer import Sizer
 
@@ -27,6 +28,7 @@ class Executor:
         self._signature = sizer.resolver.signature
         self._engine = engine
         self._admission = admission
+        self.residence = Residence(sizer.target)
         self._recent = RecentSchedules()  # those that the engine keeps commands for
         self._plans: dict[Schedule, Plan] = {}
         self._bindings: dict[Hashable, Binding] = {}
@@ -38,7 +40,8 @@ class Executor:
     ) -> tuple[list[Array], Plan]:
         binding, feeds = self._checked(feeds)
         claim = MemoryClaim(binding.dimensions, {}, memory_limit)
-        schedule = self._run_up_to_last_segment(binding, feeds, claim, state)
+        target = self.residence.target(self._admission.budget(memory_limit), binding.shapes)
+        schedule = self._run_up_to_last_segment(binding, feeds, target, claim, state)
         for evicted in self._recent.use(schedule):
             self._engine.forget(evicted.segments)
             del self._plans[evicted]
@@ -47,6 +50,7 @@ class Executor:
         results = self._execute(
             schedule.segments[-1], feeds, claim._replace(values=schedule.values_read), state
         )
+        self.residence.note(schedule, target)
         self._admission.last_run = self._plans[schedule]
         return results, self._plans[schedule]
 
@@ -62,7 +66,12 @@ class Executor:
         return self._bindings[key], feeds
 
     def _run_up_to_last_segment(
-        self, binding: Binding, feeds: Mapping[str, Array], claim: MemoryClaim, state: RunState
+        self,
+        binding: Binding,
+        feeds: Mapping[str, Array],
+        target: Target,
+        claim: MemoryClaim,
+        state: RunState,
     ) -> Schedule:
         executed: list[Segment] = []
         planning_seconds, resumed = 0.0, time.perf_counter()
@@ -76,7 +85,7 @@ class Executor:
             return answer
 
         try:
-            schedule = self._sizer.planner.plan(Run(binding.shapes, feeds), self._sizer.target, execute)
+            schedule = self._sizer.planner.plan(Run(binding.shapes, feeds), target, execute)
         except BaseException as error:
             self._engine.recover()
             self._engine.forget(executed)
@@ -91,14 +100,22 @@ class Executor:
     def _execute(
         self, segment: Segment, feeds: Mapping[str, Array], claim: MemoryClaim, state: RunState
     ) -> list[Array]:
-        grows = segment.required_bytes > self._engine.arena.capacity
+        engine = self._engine
+        moves = segment.streamed != engine.weights.streamed
+        grows = (
+            segment.required_bytes > engine.arena.capacity or segment.host_bytes > engine.host_arena.capacity
+        )
         host_bytes = sum([result.nbytes for result in segment.results])
+        host_bytes += self._admission.host_growth(segment, moves=moves)
         if grows:
             host_bytes += sum(storage.nbytes for storage in segment.carried)
         self._admission.admit((segment,), claim)
         self._admission.admit_host(host_bytes, segment.required_bytes, "its results", claim)
-        if not segment.carried and claim.memory_limit is not None:
-            grows |= self._engine.held_bytes > claim.memory_limit  # the limit was lowered
-        if grows:
-            self._engine.grow(segment)
-        return self._engine.run(segment, feeds, state)
+        if moves:
+            engine.move_weights(segment)
+            grows |= not segment.carried
+        if not segment.carried and claim.memory_limit is not None and engine.held_bytes > claim.memory_limit:
+            engine.grow(segment)  # the limit was lowered
+        elif grows:
+            engine.grow(segment, at_least=engine.arena.capacity)
+        return engine.run(segment, feeds, state)

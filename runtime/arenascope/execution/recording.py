@@ -45,6 +45,8 @@ class RecordedSegment:
     downloads: list[list[Piece[int]]]
     pipelines: dict[Variant, Pipeline]
     reports_faults: bool
+    host_feeds: list[Span[str]]
+    host_results: list[Span[int]]
     submits: list[Submit] = field(default_factory=list)
 
 
@@ -64,15 +66,17 @@ class Recorder:
         divided = batches(segment, physical.capabilities, pace, physical.uniform_alignment)
         dispatches = [launch.dispatch for batch in divided for launch in batch.launches if launch.dispatch]
         variants = {id(dispatch): _variant(dispatch) for dispatch in dispatches}
-        feeds = (Span(name, s.nbytes, *locate(s)) for name, s in segment.feeds.items() if s.nbytes)
-        results = (
+        feeds = [Span(name, s.nbytes, *locate(s)) for name, s in segment.feeds.items() if s.nbytes]
+        results = [
             Span(index, result.nbytes, *_locate_view(result, locate))
             for index, result in enumerate(segment.results)
             if result.nbytes and not result.known
-        )
+        ]
         recording = RecordedSegment(
-            uploads=list(slot_loads(feeds)),
-            downloads=list(slot_loads(results)),
+            uploads=list(slot_loads(span for span in feeds if not span.buffer.on_host)),
+            downloads=list(slot_loads(span for span in results if not span.buffer.on_host)),
+            host_feeds=[span for span in feeds if span.buffer.on_host],
+            host_results=[span for span in results if span.buffer.on_host],
             pipelines=self._device.pipelines.get(variants.values()),
             reports_faults=any("fault" in arenascope_shaders.load(d.shader).members for d in dispatches),
         )

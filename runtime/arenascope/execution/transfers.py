@@ -143,6 +143,37 @@ class Transfers:
         finally:
             wait(emptying)
 
+    def in_place(
+        self,
+        copy: Callable[[Buffer, int, Array, int, int], None],
+        spans: Sequence[Span[Key]],
+        array: Callable[[Key], Array],
+    ) -> None:
+        """`Buffer.write` or `Buffer.read` for spans in the host's memory, which need no staging."""
+        copies = [
+            self._threads.submit(
+                copy, piece.buffer, piece.offset, array(piece.key), piece.start, piece.nbytes
+            )
+            for load in slot_loads(spans)
+            for piece in load
+        ]
+        wait(copies)
+        for future in copies:
+            future.result()
+
+    def between(self, moves: Iterable[tuple[tuple[Buffer, int], tuple[Buffer, int], int]]) -> None:
+        """Copy from one place to another so many bytes, for each move, and wait for it."""
+
+        def record(commands: CommandBuffer, _load: object, _slot: int) -> None:
+            for (source, start), (target, offset), nbytes in moves:
+                commands.copy(source, target, [(start, offset, nbytes)])
+
+        try:
+            self._stream.wait(self._submit(record, [], 0))
+        except BaseException:
+            self._stream.drain()  # the caller frees one side at once
+            raise
+
     def _submit(
         self,
         record: Callable[[CommandBuffer, Sequence[Piece[Key]], int], None],

@@ -1,6 +1,7 @@
-"""A model's weights in device memory."""
+"""A model's weights in memory that the device can read."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -10,33 +11,78 @@ from arenascope.execution.transfers import SLOT_BYTES, Span, Transfers, slot_loa
 from arenascope.ir.dtype import Array
 from arenascope.ir.step import ALIGNMENT
 from arenascope.ir.weight import Weight
-from arenascope.units import round_up
+from arenascope.units import MIB, round_up
 from arenascope.vk.memory import Buffer, Ledger, Purpose
 
 Progress = Callable[[int, int], object]
 Places = dict[Weight, tuple[Buffer, int]]
 
+_HOST_BLOCK_BYTES = 64 * MIB  # so that taking weights out of one copies little
 
-def allocate_weights(weights: Sequence[Weight], ledger: Ledger, block_bytes: int) -> Places:
-    """As few buffers as hold them, each weight in the first that has room. Empty weights get no place."""
-    blocks: list[dict[Weight, int]] = []
-    sizes: list[int] = []
-    for weight in weights:
-        if not weight.nbytes:
-            continue
-        index = next((i for i, size in enumerate(sizes) if size + weight.nbytes <= block_bytes), len(sizes))
-        if index == len(sizes):
-            blocks.append({})
-            sizes.append(0)
-        blocks[index][weight] = sizes[index]
-        sizes[index] += round_up(weight.nbytes, ALIGNMENT)
-    places: Places = {}
-    for offsets, size in zip(blocks, sizes, strict=True):
-        buffer = ledger.allocate(
-            Purpose.WEIGHTS, size, counted_bytes=sum(weight.nbytes for weight in offsets)
-        )
-        places.update({weight: (buffer, offset) for weight, offset in offsets.items()})
-    return places
+
+class WeightStore:
+    """Each weight is in one place: on the device or, if it is `streamed`, in the host's memory."""
+
+    def __init__(self, ledger: Ledger, transfers: Transfers, block_bytes: int) -> None:
+        self._ledger = ledger
+        self._transfers = transfers
+        self._block_bytes = block_bytes
+        self.places: Places = {}  # empty weights have none
+        self.streamed: frozenset[Weight] | None = frozenset()  # None after a move that failed
+
+    def load(self, weights: Sequence[Weight], progress: Progress | None, *, on_host: bool) -> None:
+        filled = [weight for weight in weights if weight.nbytes]
+        for block in self._blocks(filled, on_host=on_host):
+            self.places |= self._allocate(block, on_host=on_host)
+        self.streamed = frozenset(filled if on_host else ())
+        upload_weights(self.places, self._transfers, progress)
+
+    def stream(self, streamed: frozenset[Weight]) -> None:
+        """All pass through the host, so the device never holds more than before or after.
+
+        The file is not read again. Whatever fails, each weight is still whole in some place.
+        """
+        self.streamed = None
+        on_device = [weight for weight, (buffer, _) in self.places.items() if not buffer.on_host]
+        self._move([weight for weight in on_device if weight in streamed], on_host=True)
+        self._move([weight for weight in on_device if weight not in streamed], on_host=True)
+        resident = [weight for weight in self.places if weight not in streamed]
+        left = {self.places[weight][0] for weight in resident}
+        self._move(resident, on_host=False)
+        self._move([weight for weight, (buffer, _) in self.places.items() if buffer in left], on_host=True)
+        self.streamed = streamed
+
+    def _move(self, weights: Sequence[Weight], *, on_host: bool) -> None:
+        for block in self._blocks(weights, on_host=on_host):
+            check_cancelled()
+            places = self._allocate(block, on_host=on_host)
+            buffers = {where[weight][0] for where in (self.places, places) for weight in block}
+            try:
+                self._transfers.between([(self.places[w], places[w], w.nbytes) for w in block])
+                self.places |= places
+            finally:
+                for buffer in buffers - {buffer for buffer, _ in self.places.values()}:
+                    self._ledger.free(buffer)
+
+    def _blocks(self, weights: Sequence[Weight], *, on_host: bool) -> list[list[Weight]]:
+        """As few as hold them, each weight in the first that has room."""
+        most = min(self._block_bytes, _HOST_BLOCK_BYTES) if on_host else self._block_bytes
+        blocks: list[list[Weight]] = []
+        sizes: list[int] = []
+        for weight in weights:
+            index = next((i for i, size in enumerate(sizes) if size + weight.nbytes <= most), len(sizes))
+            if index == len(sizes):
+                blocks.append([])
+                sizes.append(0)
+            blocks[index].append(weight)
+            sizes[index] += round_up(weight.nbytes, ALIGNMENT)
+        return blocks
+
+    def _allocate(self, block: Sequence[Weight], *, on_host: bool) -> Places:
+        *offsets, size = accumulate((round_up(weight.nbytes, ALIGNMENT) for weight in block), initial=0)
+        purpose = Purpose.STREAMED if on_host else Purpose.WEIGHTS
+        buffer = self._ledger.allocate(purpose, size, counted_bytes=sum(weight.nbytes for weight in block))
+        return {weight: (buffer, offset) for weight, offset in zip(block, offsets, strict=True)}
 
 
 def upload_weights(places: Places, transfers: Transfers, progress: Progress | None) -> None:

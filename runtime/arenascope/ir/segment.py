@@ -5,6 +5,10 @@ from dataclasses import dataclass
 
 from arenascope.ir.step import Capabilities, Dispatch, Step
 from arenascope.ir.tensor import Storage, Tensor
+from arenascope.ir.weight import Weight
+
+HOST_BASE = 1 << 512
+"""The offset at which the host's arena starts. No shape makes the device's reach it."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -78,6 +82,9 @@ class Segment:
     carried: tuple[Storage, ...]  # written by earlier segments and still needed: growth must keep them
     results: tuple[Tensor, ...]  # to hand to the host afterwards: `known`, or contiguous in the arena
     required_bytes: int
+    host_bytes: int = 0  # of the host's arena
+    streamed: frozenset[Weight] = frozenset()  # the weights that are on the host while it runs
+    fetched_bytes: int = 0  # of those, what crosses the bus
 
     def played(self) -> Iterator[tuple[int, Step, bool]]:
         """Each step as it runs, on every trip: its position in `steps`, and whether it must wait."""

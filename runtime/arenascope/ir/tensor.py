@@ -28,10 +28,11 @@ class Storage:
 
     `data` holds the elements, flat, where they follow from shapes and constants alone. If a dispatch reads
     such a storage and it is no weight, the plan copies it into the arena first. `bounds` is known of some
-    integers that have no `data`, and serves only to refuse an index before a run.
+    integers that have no `data`, and serves only to refuse an index before a run. One that is `on_host` lies
+    in a second arena, in the host's memory, which steps reach across the bus.
     """
 
-    __slots__ = ("bounds", "data", "dtype", "kind", "name", "nbytes", "shape", "weight")
+    __slots__ = ("bounds", "data", "dtype", "kind", "name", "nbytes", "on_host", "shape", "weight")
 
     def __init__(self, name: str, dtype: DType, shape: Shape, kind: Kind = Kind.INTERMEDIATE) -> None:
         self.name = name
@@ -42,6 +43,7 @@ class Storage:
         self.data: Array | None = None
         self.weight: Weight | None = None
         self.bounds: Bounds | None = None
+        self.on_host = False
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name} {self.dtype}{list(self.shape)}>"

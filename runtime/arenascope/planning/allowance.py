@@ -40,7 +40,8 @@ class Allowance:
         steps, self._first_count = b.steps, b.nodes[0]
         require(not any(isinstance(step, Repeat) for step in steps))  # it does not declare what a trip makes
         self._certain_bytes = [segment.required_bytes for segment in segments]
-        self._pinned_top = round_up(max((at + s.nbytes for s, at in pinned.items()), default=0), ALIGNMENT)
+        tops = [at + storage.nbytes for storage, at in pinned.items() if not storage.on_host]
+        self._pinned_top = round_up(max(tops, default=0), ALIGNMENT)
         self._added = 0
         self._largest = 0
         waiting = {

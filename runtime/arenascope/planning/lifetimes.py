@@ -25,7 +25,8 @@ class Lifetime:
 
     @property
     def nbytes(self) -> int:
-        return self.storages[0].nbytes
+        """On the device."""
+        return 0 if self.storages[0].on_host else self.storages[0].nbytes
 
 
 def find_lifetimes(
@@ -81,6 +82,7 @@ def _donor(step: Step, at: int, last: dict[Storage, int]) -> Storage | None:
         storage = operand.storage
         if (
             storage.weight is None
+            and storage.on_host == out.storage.on_host
             and last[storage] == at
             and storage.nbytes == out.storage.nbytes == out.nbytes
         ):
@@ -95,17 +97,17 @@ def _donor(step: Step, at: int, last: dict[Storage, int]) -> Storage | None:
 
 def live_peak(lifetimes: Iterable[Lifetime], steps: int) -> int:
     """The most bytes alive at once: no placement can need less."""
-    return max(_live_bytes(lifetimes, steps))
+    return max(live_bytes(lifetimes, steps))
 
 
 def spent_at_peak(steps: Sequence[Step], lifetimes: Sequence[Lifetime], kept: Collection[Storage]) -> int:
     """The bytes at the peak that nothing will read again, but that share a storage with some that it will."""
-    live = _live_bytes(lifetimes, len(steps))
+    live = live_bytes(lifetimes, len(steps))
     peak = live.index(max(live)) - 1
     wanted: dict[Storage, dict[object, int]] = {
         storage: {}
         for x in checked(lifetimes)
-        if x.first < peak <= x.last
+        if x.first < peak <= x.last and x.nbytes
         for storage in x.storages
         if storage not in kept
     }
@@ -118,7 +120,7 @@ def spent_at_peak(steps: Sequence[Step], lifetimes: Sequence[Lifetime], kept: Co
     )
 
 
-def _live_bytes(lifetimes: Iterable[Lifetime], steps: int) -> list[int]:
+def live_bytes(lifetimes: Iterable[Lifetime], steps: int) -> list[int]:
     """From before the first step to after the last."""
     changes = [0] * (steps + 3)
     for lifetime in checked(lifetimes):

@@ -32,7 +32,7 @@ def with_moves(
     places = {}
     for storage, offset in checked(checked_sort(pinned.items(), lambda item: item[1])):
         old = storage
-        if storage in staying and storage.nbytes and storage.dtype.bits >= 8:
+        if storage in staying and storage.nbytes and storage.dtype.bits >= 8 and not storage.on_host:
             old, flat = (
                 Storage(storage.name, storage.dtype, storage.shape, storage.kind),
                 (prod(storage.shape),),

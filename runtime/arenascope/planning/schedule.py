@@ -11,7 +11,7 @@ from arenascope.ir.dtype import Array
 from arenascope.ir.segment import Segment
 from arenascope.ir.tensor import Shape, Storage
 from arenascope.passes import Prepared
-from arenascope.plan import Layout, MissedFusion, Plan, PlanStep, PlanTensor, PlanWeight
+from arenascope.plan import Layout, MissedFusion, Plan, PlanStep, PlanTensor, PlanWeight, arena_capacity
 from arenascope.planning.allowance import Bound
 from arenascope.planning.relocation import Move
 
@@ -35,6 +35,27 @@ class Schedule:
         return max(placed, self.bound.required_bytes) if self.bound else placed
 
     @property
+    def streamed_bytes(self) -> int:
+        """Weights only leave the device in the course of a run, so the last segment streams the most."""
+        return sum(weight.nbytes for weight in self.segments[-1].streamed)
+
+    @property
+    def constant_bytes(self) -> int:
+        return self.prepared.constant_bytes - self.streamed_bytes
+
+    @property
+    def total_bytes(self) -> int:
+        return self.constant_bytes + arena_capacity(self.required_bytes)
+
+    @property
+    def host_bytes(self) -> int:
+        return arena_capacity(max(segment.host_bytes for segment in self.segments))
+
+    @property
+    def fetched_bytes(self) -> int:
+        return sum(segment.fetched_bytes for segment in self.segments)
+
+    @property
     def certain_segments(self) -> tuple[Segment, ...]:
         """Those that are the same for all data. A run is refused beforehand for them, never for a bound."""
         return self.segments[: self.bound.certain_segments] if self.bound else self.segments
@@ -53,6 +74,7 @@ class Schedule:
 
     def to_plan(self, dimensions: Mapping[str, int]) -> Plan:
         outputs = zip(self.prepared.graph.outputs, self.segments[-1].results, strict=False)
+        streamed = self.segments[-1].streamed
         return Plan(
             dimensions=dict(dimensions),
             input_shapes=dict(self.input_shapes),
@@ -60,7 +82,9 @@ class Schedule:
             if self.partial_from
             else {value.name: result.shape for value, result in outputs},
             value_shapes=MappingProxyType(ChainMap(self.value_shapes, self.input_shapes)),
-            constant_bytes=self.prepared.constant_bytes,
+            constant_bytes=self.constant_bytes,
+            streamed_bytes=self.streamed_bytes,
+            host_bytes=self.host_bytes,
             required_bytes=self.required_bytes,
             optimized=self.prepared.optimize,
             data_dependent=bool(self.readbacks or self.values_read or self.partial_from or self.foreseen),
@@ -68,7 +92,10 @@ class Schedule:
             partial_from=self.partial_from,
             host_steps=self.host_steps,
             weights=tuple(
-                [PlanWeight(w.name, w.dtype.name, w.shape, w.nbytes) for w in self.prepared.weights]
+                [
+                    PlanWeight(w.name, w.dtype.name, w.shape, w.nbytes, w in streamed)
+                    for w in self.prepared.weights
+                ]
             ),
             _layout=partial(_layout, self.segments),
         )
@@ -118,6 +145,7 @@ def _layout(segments: tuple[Segment, ...]) -> Layout:
         ):
             stay.last = stay.last_reader = end
     steps.append(PlanStep("read back", ()))
+    stays = [stay for stay in checked(stays) if not stay.storage.on_host]
     tensors = [
         PlanTensor(
             name=stay.storage.name,

@@ -10,7 +10,7 @@ import numpy as np
 from arenascope.cancellation import checked
 from arenascope.errors import InputError, ModelError
 from arenascope.ir.dtype import Array
-from arenascope.ir.segment import Segment
+from arenascope.ir.segment import HOST_BASE, Segment
 from arenascope.ir.tensor import Bounds, Kind, Storage, Tensor, TensorList
 from arenascope.kernels.builder import Builder, NeedsDeviceError
 from arenascope.ops.growth import UnboundedError, require
@@ -225,9 +225,11 @@ class _Scheduler:
             if (placed := self._place(moved, pinned, floor))[1] < required_bytes:
                 steps, lifetimes, self._carried, (offsets, required_bytes) = moving, moved, pinned, placed
         self._required_bytes = max(self._required_bytes, required_bytes)
+        host_offsets, host_bytes = self._place_on_host(lifetimes)
+        offsets |= host_offsets
         for tensor in chain(results, (tensor for step in checked(steps) for tensor in step.reads)):
             if not tensor.size and tensor.storage.weight is None:
-                offsets.setdefault(tensor.storage, 0)
+                offsets.setdefault(tensor.storage, HOST_BASE * tensor.storage.on_host)
         segment = Segment(
             steps=tuple(steps),
             barriers=find_barriers(steps, offsets),
@@ -236,12 +238,25 @@ class _Scheduler:
             carried=tuple(self._carried),
             results=tuple(results),
             required_bytes=required_bytes,
+            host_bytes=host_bytes,
         )
         if os.environ.get("ARENASCOPE_VALIDATION") == "1":
             verify(segment, self._block_bytes)
         self._segments.append(segment)
         self._carried = {s: offsets[s] for x in checked(lifetimes) for s in x.storages[-1:] if s in kept}
         return segment
+
+    def _place_on_host(self, lifetimes: Sequence[Lifetime]) -> tuple[dict[Storage, int], int]:
+        waiting = [x for x in checked(lifetimes) if x.storages[0].on_host]
+        if not waiting:
+            return {}, 0
+        pinned = {storage: at - HOST_BASE for storage, at in self._carried.items() if storage.on_host}
+        intervals = [
+            Interval(x.storages[0].nbytes, x.first, x.last, pinned.get(x.storages[0]), x.idle)
+            for x in waiting
+        ]
+        starts, top = place(intervals, self._block_bytes)
+        return {s: HOST_BASE + at for x, at in zip(waiting, starts, strict=True) for s in x.storages}, top
 
     def _place(
         self, lifetimes: Sequence[Lifetime], pinned: Mapping[Storage, int], floor: int

@@ -6,7 +6,7 @@ Vulkan's synchronization validation does not see accesses through buffer device 
 from bisect import bisect_left, bisect_right
 
 from arenascope.cancellation import checked
-from arenascope.ir.segment import LoopEnd, Segment
+from arenascope.ir.segment import HOST_BASE, LoopEnd, Segment
 from arenascope.ir.step import ALIGNMENT, Step
 from arenascope.ir.tensor import Storage, Tensor
 from arenascope.planning.repetition import Carry
@@ -47,7 +47,11 @@ def verify(segment: Segment, block_bytes: int | None = None) -> None:
         t.storage for t in checked(views) if t.size
     }
     for storage, offset in checked(segment.offsets.items()):
-        if storage not in roomless:
+        if storage in roomless:
+            continue
+        if storage.on_host:
+            _check_place(storage, offset - HOST_BASE, segment.host_bytes, block_bytes)
+        else:
             _check_place(storage, offset, segment.required_bytes, block_bytes)
 
     def clash(one: Storage, other: Storage) -> bool:

@@ -1,6 +1,8 @@
 """One model on one target: plans a caller's sizes, and words refusals in the caller's terms."""
 
 from collections.abc import Mapping
+from copy import copy
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
@@ -30,6 +32,18 @@ class Sizer:
         self._no_values = GivenValues(resolver.signature, None)
         self._verdicts: dict[tuple[tuple[str, int], ...], bool] = {}
         self._periods: dict[str, int] = {}
+
+    def within(self, budget_bytes: int | None) -> "Sizer":
+        """One that makes each run fit the budget. With None, this one."""
+        return (
+            self if budget_bytes is None else self.aimed_at(replace(self.target, budget_bytes=budget_bytes))
+        )
+
+    def aimed_at(self, target: Target) -> "Sizer":
+        """For a target that takes the same sizes, so that what is known of them is shared."""
+        other = copy(self)
+        other.target = target
+        return other
 
     def weights(self) -> tuple[Weight, ...]:
         return self.planner.prepared(self.target).weights
@@ -87,7 +101,8 @@ class Sizer:
             return verdict
         try:
             binding = self.resolver.case(sizes).binding
-            self.try_schedule(Case(binding, case.given.of_shapes(binding.shapes)))
+            plain = replace(self.target, budget_bytes=None, streamed=frozenset())
+            self.aimed_at(plain).try_schedule(Case(binding, case.given.of_shapes(binding.shapes)))
             verdict = True
         except (InputError, ModelError):
             verdict = False

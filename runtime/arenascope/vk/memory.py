@@ -19,6 +19,12 @@ class Purpose(StrEnum):
     ARENA = auto()
     STAGING = auto()  # mapped for the host
     BOOKKEEPING = auto()  # on the device: shader parameters and the fault report
+    STREAMED = "streamed weights"
+    WAITING = "tensors that wait on the host"
+
+    @property
+    def on_host(self) -> bool:
+        return self in (Purpose.STAGING, Purpose.STREAMED, Purpose.WAITING)
 
 
 @dataclass
@@ -43,6 +49,10 @@ class Buffer:
         self.address = address
         self._mapped = mapped
         self._cleanup = cleanup
+
+    @property
+    def on_host(self) -> bool:
+        return bool(self._mapped)
 
     def write(self, offset: int, source: Array, start: int, nbytes: int) -> None:
         self._check(offset, source, start, nbytes)
@@ -99,11 +109,11 @@ class Ledger:
             memory_cleanup.callback(self._free_memory, memory, account, nbytes)
             vk.call("vkBindBufferMemory", self._device, handle, memory, 0)
             address = mapped = 0
-            if staging:
+            if purpose.on_host:
                 pointer = vk.ffi.new("void**")
                 vk.call("vkMapMemory", self._device, memory, 0, size, 0, pointer)
                 mapped = int(vk.ffi.cast("uintptr_t", pointer[0]))
-            else:
+            if not staging:
                 info = vk.new("VkBufferDeviceAddressInfo", buffer=handle)
                 address = lib.vkGetBufferDeviceAddress(self._device, info)
             buffer = Buffer(handle, size, address, mapped, cleanup.pop_all())
@@ -123,7 +133,7 @@ class Ledger:
         staging = purpose is Purpose.STAGING
         needs = vk.ffi.new("VkMemoryRequirements*")
         vk.lib.vkGetBufferMemoryRequirements(self._device, buffer, needs)
-        preferred = self._physical.staging_types if staging else self._physical.device_types
+        preferred = self._physical.staging_types if purpose.on_host else self._physical.device_types
         allowed = [index for index in preferred if needs.memoryTypeBits >> index & 1]
         if not allowed:
             raise AdapterError(
@@ -149,7 +159,7 @@ class Ledger:
 
     def _refusal(self, purpose: Purpose, size: int, error: OutOfMemoryError) -> OutOfMemoryError:
         wanted = f"{format_bytes(size)} for the {purpose}"
-        if error.shortage == "host" or purpose is Purpose.STAGING:
+        if error.shortage == "host" or purpose.on_host:
             message = f"Out of host memory: the driver could not get {wanted}. Close other programs."
             return OutOfMemoryError(message, shortage="host", needed_bytes=size)
         figures = self._physical.usage_and_budget()
