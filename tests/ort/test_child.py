@@ -107,7 +107,7 @@ def test_a_run_that_never_ends_is_given_up(endless):
 def test_a_limit_stops_a_run_on_its_way(endless):
     with opened(endless) as client:
         client.memory_limit = 16 * MIB
-        with pytest.raises(arenascope.OutOfMemoryError, match="had reached") as raised:
+        with pytest.raises(arenascope.OutOfMemoryError, match="during the run") as raised:
             client.run(loop(18, factor=2))  # would end with 1 GiB
         assert raised.value.needed_bytes < 1024 * MIB
         assert not client.is_alive

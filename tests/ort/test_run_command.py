@@ -3,6 +3,8 @@
 import os
 import queue
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -75,6 +77,46 @@ def test_a_run_over_the_limit_fails_and_the_next_has_a_new_session(cli, dense):
     result = cli("run", dense, *ORT, *shapes, "--memory-limit", "8MiB", "--csv", "-")
     assert (result.status, result.column("event")) == (3, ["load", "failed", "load", "run"])
     assert "the limit is 8 MiB" in result.column("message")[1]
+
+
+def test_a_run_that_hangs_fails_and_the_queue_goes_on(cli, endless):
+    values = ("--value", "trips=30000", "--value", "factor=1", "--option", "timeout_seconds=5")
+    result = cli("run", endless, *ORT, *values, "--shape", "n=8000000", "--shape", "n=1", "--csv", "-")
+    assert (result.status, result.column("event")) == (3, ["load", "failed", "load", "run"])
+    assert "had not finished after 5 s" in result.column("message")[1]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such signals")
+def test_ctrl_c_in_mid_run_leaves_no_process(endless):
+    values = ("--value", f"trips={2**62}", "--value", "factor=1")
+    command = [sys.executable, "-m", "arenascope_app", "run", endless, *ORT, *values, "--csv", "-"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as program:
+        assert any(line.startswith("load") for line in program.stdout)
+        (child,) = psutil.Process(program.pid).children()
+        program.send_signal(signal.SIGINT)
+        assert program.wait(60) == 130
+    assert not child.is_running()
+
+
+def test_text_inputs_take_the_values_that_are_given(cli, tmp_path):
+    nodes = [
+        helper.make_node("Cast", ["words"], ["counts"], to=TensorProto.INT64),
+        helper.make_node("ConstantOfShape", ["counts"], ["y"]),
+    ]
+    words = helper.make_tensor_value_info("words", TensorProto.STRING, [2])
+    y = helper.make_tensor_value_info("y", TensorProto.FLOAT, [None, None])
+    graph, path = helper.make_graph(nodes, "g", [words], [y]), tmp_path / "m.onnx"
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9), path)
+    np.save(tmp_path / "bytes.npy", np.array([b"1000", b"250"]))
+    for value in ('"500"', '["125", "2000"]', tmp_path / "bytes.npy"):
+        row = cli("run", path, *ORT, "--value", f"words={value}", "--json").json["snapshots"][1]
+        assert row["required_bytes"] == pytest.approx(250_000 * 4, rel=0.05)
+
+
+def test_inputs_beyond_the_host_are_refused_and_the_session_stays(cli, dense):
+    result = cli("run", dense, *ORT, "--shape", f"x_rows={10**12}", "--shape", "x_rows=8", "--csv", "-")
+    assert result.column("event") == ["load", "failed", "run"]
+    assert result.column("message")[1].startswith("Out of host memory")
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no such signals")

@@ -1,7 +1,9 @@
 import json
+import os
 import random
 import subprocess
 import sys
+from pathlib import Path
 from threading import Event
 
 import pytest
@@ -13,7 +15,9 @@ from arenascope_app.analysis.tuning_trials import Bench
 from arenascope_app.monitor.onnx_runtime import open_client
 from arenascope_app.monitor.snapshot import ONNX_RUNTIME
 from arenascope_app.monitor.target import Target
-from arenascope_app.ort.snippets import FilledInput, _literal, python_lines
+from arenascope_app.ort.client import OrtClient
+from arenascope_app.ort.settings import parse_settings
+from arenascope_app.ort.snippets import FilledInput, _literal, cpp_lines, python_lines
 from support.ort_profiles import WIDTH, dense_model, record
 from support.real_models import real_model
 
@@ -74,6 +78,48 @@ def test_the_lines_for_any_settings_give_the_child_s_arena(dense, tmp_path, opti
         profiles = [json.loads(client.run(each, profile=True).profile) for each in feeds]
     held = max(int(event["args"].get("mem_arena_held", 0)) for events in profiles for event in events)
     assert held_with(python_lines(str(dense), client.settings, warm_up), tmp_path) == held
+
+
+ONE_REGION = {
+    "enable_mem_pattern": "false",
+    "graph_optimization_level": "extended",
+    "initial_chunk_size_bytes": "9437184",
+    "max_dead_bytes_per_chunk": "4096",
+    "max_power_of_two_extend_bytes": "1048576",
+}
+WARM_UP = [FilledInput("x", "float32", (7000, WIDTH), 0)]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="an environment has another layout there")
+def test_the_oldest_release_takes_the_lines(dense, oldest):
+    lines = python_lines(str(dense), parse_settings(options=ONE_REGION), WARM_UP)
+    program = f"{lines}print(ort.__version__)"
+    assert subprocess.check_output([Path(oldest, "bin", "python"), "-c", program]).startswith(b"1.23")
+
+
+_CPP = """
+#include <onnxruntime_cxx_api.h>
+#include <cstdio>
+int main() {{
+{lines}
+Ort::Allocator counted(session, Ort::MemoryInfo::CreateCpu(OrtArenaAllocator, OrtMemTypeDefault));
+std::puts(counted.GetStats().GetValue("TotalAllocated"));
+}}
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("ONNXRUNTIME_CPP" not in os.environ, reason="set it to a prefix with onnxruntime-cpp")
+def test_the_cpp_lines_give_the_child_s_arena(dense, tmp_path):
+    prefix, program = Path(os.environ["ONNXRUNTIME_CPP"]), tmp_path / "program"
+    with OrtClient() as client:
+        client.open(dense, options=ONE_REGION)
+        held = client.run({"x": WARM_UP[0].array()}).counters.held
+    source = _CPP.format(lines=cpp_lines(str(dense), client.settings, WARM_UP))
+    headers, libraries = next(prefix.rglob("onnxruntime_cxx_api.h")).parent, prefix / "lib"
+    flags = [f"-I{headers}", f"-L{libraries}", f"-Wl,-rpath,{libraries}", "-lonnxruntime", "-o", program]
+    subprocess.run(["g++", "-std=c++17", "-xc++", "-", *flags], input=source.encode(), check=True)
+    assert int(subprocess.check_output([program])) == held
 
 
 def test_settings_that_cost_too_much_time_are_not_offered(dense, monkeypatch):

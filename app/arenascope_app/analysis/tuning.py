@@ -16,7 +16,7 @@ from arenascope_app.monitor.snapshot import ONNX_RUNTIME
 from arenascope_app.monitor.spec import Shapes
 from arenascope_app.monitor.target import Target
 from arenascope_app.ort.errors import ChildLostError
-from arenascope_app.ort.settings import full_name, parse_settings, short_name
+from arenascope_app.ort.settings import full_name, parse_settings
 from arenascope_app.ort.snippets import FilledInput, cpp_lines, python_lines
 
 MAX_SLOWDOWN = 1.15
@@ -57,7 +57,8 @@ class Tuning:
 
     @property
     def whose(self) -> str:
-        return f"{ONNX_RUNTIME} {self.version}, {short_name(full_name(self.target.provider))}, measured"
+        traits = replace(self.target, options=()).traits  # the settings differ between before and after
+        return ", ".join((f"{ONNX_RUNTIME} {self.version}", *traits, "measured"))
 
     @property
     def time_ratio(self) -> float | None:
@@ -236,7 +237,7 @@ class _Search:
             return _Proof(candidate, None, after)
         before = self._baseline.measured
         times = before.ms, after.measured.ms  # these stand where two sessions do not fit at once
-        with suppress(OutOfMemoryError):
+        with suppress(OutOfMemoryError, ChildLostError):  # the system may kill one of the two
             times = self._bench.race(self._present, candidate, self._sample.requests, self._max_slowdown)
         note(f"{held}, at {times[1] / times[0]:.2f} times the time")
         if times[1] > times[0] * self._max_slowdown:

@@ -50,7 +50,7 @@ class Failure:
     def text(self) -> str:
         """The message, after the title where that adds something."""
         said = self.kind in ("file", "input", "model", "runtime") or self.message.lower().startswith(
-            self.title.lower()
+            (self.title.lower(), "out of host memory")
         )
         return self.message if said else f"{self.title}: {self.message}"
 

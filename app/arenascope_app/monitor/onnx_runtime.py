@@ -165,6 +165,8 @@ class OnnxRuntime:
                 notes.append(f"ONNX Runtime gives the need of each run {cause}.")
         elif client.is_alive:
             notes.append(f"{why_no_counters(client)}, so the figures are those of the whole process.")
+        if provider != CPU and usage.host_bytes and usage.gpu_bytes is None:
+            notes.append("The system reports no GPU memory for this process.")
         if usage.gpu_scope == "card":
             notes.append(
                 "The driver has no figure for this process, so GPU memory is the rise of the whole card's."

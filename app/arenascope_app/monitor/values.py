@@ -25,7 +25,7 @@ _NUMBERED_INPUT = re.compile(r"input_(\d{1,6})\.pb", re.IGNORECASE)
 
 
 def parse_value(text: str) -> Any:
-    """A number, true or false, a list such as `[0, 1, 0]`, or the array in the file of that name."""
+    """A number, true or false, `"text"`, a list such as `[0, 1, 0]`, or the array in a file."""
     text = text.strip()
     if text.lower().endswith(VALUE_SUFFIXES):
         path = Path(text).expanduser()
@@ -40,10 +40,10 @@ def parse_value(text: str) -> Any:
             array = np.array(read(text))
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
-        if array.dtype.kind in "biuf":
+        if array.dtype.kind in ("biufU" if read is json.loads else "biuf"):
             return array.tolist()  # plain numbers take the input's own type
     raise arenascope.InputError(
-        f"Cannot read the value {excerpt(text)}. Give a number, true or false, "
+        f"Cannot read the value {excerpt(text)}. Give a number, true or false, text in double quotes, "
         "a list such as [0, 1, 0] with rows of one length, or a .npy or .pb file."
     )
 

@@ -239,7 +239,8 @@ class OrtClient:
         """End the child and raise OutOfMemoryError, if it is above `memory_limit`, or was with `held`."""
         if self.memory_limit is not None:
             given_back = held - self.counters.held if held and self.counters else 0
-            self._require_within_limit(self.total_bytes() + given_back, "held", shortage)
+            total = self.total_bytes() + given_back
+            self._require_within_limit(total, f"held {format_bytes(total)}", shortage)
 
     def close(self) -> None:
         self._child.close()
@@ -290,15 +291,17 @@ class OrtClient:
         """The arena's own cap would change how it grows, so the process is watched from outside."""
         risen = (usage.host_bytes or 0) - self._loaded_bytes - input_bytes - _RESIDENT_SLACK
         on_host = self.constant_bytes + risen
-        self._require_within_limit(on_host if usage.gpu_bytes is None else usage.gpu_bytes, "had reached")
+        total = on_host if usage.gpu_bytes is None else usage.gpu_bytes
+        # How far it had come says nothing of what the run needs.
+        self._require_within_limit(total, "took more than it may during the run")
 
     def _require_within_limit(
-        self, total: int, verb: str, shortage: Literal["weights", "arena"] = "arena"
+        self, total: int, did: str, shortage: Literal["weights", "arena"] = "arena"
     ) -> None:
         if self.memory_limit is not None and total > self.memory_limit:
             self.close()
             raise OutOfMemoryError(
-                f"Out of memory: ONNX Runtime {verb} {format_bytes(total)}, and the limit is "
+                f"Out of memory: ONNX Runtime {did}, and the limit is "
                 f"{format_bytes(self.memory_limit)}. Its process was ended.",
                 shortage=shortage,
                 needed_bytes=total,

@@ -26,8 +26,11 @@ _NUMBERS = {dtype: number for number, dtype in DTYPES.items()}
 
 
 def packed(name: str, array: NDArray[Any]) -> Tensor:
-    if array.dtype.kind in "OU":
-        return Tensor(name, STRING, array.shape, [str(text) for text in array.flat])
+    if array.dtype.kind in "OSU":
+        texts = [
+            each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in array.flat
+        ]
+        return Tensor(name, STRING, array.shape, texts)
     if array.dtype not in _NUMBERS:
         raise InputError(f"Input {name} is of type {array.dtype}, which cannot be handed to ONNX Runtime.")
     return Tensor(name, _NUMBERS[array.dtype], array.shape, np.ravel(array).view(np.uint8).data)

@@ -146,4 +146,8 @@ def test_tune_gives_lines_to_paste_and_settings_to_use(bench, answer_dialogs):
     page.copy_button.click()
     assert "InferenceSession" in QGuiApplication.clipboard().text()
     page.use_button.click()
-    assert bench.workspace.setup.asked[ONNX_RUNTIME].options == page.result.target.options
+    setup = bench.workspace.setup
+    assert setup.asked[ONNX_RUNTIME].options == page.result.target.options
+    assert page.use_button.text() == "In use"
+    setup.set_target(replace(page.result.target, optimize=False), choose=False)
+    assert page.result is None  # it was found for another graph

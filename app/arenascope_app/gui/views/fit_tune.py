@@ -1,5 +1,6 @@
 """ONNX Runtime's best settings for a traffic file, with the lines to paste."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from threading import Event
@@ -23,6 +24,7 @@ from arenascope_app.monitor.snapshot import ONNX_RUNTIME
 from arenascope_app.monitor.target import Target
 
 _TITLE = "Find ONNX Runtime's best settings"
+_USE = "Use these settings"
 
 
 class TunePage(Page):
@@ -33,6 +35,7 @@ class TunePage(Page):
         self._traffic = traffic
         self._search = LatestTask(workspace)  # it goes on while another tab is on show
         self.result: Tuning | None = None
+        self._started_from: Target | None = None
         self.headline = label(role="strong", wrap=True)
         self.details = label(role="muted", wrap=True)
         self.language = Choice("Language", 6)
@@ -45,9 +48,10 @@ class TunePage(Page):
         self.copy_button = button(
             "Copy", lambda: QGuiApplication.clipboard().setText(self.lines.toPlainText())
         )
-        self.use_button = button("Use these settings", self._use)
+        self.use_button = button(_USE, self._use)
         again = button("Tune again", self._start, "link")
-        actions = row(self.language, self.copy_button, self.use_button, None, again)
+        another = button("Another file…", traffic.choose_file, "link")
+        actions = row(self.language, self.copy_button, self.use_button, None, again, another)
         content = column(self.headline, self.details, actions, self.lines, None)
         content.setStretchFactor(self.lines, 1000)
         self.arrange(row(), content)
@@ -55,6 +59,7 @@ class TunePage(Page):
         self.language.chosen.connect(self._show_lines)
         self._advanced.connect(self._show_progress, Qt.ConnectionType.QueuedConnection)
         traffic.file_changed.connect(self._reset)
+        workspace.setup.changed.connect(self._follow_settings)
 
     def work(self, question: Question) -> None:
         if self.result is None and not self._search.busy:
@@ -67,18 +72,27 @@ class TunePage(Page):
 
     def _reset(self) -> None:
         self._search.cancel()
-        self.result = None
+        self.result = self._started_from = None
         self.invalidate()
+
+    def _follow_settings(self) -> None:
+        """An answer holds for the provider, environment and settings that it started from."""
+        present = self.workspace.setup.asked[ONNX_RUNTIME]
+        in_use = self.result is not None and present == self.result.target
+        self.use_button.setEnabled(not in_use)
+        self.use_button.setText("In use" if in_use else _USE)
+        if not in_use and self._started_from not in (None, present):
+            self._reset()
 
     def _start(self) -> None:
         if self._traffic.path is None:
             self._traffic.choose_file()
         if self._traffic.path is not None and self._question is not None:
             setup = self.workspace.setup
+            self.result, self._started_from = None, setup.asked[ONNX_RUNTIME]
             work = partial(
-                self._tune, self._question, self._traffic.path, setup.asked[ONNX_RUNTIME], setup.memory_limit
+                self._tune, self._question, self._traffic.path, self._started_from, setup.memory_limit
             )
-            self.result = None
             self._search.start(work, self._show_result, self._show_failure)
             self._show_progress(Event(), "")
 
@@ -88,16 +102,17 @@ class TunePage(Page):
         def progress(doing: str, done: int, total: int) -> None:
             self._advanced.emit(cancel, f"{doing}: run {done:,} of {total:,}")
 
-        rows = read_shapes(path, question.model).rows
-        return tune(
+        replay = read_shapes(path, question.model)
+        tuning = tune(
             question.model,
-            rows,
+            replay.rows,
             target,
             question.values,
             memory_limit=limit,
             progress=progress,
             cancel=cancel,
         )
+        return replace(tuning, notes=(*tuning.notes, *replay.notes))
 
     def _show_progress(self, cancel: Event, text: str) -> None:
         if not cancel.is_set():
@@ -122,6 +137,7 @@ class TunePage(Page):
             widget.setVisible(tuning.improved)
         self._show_lines()
         self.show_content()
+        self._follow_settings()
 
     def _show_lines(self) -> None:
         self.lines.setPlainText(getattr(self.result, self.language.key, ""))
