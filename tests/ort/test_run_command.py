@@ -80,10 +80,10 @@ def test_a_run_over_the_limit_fails_and_the_next_has_a_new_session(cli, dense):
 
 
 def test_a_run_that_hangs_fails_and_the_queue_goes_on(cli, endless):
-    values = ("--value", "trips=30000", "--value", "factor=1", "--option", "timeout_seconds=5")
+    values = ("--value", "trips=5000", "--value", "factor=1", "--option", "timeout_seconds=2")
     result = cli("run", endless, *ORT, *values, "--shape", "n=8000000", "--shape", "n=1", "--csv", "-")
     assert (result.status, result.column("event")) == (3, ["load", "failed", "load", "run"])
-    assert "had not finished after 5 s" in result.column("message")[1]
+    assert "had not finished after 2 s" in result.column("message")[1]
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no such signals")

@@ -1,5 +1,6 @@
 """Sets inputs' values from literals and files. An input that is left empty gets generated data."""
 
+import json
 from functools import partial
 from threading import Event
 from typing import Any
@@ -36,7 +37,7 @@ _INTRODUCTION = (
 def _text_of(value: Any) -> str:
     if isinstance(value, np.ndarray):
         return f"({value.dtype} array, {wording.shape_text(value.shape)})"
-    return str(value).lower()
+    return json.dumps(value, ensure_ascii=False)
 
 
 class ValuesDialog(QDialog):
