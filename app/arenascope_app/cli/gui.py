@@ -5,6 +5,7 @@ import os
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from arenascope import InputError, ModelError, load
 from arenascope_app.cli import console
@@ -13,6 +14,9 @@ from arenascope_app.cli.names import complete_names
 from arenascope_app.monitor.failures import Exit
 from arenascope_app.monitor.launch import LaunchOptions
 from arenascope_app.monitor.target import Target
+
+if TYPE_CHECKING:
+    from arenascope_app.watching.record import Record
 
 _DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 _WITHOUT_A_WINDOW = "The commands run, plan, fit and analyze need no window; see arenascope --help."
@@ -55,11 +59,11 @@ def require_display() -> None:
         )
 
 
-def show(options: LaunchOptions) -> int:
+def show(options: LaunchOptions, watched: "Record | None" = None) -> int:
     try:
         from arenascope_app.gui import launch
 
-        return launch(options)
+        return launch(options, watched)
     except ImportError as error:
         console.tell(f"The window cannot start, as Qt lacks a library: {error}. {_WITHOUT_A_WINDOW}")
         return Exit.BAD_INPUT

@@ -2,8 +2,8 @@
 
 import argparse
 import signal
+import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -14,18 +14,16 @@ from arenascope import InputError
 from arenascope_app.cli import console, gui
 from arenascope_app.cli import options as flags
 from arenascope_app.cli.timeline import history_json, say_verdict
-from arenascope_app.monitor.failures import Exit, FileError, describe
-from arenascope_app.monitor.history import History
+from arenascope_app.monitor.failures import Exit, describe
 from arenascope_app.monitor.launch import LaunchOptions
-from arenascope_app.monitor.snapshot import Snapshot
 from arenascope_app.monitor.snapshot_csv import CsvLog
 from arenascope_app.monitor.verdict import Judge
 from arenascope_app.watching.program import ProgramWatch
+from arenascope_app.watching.record import Record
 from arenascope_app.watching.signals import relayed_signals
 from arenascope_app.watching.watch import ProcessWatch, Watch
 
 _POLL_SECONDS = 0.05
-_MAX_ROWS = 400_000  # in memory; the CSV gets them all
 _MAX_LISTED_MODELS = 12
 
 
@@ -38,55 +36,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-prediction", action="store_true", help="do not predict the arena")
     flags.add_json(parser)
     parser.add_argument("program", nargs=argparse.REMAINDER, metavar="COMMAND", help="the program to start")
-
-
-class _Record:
-    """Keeps what a watch sees as it is taken. A file that fails is only reported: the program runs on."""
-
-    def __init__(self, watch: Watch, tick: Callable[[], None], log: CsvLog | None) -> None:
-        self.name, self.history = watch.name, History()
-        self.runs: Counter[tuple[str, str]] = Counter()
-        self.predicted: dict[str, int] = {}
-        self.has_failed = False
-        self._watch, self._tick, self._log = watch, tick, log
-        self._stride, self._count = 1, 0
-
-    @property
-    def is_over(self) -> bool:
-        return self._watch.is_over
-
-    def take(self) -> list[Snapshot]:
-        self._tick()
-        snapshots = self._watch.take()
-        for snapshot in snapshots:
-            self._add(snapshot)
-        return snapshots
-
-    def take_the_rest(self) -> None:
-        while not self.is_over:
-            if not self.take():
-                time.sleep(_POLL_SECONDS)
-
-    def _add(self, snapshot: Snapshot) -> None:
-        if snapshot.event == "run":
-            self.runs[snapshot.model, snapshot.adapter] += 1
-        if (predicted := snapshot.predicted_arena_bytes) is not None:
-            self.predicted[snapshot.model] = max(predicted, self.predicted.get(snapshot.model, 0))
-        self._count += 1
-        if self._count % self._stride == 0:
-            self.history.append(snapshot)
-        if len(self.history) >= _MAX_ROWS:
-            self.history, self._stride = self.history.thinned(), 2 * self._stride
-        if self._log is not None:
-            try:
-                self._log.write(snapshot)
-            except (FileError, BrokenPipeError) as error:
-                self._log, self.has_failed = None, True
-                console.tell(f"{error} The program is still being watched.")
-
-    def notes(self) -> list[str]:
-        thinned = [f"The verdict is on one row in {self._stride}, and counts only those."]
-        return self._watch.notes() + thinned * (self._stride > 1)
 
 
 def execute(options: argparse.Namespace) -> int:
@@ -105,25 +54,53 @@ def execute(options: argparse.Namespace) -> int:
     with ExitStack() as stack:
         log = stack.enter_context(closing(CsvLog(options.csv))) if options.csv else None
         watch, tick = stack.enter_context(_program(command, options) if command else _process(options))
-        record = _Record(watch, tick, log)
+        record = Record(watch, log.write if log else None)
         try:
             if options.gui:
-                gui.show(LaunchOptions(watched=record))
-                if not command:
-                    watch.stop()
-                elif not watch.is_over:
-                    console.tell(f"The window is closed. {watch.name} runs on, and is still being watched.")
-            record.take_the_rest()
-            is_leak = _report(watch, record, as_json=options.json)
+                _show(record, tick)
+            _wait_for(record, tick)
+            is_leak, has_failed = _report(record, as_json=options.json), bool(record.problems)
         except Exception as error:  # whatever it is, the program runs on and its status counts
-            is_leak, record.has_failed = False, True
+            is_leak, has_failed = False, True
             with suppress(OSError):
                 console.report(describe(error))
-        while isinstance(watch, ProgramWatch) and watch.status is None:
+        while command and watch.status is None:
             tick()
             time.sleep(_POLL_SECONDS)
-    status = watch.status if isinstance(watch, ProgramWatch) else 0
-    return status or (Exit.FINDING if is_leak else Exit.BAD_INPUT if record.has_failed else Exit.OK)
+    return watch.status or (Exit.FINDING if is_leak else Exit.BAD_INPUT if has_failed else Exit.OK)
+
+
+def _show(record: Record, tick: Callable[[], None]) -> None:
+    closed, watch = threading.Event(), record.watch
+
+    def keep_ticking() -> None:
+        while not closed.wait(_POLL_SECONDS):
+            tick()
+
+    ticker = threading.Thread(target=keep_ticking, daemon=True)
+    ticker.start()
+    try:
+        gui.show(LaunchOptions(), record)
+    finally:
+        closed.set()
+        ticker.join()
+    if not isinstance(watch, ProgramWatch):
+        watch.stop()
+    elif watch.status is None:
+        console.tell(f"The window is closed. Waiting for {watch.name} to end.")
+
+
+def _wait_for(record: Record, tick: Callable[[], None]) -> None:
+    told = 0
+    while True:
+        is_over = record.is_over
+        for problem in record.problems[told:]:
+            console.tell(problem)
+            told += 1
+        if is_over:
+            return
+        tick()
+        time.sleep(_POLL_SECONDS)
 
 
 @contextmanager
@@ -131,8 +108,14 @@ def _program(command: list[str], options: argparse.Namespace) -> Iterator[tuple[
     with relayed_signals() as relay:
         # It gets the descriptors that we were given.
         watch = ProgramWatch(command, predicts=not options.no_prediction, close_fds=False)
+
+        def tick() -> None:
+            if relay.has_news and watch.status is not None:
+                watch.stop()  # only the prediction is still awaited
+            relay.pass_on(watch.program)
+
         try:
-            yield watch, lambda: relay.pass_on(watch.program)
+            yield watch, tick
         finally:
             watch.stop()
 
@@ -159,8 +142,8 @@ def _process(options: argparse.Namespace) -> Iterator[tuple[Watch, Callable[[], 
             signal.signal(number, handler)
 
 
-def _report(watch: Watch, record: _Record, *, as_json: bool) -> bool:
-    history, notes = record.history, record.notes()
+def _report(record: Record, *, as_json: bool) -> bool:
+    watch, history, notes = record.watch, record.history, record.notes()
     judge = Judge(history)
     if as_json:
         console.say_json({**history_json(history, judge), "notes": notes})

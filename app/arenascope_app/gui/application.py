@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from contextlib import ExitStack, closing
+from functools import partial
 
 from PySide6.QtCore import QMessageLogContext, QTimer, QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
@@ -13,6 +14,7 @@ from arenascope_app.gui.main_window import MainWindow
 from arenascope_app.monitor.failures import Exit
 from arenascope_app.monitor.launch import LaunchOptions
 from arenascope_app.monitor.snapshot_csv import CsvLog
+from arenascope_app.watching.record import Record
 
 _CANNOT_START = (
     "Arenascope cannot open its window. Either the display cannot be reached, or a library that Qt needs "
@@ -22,19 +24,29 @@ _CANNOT_START = (
 _COLLECT_MS = 200
 
 
-def run(options: LaunchOptions) -> int:
+def run(options: LaunchOptions, watched: Record | None) -> int:
     application = QApplication.instance() or _start_qt()
     with ExitStack() as stack:
         sinks = [stack.enter_context(closing(CsvLog(options.csv))).write] if options.csv else []
         window = MainWindow(options, sinks)
         sys.excepthook = lambda _type, error, _traceback: window.workspace.report(error)
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: QTimer.singleShot(0, window.close))
+            earlier = signal.getsignal(number)
+            signal.signal(number, partial(_close, window, earlier if watched else None))
+            stack.callback(signal.signal, number, earlier)
+        if watched:
+            window.workspace.watches.show(watched)
         keep_responsive(window)
         window.show()
         application.exec()
         sys.excepthook = sys.__excepthook__
     return Exit.OK
+
+
+def _close(window: MainWindow, relay: object, *signalled: object) -> None:
+    if callable(relay):  # to the watched program
+        relay(*signalled)
+    QTimer.singleShot(0, window.close)
 
 
 def keep_responsive(window: MainWindow) -> None:

@@ -26,6 +26,7 @@ from arenascope_app.gui.opener import Opener
 from arenascope_app.gui.panels.adapter_panel import AdapterPanel
 from arenascope_app.gui.panels.model_panel import ModelPanel
 from arenascope_app.gui.panels.notices import Notice, Notices
+from arenascope_app.gui.panels.program_panel import ProgramPanel
 from arenascope_app.gui.panels.queue_panel import QueuePanel
 from arenascope_app.gui.panels.run_editor import RunEditor
 from arenascope_app.gui.panels.runtime_dialog import RuntimeDialog
@@ -35,6 +36,8 @@ from arenascope_app.gui.panels.verdict_panel import VerdictPanel
 from arenascope_app.gui.panels.view_tabs import ViewTabs
 from arenascope_app.gui.panels.welcome import DropOverlay, Welcome
 from arenascope_app.gui.preferences import Preferences
+from arenascope_app.gui.views.fit import FitView
+from arenascope_app.gui.watcher import Watcher
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor import journal
 from arenascope_app.monitor.launch import LaunchOptions
@@ -67,6 +70,7 @@ class MainWindow(QMainWindow):
         self.preferences.apply_theme()
         self.preferences.restore_runtime(choose=not options.runtime_given)
         self.opener, self.exporter = Opener(self, workspace), Exporter(self, workspace)
+        self.watcher = Watcher(self, workspace, self.opener, journal_folder, self._show_traffic)
         self.setWindowIcon(QIcon(str(ICONS / "arenascope.png")))
         self.setAcceptDrops(True)
         self._build_panels()
@@ -116,8 +120,9 @@ class MainWindow(QMainWindow):
             AdapterPanel(workspace, self.edit_runtime),
             VerdictPanel(workspace),
         )
-        right = column(self.adapter_panel, self.verdict_panel, spacing=_GAP)
-        right.setStretch(1, 1)
+        self.program_panel = ProgramPanel(workspace, self.watcher.fit, self.watcher.replay)
+        right = column(self.adapter_panel, self.program_panel, self.verdict_panel, spacing=_GAP)
+        right.setStretchFactor(self.verdict_panel, 1)
 
         self.sides = {"left": holder(left), "right": holder(right)}
         self._splitter = QSplitter(childrenCollapsible=False, handleWidth=_GAP)
@@ -141,6 +146,7 @@ class MainWindow(QMainWindow):
                 editor=self.editor,
                 preferences=self.preferences,
                 journal_folder=self.journal_folder,
+                watch=lambda: self.watcher.ask(self.preferences.settings),
                 toggle_pause=self.queue_panel.toggle_pause,
                 edit_limit=self.edit_limit,
                 edit_runtime=self.edit_runtime,
@@ -210,6 +216,8 @@ class MainWindow(QMainWindow):
         self._pages.setCurrentIndex(int(source is not None))
         self.sides["left"].setVisible(workspace.next_run.model is not None and "left" not in hidden)
         self.sides["right"].setVisible(source is not None and "right" not in hidden)
+        self.program_panel.setVisible(self.program_panel.applies)
+        self.adapter_panel.setVisible(not self.program_panel.applies)
         # Qt would take [*] for its "modified" mark.
         self.setWindowTitle(
             f"{source.name.replace('[*]', '[*][*]')} – Arenascope" if source else "Arenascope"
@@ -220,6 +228,13 @@ class MainWindow(QMainWindow):
         for key in ("run", "file", "notes"):
             self.notices.withdraw(key)
         self.editor.focus_first_field()
+
+    def _show_traffic(self, path: Path) -> None:
+        fit = self.tabs.view("Fit")
+        assert isinstance(fit, FitView)
+        fit.traffic.open(path)
+        fit.pages.setCurrentWidget(fit.traffic)
+        self.workspace.show_view("Fit")
 
     def _show_notes(self, name: str, notes: Sequence[str]) -> None:
         if notes:
@@ -261,6 +276,7 @@ class MainWindow(QMainWindow):
         self.workspace.queue.cancel()
         close_tasks(self)
         self.worker_ended = self.workspace.close(_CLOSE_SECONDS)
+        self.watcher.close()
         if self.worker_ended:
             self._journal.close(keep=True)
         event.accept()

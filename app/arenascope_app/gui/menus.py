@@ -31,6 +31,7 @@ class MenuActors:
     editor: RunEditor
     preferences: Preferences
     journal_folder: Path | None
+    watch: Callable[[], None]
     toggle_pause: Callable[[], None]
     edit_limit: Callable[[], None]
     edit_runtime: Callable[[], None]
@@ -90,6 +91,7 @@ class Menus(QMenuBar):
         self.recent.aboutToShow.connect(self._list_recent)
         self.earlier = menu.addMenu("Earlier &histories")
         self.earlier.aboutToShow.connect(self._list_earlier)
+        self._add(menu, "&Watch a program…", actors.watch, "Ctrl+Shift+O")
         examples = menu.addMenu("E&xamples")
         self._add(examples, "Play the &reference case", actors.opener.play_reference)
         self._add(examples, "Explore &attention", actors.opener.play_example)

@@ -59,8 +59,10 @@ class Opener(QObject):
         if path := dialogs.ask_open(self._window, "Open", _FILTERS, self._folder):
             self.open([path])
 
-    def open(self, paths: Iterable[Path], runs: Iterable[RunRequest] = ()) -> None:
-        """Opens the files, models first, and then enqueues `runs`."""
+    def open(
+        self, paths: Iterable[Path], runs: Iterable[RunRequest] = (), then: Callable[[], None] | None = None
+    ) -> None:
+        """Opens the files, models first, enqueues `runs`, and calls `then`."""
         order: tuple[FileKind, ...] = ("model", "values", "shapes", "history", "profile")
         files = sorted(((sniff(path), path) for path in paths), key=lambda file: order.index(file[0]))
         if any(kind == "model" for kind, _ in files):
@@ -72,6 +74,7 @@ class Opener(QObject):
                 self._reader.cancel()
         self._steps.extend(partial(self._open_file, kind, path) for kind, path in files)
         self._steps.extend(partial(self._workspace.enqueue, request) for request in runs)
+        self._steps.extend([then] if then else [])
         self._advance()
 
     def open_loaded(self, path: Path, model: AnyModel, runs: Iterable[RunRequest] = ()) -> None:

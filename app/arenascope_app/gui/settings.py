@@ -36,6 +36,8 @@ class Settings:
     hidden_panels: list[str] = field(default_factory=list)
     recent: list[str] = field(default_factory=list)  # newest first
     shapes: dict[str, dict[str, int]] = field(default_factory=dict)  # by model path, newest last
+    watch_command: str = ""
+    watch_folder: str = ""
 
     def add_recent(self, path: Path) -> None:
         name = str(path.absolute())
@@ -82,6 +84,8 @@ _CHECKS: dict[str, Check] = {
     "hidden_panels": _list_of(_text),
     "recent": _list_of(_text),
     "shapes": _dict_of(_dict_of(_whole(2**64))),
+    "watch_command": _text,
+    "watch_folder": _text,
 }
 
 

@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from arenascope_app.gui.kit.tasks import LatestTask, close_tasks
 from arenascope_app.monitor.events import ModelOpened
-from arenascope_app.monitor.failures import describe
+from arenascope_app.monitor.failures import FileError, describe
 from arenascope_app.monitor.requests import (
     NewSession,
     OpenModel,
@@ -26,10 +26,12 @@ from arenascope_app.monitor.worker import Sink
 from arenascope_app.state.histories import Histories
 from arenascope_app.state.next_run import NextRun
 from arenascope_app.state.setup import Setup
+from arenascope_app.state.watches import Watches
 from arenascope_app.state.work_queue import WorkQueue
 
 _TICK_MS = 25
 _REDRAW_SECONDS = 0.12  # while the queue runs: drawing takes the interpreter from the worker
+_WATCH_SECONDS = 0.25  # and it takes a core from a watched program
 
 
 class Workspace(QObject):
@@ -45,6 +47,7 @@ class Workspace(QObject):
         self.setup = Setup(options or SessionOptions(), lambda: LatestTask(self))
         self.next_run = NextRun(self.setup.target, LatestTask(self))
         self.histories = Histories()
+        self.watches = Watches(self.histories)
         self.queue = WorkQueue(sinks)
 
         self.setup.chosen.connect(self.new_session)
@@ -52,7 +55,8 @@ class Workspace(QObject):
         self.setup.changed.connect(self._take_target)
         self.queue.model_opened.connect(self._take_model)
         self.queue.recorded.connect(self.histories.record)
-        self._next_redraw = 0.0
+        self.watches.troubled.connect(lambda problem: self.report(FileError(problem)))
+        self._next_redraw = self._next_poll = 0.0
         self._timer = QTimer(self, interval=_TICK_MS)
         self._timer.timeout.connect(self._tick)
         self._timer.start()
@@ -106,6 +110,7 @@ class Workspace(QObject):
         self._timer.stop()
         self.queue.cancel()
         close_tasks(self)
+        self.watches.close()
         return self.queue.close(timeout)
 
     def _take_target(self) -> None:
@@ -120,6 +125,9 @@ class Workspace(QObject):
 
     def _tick(self) -> None:
         self.queue.drain(next_within=1.2 * _TICK_MS / 1000)
+        if time.perf_counter() >= self._next_poll:
+            self.watches.poll()
+            self._next_poll = time.perf_counter() + _WATCH_SECONDS
         if not self.queue.has_work or time.perf_counter() >= self._next_redraw:
             self.histories.announce()
             self.queue.poll()

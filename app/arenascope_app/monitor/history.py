@@ -74,12 +74,12 @@ class History:
         self._numbers[:, row] = (*_numbers_of(snapshot), seconds)
         coded = (snapshot.event, snapshot.shapes, snapshot.message, snapshot.holder, _setting_of(snapshot))
         self._codes[:, row] = [self._intern(value) for value in coded]
-        self._length = row + 1  # after the cells, so that a reader never sees half a row
         is_watched = snapshot.process is not None
         session = "watched" if is_watched else snapshot.session
         if session != self._last_session or (snapshot.event == "load" and not is_watched):
             self._session_starts.append(row)
             self._last_session = session
+        self._length = row + 1  # last, so that a reader never sees half a row
 
     def extend(self, snapshots: Iterable[Snapshot]) -> None:
         for snapshot in snapshots:

@@ -20,7 +20,7 @@ from arenascope_app.monitor.snapshot_csv import CsvLog, read_csv
 MAX_KEPT = 30
 
 _KEPT = "kept"
-_RUN_ROW = re.compile(rb"\n(?:run|failed|cancelled),[^\n]*\n")
+_RUN_ROW = re.compile(rb"\n(?:run|failed|cancelled|sample),[^\n]*\n")
 _ENOUGH_BYTES = 1 << 20
 
 

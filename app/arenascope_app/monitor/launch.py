@@ -2,25 +2,9 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
 from arenascope_app.monitor.requests import RunRequest, SessionOptions
 from arenascope_app.monitor.runtime import AnyModel
-from arenascope_app.monitor.snapshot import Snapshot
-
-
-class Feed(Protocol):
-    """Snapshots of a program that is being watched."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def is_over(self) -> bool: ...
-
-    def take(self) -> list[Snapshot]: ...
-
-    def notes(self) -> list[str]: ...
 
 
 @dataclass(frozen=True)
@@ -29,6 +13,5 @@ class LaunchOptions:
     session: SessionOptions = field(default_factory=SessionOptions)  # None in it means "as remembered"
     runs: tuple[RunRequest, ...] = ()  # enqueued after the model
     csv: Path | None = None  # snapshots are written here as they come
-    watched: Feed | None = None
     model: AnyModel | None = None  # `path` as the caller has loaded it, with its batch freed
     runtime_given: bool = False  # or else the one that was chosen last takes the place of the session's

@@ -62,6 +62,13 @@ class Histories:
             self.all.append(history)
         self.changed.emit()
 
+    def replace(self, old: NamedHistory, new: NamedHistory) -> None:
+        self.all[self.all.index(old)] = new
+        if self.shown is old:
+            self.show(new)
+        else:
+            self.changed.emit()
+
     def drop_if_unused(self, history: NamedHistory) -> None:
         if not history.has_runs and history not in (self.live, self.shown):
             self.all.remove(history)

@@ -68,11 +68,13 @@ class NamedHistory:
     def runtime(self) -> str:
         if self.target is not None:
             return self.target.runtime
-        return self.history[0].runtime if len(self.history) else OUR_RUNTIME
+        return self.history[-1].runtime if len(self.history) else OUR_RUNTIME
 
     def whose(self, row: int | None = None) -> str:
         """The words that stand beside the figures of a row, by default the newest."""
         snapshot = self.history[-1 if row is None else row] if len(self.history) else None
+        if snapshot is None and self.target is None:
+            return "Nothing measured yet"
         if snapshot is None or (self.target is not None and not snapshot.adapter):  # no session came about
             return f"{(self.target or Target()).title}, nothing measured"
         where = " on a software adapter" if snapshot.adapter_kind == "software" else ""
@@ -88,9 +90,16 @@ class NamedHistory:
         return found
 
     @property
+    def is_watched(self) -> bool:
+        """Whether it has the sessions of another program, as seen from inside."""
+        return self.has("live_sessions")
+
+    @property
     def process_only(self) -> bool:
         """Whether the memory of a process or a card is all that it has."""
-        if self.has("arena_bytes") or not (self.has("host_bytes") or self.has("driver_usage_bytes")):
+        if self.is_watched or self.has("arena_bytes"):
+            return False
+        if not (self.has("host_bytes") or self.has("driver_usage_bytes")):
             return False
         return self.target is None or len(self.history.rows("load")) > 0  # else no session came about
 

@@ -76,15 +76,16 @@ class ProgramWatch(Watch):
 
     @property
     def status(self) -> int | None:
-        """The program's exit status as a shell gives it, or None while it runs."""
         code = self.program.poll()
         return code if code is None or code >= 0 else 128 - code
+
+    def path_of(self, model: str) -> Path | None:
+        return Path(path) if (path := self._rows.paths.get(model)) else None
 
     def take(self) -> list[Snapshot]:
         has_ended = not self._thread.is_alive()
         if not self._has_session:
-            is_impatient = has_ended or time.monotonic() - self._started > _PATIENCE_SECONDS
-            return self._take_samples() if is_impatient else []
+            return self._take_samples() if self._is_impatient else []
         self._make_rows()
         # A row waits a little for its prediction, and longer once nothing is live any more.
         oldest, snapshots = time.monotonic() - _PREDICTION_SECONDS[has_ended], list[Snapshot]()
@@ -98,6 +99,10 @@ class ProgramWatch(Watch):
             )
             self._made.popleft()
         return snapshots
+
+    @property
+    def _is_impatient(self) -> bool:
+        return not self._thread.is_alive() or time.monotonic() - self._started > _PATIENCE_SECONDS
 
     def _make_rows(self) -> None:
         while self._rounds and len(self._records) < _MAX_ROWS_AT_ONCE:
@@ -138,9 +143,9 @@ class ProgramWatch(Watch):
 
     def notes(self) -> list[str]:
         notes = [self._problem] if self._problem else []
-        if not self._has_session:
+        if not self._has_session and self._is_impatient:
             notes.append(
-                "No ONNX Runtime session was seen, so the program's processes were followed from outside. "
+                "No ONNX Runtime session was seen, so these are the program's processes from outside. "
                 "Sessions are seen in Python, unless -E, -I or -S or a container keeps PYTHONPATH from it."
             )
         if lost := self._dropped + self._garbled + sum(ring.dropped for ring in list(self._rings.values())):

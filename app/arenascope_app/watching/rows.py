@@ -41,7 +41,7 @@ class Rows:
 
     def __init__(self) -> None:
         self._sessions: dict[tuple[str, int], _Session] = {}
-        self._names: dict[str, str] = {}
+        self.paths: dict[str, str] = {}  # by the name that a model has in the rows
         self._count = 0
 
     def read(self, ring: str, process: int, record: Any, outside: Usage) -> tuple[Snapshot, Track] | None:
@@ -105,6 +105,6 @@ class Rows:
         path = PurePath(facts["path"])
         for length in range(1, len(path.parts)):
             name = "/".join(path.parts[-length:])
-            if self._names.setdefault(name, facts["path"]) == facts["path"]:
+            if self.paths.setdefault(name, facts["path"]) == facts["path"]:
                 return name
         return str(path)

@@ -25,6 +25,10 @@ class Relay:
     def note(self, number: int, _: object) -> None:
         self._pending.append(number)
 
+    @property
+    def has_news(self) -> bool:
+        return bool(self._pending)
+
     def pass_on(self, program: "subprocess.Popen[Any]") -> None:
         while self._pending:
             number = self._pending.pop(0)

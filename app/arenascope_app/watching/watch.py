@@ -5,6 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import deque
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -35,6 +36,15 @@ class Watch(ABC):
     def is_over(self) -> bool:
         """Nothing more will be collected, and all has been taken."""
         return not self._thread.is_alive() and not self._samples
+
+    @property
+    def status(self) -> int | None:
+        """The exit status of a program that we started, as a shell gives it, once it has ended."""
+        return None
+
+    def path_of(self, model: str) -> Path | None:
+        """The file behind a name in the `model` column."""
+        return None
 
     @abstractmethod
     def take(self) -> list[Snapshot]:

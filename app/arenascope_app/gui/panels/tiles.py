@@ -18,7 +18,7 @@ _LEAST_TILES = 4
 class Tile(QWidget):
     def __init__(self, key: str, color: str, title: str = "") -> None:
         super().__init__()
-        self._key, self._color = key, color
+        self.key, self._color = key, color
         self.runtime = OUR_RUNTIME
         self.title = ElidedLabel(title or glossary.TERMS[key].title, "muted", elide_end=True)
         self.title.setContentsMargins(14 if color else 0, 0, 0, 0)
@@ -38,7 +38,7 @@ class Tile(QWidget):
         self.detail.setText(detail)
         self.setAccessibleName(f"{self.title.text()}: {figure}, {detail}")
         for part in (self.title, self.figure, self.detail):
-            part.explain(f"{glossary.tooltip(self._key, self.runtime)}\n\n{exact}")
+            part.explain(f"{glossary.tooltip(self.key, self.runtime)}\n\n{exact}")
 
     def paintEvent(self, event: QPaintEvent) -> None:
         if self._color:
@@ -67,9 +67,11 @@ class Tiles(QFrame):
         self.driver = Tile("driver_and_other", "driver")
         self.gpu = Tile("driver_usage_bytes", "driver", "GPU memory")
         self.host = Tile("host_bytes", "host")
+        self.held = Tile("held_bytes", "required")
+        self.predicted = Tile("predicted_arena_bytes", "arena")
         self._tiles = (
             *(self.total, self.fixed, self.weights, self.arena, self.required, self.retained),
-            *(self.allocations, self.driver, self.gpu, self.host),
+            *(self.allocations, self.driver, self.gpu, self.host, self.held, self.predicted),
         )
         self.setLayout(
             column(self.whose, row(*self._tiles, spacing=10), self.remark, spacing=4, margins=(14, 7, 10, 9))
@@ -96,11 +98,11 @@ class Tiles(QFrame):
 
     def _wanted(self, history: NamedHistory, shot: Snapshot) -> list[Tile]:
         """The most telling first."""
-        if history.process_only:
+        if history.target is None and not len(history.history):  # a watch that has just begun
+            return [self.host]
+        if history.process_only or history.is_watched:
             return [
-                tile
-                for tile, key in ((self.gpu, "driver_usage_bytes"), (self.host, "host_bytes"))
-                if history.has(key)
+                tile for tile in (self.gpu, self.host, self.held, self.predicted) if history.has(tile.key)
             ]
         whole = history.has("constant_bytes") or not history.has("arena_bytes")
         wanted = {
@@ -127,6 +129,8 @@ class Tiles(QFrame):
         self.retained.show_bytes(shot.retained_bytes, "at its first node")
         self.gpu.show_bytes(shot.driver_usage_bytes, "as the driver counts it")
         self.host.show_bytes(shot.host_bytes, "resident, in the whole process")
+        self.held.show_bytes(shot.held_bytes, _counted(shot.held_runs, "of {}", "run"))
+        self.predicted.show_bytes(shot.predicted_arena_bytes, shot.model)
         count, of_arena = shot.device_allocations, shot.arena_allocations
         self.allocations.show_figure(
             wording.NO_FIGURE if count is None else f"{count:,}",

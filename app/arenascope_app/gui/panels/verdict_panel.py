@@ -1,5 +1,8 @@
 """Whether the session on show leaks, with the evidence and a soak to gather more."""
 
+import time
+from dataclasses import replace
+
 from PySide6.QtCore import QTimer
 
 from arenascope_app.gui import glossary, wording
@@ -13,6 +16,7 @@ SOAK_HINT = "Repeat the latest shapes, and watch live allocations, driver usage 
 _LOOKS = {"no-leak": ("check", "good"), "leak": ("warning", "danger"), "undecided": ("question", "muted")}
 _LONGEST_WORD = 40
 _REFRESH_MS = 250  # sentences that change with every run cannot be read
+_REST = 20  # times as long as a verdict took, before the next: a long history must not clog the window
 
 
 class VerdictPanel(Card):
@@ -43,7 +47,8 @@ class VerdictPanel(Card):
             signal.connect(self._show)
 
     def _show_soon(self) -> None:
-        if not self._workspace.queue.running:
+        record = self._workspace.watches.of(self._workspace.histories.shown)
+        if not self._workspace.queue.running and (record is None or record.is_over):
             self._show()
         elif not self._timer.isActive():
             self._timer.start()
@@ -52,7 +57,12 @@ class VerdictPanel(Card):
         workspace, source = self._workspace, self._workspace.histories.shown
         if source is None:
             return
+        started = time.perf_counter()
         verdict = self.verdict = source.judge.verdict(workspace.histories.selected_row)
+        if workspace.watches.of(source) and not len(source.history):
+            verdict = replace(verdict, advice="")  # which would be to run something here
+        if (spent_ms := 1000 * (time.perf_counter() - started)) > 1:  # or else it was known
+            self._timer.setInterval(max(_REFRESH_MS, round(_REST * spent_ms)))
         glyph, tone = _LOOKS[verdict.verdict]
         self._glyph.show_glyph(glyph, tone)
         self.headline.setText(verdict.headline)

@@ -29,7 +29,9 @@ from arenascope_resources import ICONS
 
 _WIDTH = 600
 _RECENT_SHOWN = 4
-_ALSO_TAKEN = "An ONNX Runtime profile or an exported CSV opens as a history."
+_ALSO_TAKEN = (
+    "A profile or an exported CSV opens as a history. To check a service, use File > Watch a program."
+)
 
 
 def _paint_drop_zone(widget: QWidget, border: str, fill_alpha: float) -> None:

@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from arenascope_app.gui.kit.chart import Chart
-from arenascope_app.gui.timeline.envelope import Envelope, bucket_edges
+from arenascope_app.gui.timeline.envelope import Envelope, Floats, bucket_edges
 from arenascope_app.gui.timeline.series import HOST, LIMIT, SESSION_STARTS, Series
 from arenascope_app.gui.timeline.steps import BAND_PIXELS, Steps, Trace
+from arenascope_app.monitor.snapshot import EVENTS
 from arenascope_app.state.named_history import NamedHistory
 
 _MARK_PIXELS = 16
@@ -16,13 +17,10 @@ _REACH = 4  # what is more than so many times the arena would flatten the chart,
 
 
 class HistoryChart(Chart):
-    def __init__(
-        self, title: str, report: Callable[[Exception], object], y: str, series: Sequence[Series]
-    ) -> None:
+    def __init__(self, title: str, report: Callable[[Exception], object], y: str) -> None:
         super().__init__(title, report, y=y)
-        self._series = (*series, SESSION_STARTS)
         self._least_top = 4.0 if y == "count" else 1024.0
-        self._headroom = _MARK_PIXELS if any(one.look == "mark" for one in series) else 3
+        self._headroom = 3 if y == "count" else _MARK_PIXELS
         self._shown = NamedHistory("")
         self._history = self._shown.history
         self._envelopes: dict[Series, Envelope] = {}
@@ -36,14 +34,11 @@ class HistoryChart(Chart):
         self.legend.toggled.connect(self.redraw)
         self.box.sigResized.connect(self.redraw)
 
-    def set_history(self, shown: NamedHistory) -> None:
+    def set_history(self, shown: NamedHistory, series: Sequence[Series]) -> None:
         history = self._history = shown.history
         self._shown = shown
-        if shown.process_only and not shown.has("driver_usage_bytes"):
-            self.legend.switched_off.discard(HOST.title)  # it is all that there is
-        else:
-            self.legend.switched_off.add(HOST.title)  # it dwarfs the rest, and seldom matters
-        self._envelopes = {series: Envelope(partial(series.read, history)) for series in self._series}
+        self.legend.switched_off.add(HOST.title)  # beside an arena it dwarfs the rest, and seldom matters
+        self._envelopes = {one: Envelope(partial(one.read, history)) for one in (*series, SESSION_STARTS)}
 
     def mark_row(self, row: int | None) -> None:
         self.steps.selected_row = row
@@ -85,7 +80,7 @@ class HistoryChart(Chart):
 
     def _onto_round_runs(self, rows: list[float], step: float) -> list[float]:
         """Trims and later sessions put run numbers out of step with rows."""
-        runs, moved = self._history.column("run"), [-step]
+        runs, moved = self._run_numbers(), [-step]
         for row in (row for row in rows if 0 <= row < len(runs)):
             nearest = row - (runs[int(row)] + step // 2) % step + step // 2
             if nearest - moved[-1] >= 0.7 * step and 0 <= nearest < len(runs):
@@ -97,4 +92,10 @@ class HistoryChart(Chart):
         if not 0 <= row < len(self._history):
             return ""
         snapshot = self._history[row]
-        return {"load": "start", "trim": "trim"}.get(snapshot.event, f"{snapshot.run:,}")
+        return {"load": "start", "trim": "trim"}.get(snapshot.event, f"{self._run_numbers()[row]:,.0f}")
+
+    def _run_numbers(self) -> Floats:
+        """A watched program's sessions take turns, so their runs are counted together."""
+        if self._shown.is_watched:
+            return np.cumsum(self._history.codes("event") == EVENTS.index("run"), dtype=np.float64)
+        return self._history.column("run")

@@ -85,11 +85,19 @@ def _shortened(subject: str) -> str:
     return short if len(set(names)) == len(names) else subject
 
 
+def _session(row: Row) -> str:
+    return f"Session {row.snapshot.session} of process {row.snapshot.process}: {row.snapshot.model}"
+
+
+_SESSION = Column("Session", lambda row: f"{row.snapshot.session}: {row.snapshot.model}", full=_session)
+
+
 def snapshot_columns(history: NamedHistory) -> list[Column]:
     figure = partial(_figure, history.runtime)
     wall = figure("wall_ms", text=wording.duration)
-    if history.process_only:
+    if history.process_only or history.is_watched:
         columns = {
+            "live_sessions": figure("held_bytes"),
             "driver_usage_bytes": figure("driver_usage_bytes", "GPU memory"),
             "host_bytes": figure("host_bytes"),
             "wall_ms": wall,
@@ -112,6 +120,7 @@ def snapshot_columns(history: NamedHistory) -> list[Column]:
             tint=lambda row: _TINTS.get(row.status),
             swatch=lambda row: _SWATCHES.get(row.status, "raised"),
         ),
+        *([_SESSION] if history.is_watched else []),
         Column(
             "Shapes",
             _brief_subject,
@@ -140,6 +149,10 @@ _HOVERED: tuple[tuple[str, Callable[[Any], str], str | None], ...] = (
     ("retained_bytes", format_bytes, "retained"),
     ("driver_usage_bytes", format_bytes, "driver"),
     ("host_bytes", format_bytes, "host"),
+    ("held_bytes", format_bytes, "required"),
+    ("predicted_arena_bytes", format_bytes, "arena"),
+    ("held_runs", "{:,}".format, None),
+    ("live_sessions", "{:,}".format, None),
     ("memory_limit", format_bytes, "limit"),
     ("staging_bytes", format_bytes, None),
     ("device_allocations", "{:,}".format, None),
@@ -161,4 +174,6 @@ def hover(row: Row, whose: str) -> Hover:
     if snapshot.host_steps:
         figures.append((glossary.TERMS["host_steps"].title, f"{snapshot.host_steps:,}", None))
     notes = [_subject(row), "Required depends on the input values." if snapshot.data_dependent else "", whose]
+    if snapshot.live_sessions is not None:
+        notes.insert(0, _session(row))
     return Hover(title, figures, "\n".join(filter(None, notes)))

@@ -86,8 +86,17 @@ BYTES = (
     Series("Failed", "danger", _event("failed"), "mark", "cross", "The run failed. Its row says why."),
     Series("Cancelled", "muted", _event("cancelled"), "mark", "dot", "The run was cancelled."),
 )
+BYTES_OF_A_PROCESS = (
+    _counter("driver_usage_bytes", "driver", title="GPU memory"),
+    _counter("host_bytes", "host"),
+    _counter("held_bytes", "required", fill=0.3),
+    replace(_counter("predicted_arena_bytes", "arena"), look="dash", mark="dash"),
+    *BYTES[-2:],
+)
 COUNTS = (
     _counter("device_allocations", "device_allocations", title="Device"),
     _counter("arena_allocations", "arena_allocations", title="Arena"),
     replace(_counter("live_allocations", "live_allocations", title="Live"), width=4),
+    _counter("held_runs", "required"),
+    _counter("live_sessions", "device_allocations"),
 )

@@ -15,6 +15,8 @@ from arenascope_app.monitor.requests import NewSession, OpenModel
 from arenascope_app.state.named_history import NamedHistory
 
 _LEAST_ROWS_SHOWN = 7
+_COUNTS = ("device_allocations", "arena_allocations", "live_sessions")
+_OPTIONAL = (*_COUNTS, "driver_usage_bytes")
 
 
 class TimelineView(QWidget):
@@ -24,10 +26,10 @@ class TimelineView(QWidget):
         self._source: NamedHistory | None = None
         self._rows = rows.HistoryRows(NamedHistory(""))
         self._zoomed = False
-        self._kind: tuple[bool, bool] | None = None
+        self._kind: tuple[bool, ...] | None = None
 
-        self.memory = HistoryChart("Memory", workspace.report, "bytes", series.BYTES)
-        self.allocations = HistoryChart("Allocations", workspace.report, "count", series.COUNTS)
+        self.memory = HistoryChart("Memory", workspace.report, "bytes")
+        self.allocations = HistoryChart("Allocations", workspace.report, "count")
         self._charts = (self.memory, self.allocations)
         for chart in self._charts:
             chart.hover = self._hover
@@ -83,7 +85,7 @@ class TimelineView(QWidget):
             return
         shown = self._workspace.histories.shown
         # What a history has is known only with its first row.
-        kind = (shown.process_only, shown.has("device_allocations")) if shown else None
+        kind = (shown.process_only, *map(shown.has, _OPTIONAL)) if shown else None
         if self._source is not shown or kind != self._kind:
             self._kind = kind
             self._take_source(shown)
@@ -100,10 +102,12 @@ class TimelineView(QWidget):
         shown = source or NamedHistory("")
         self._rows = rows.HistoryRows(shown)
         self._set_zoomed(False)
-        for chart in self._charts:
-            chart.set_history(shown)
-        self.memory.title.setText("Process memory" if shown.process_only else "Memory")
-        self.allocations.setVisible(shown.has("device_allocations") or shown.has("arena_allocations"))
+        of_a_process = shown.process_only or shown.is_watched
+        self.memory.set_history(shown, series.BYTES_OF_A_PROCESS if of_a_process else series.BYTES)
+        self.allocations.set_history(shown, series.COUNTS)
+        self.memory.title.setText("Process memory" if of_a_process else "Memory")
+        self.allocations.title.setText("Held by the program" if shown.is_watched else "Allocations")
+        self.allocations.setVisible(any(map(shown.has, _COUNTS)))
         self.table.set_rows(self._rows, rows.snapshot_columns(shown))
         self.nodes.set_rows(shown.nodes)
         if shown.nodes and self._tables.count() == 1:
@@ -114,9 +118,15 @@ class TimelineView(QWidget):
 
     def _choose_page(self) -> None:
         workspace = self._workspace
-        if workspace.histories.shown is not None and (
-            workspace.histories.shown is not workspace.histories.live or workspace.histories.shown.has_runs
-        ):
+        shown = workspace.histories.shown
+        if shown is not None and (record := workspace.watches.of(shown)) and not len(shown.history):
+            self._pages.setCurrentWidget(self.empty)
+            if record.is_over:
+                self.empty.show_message("Nothing was seen", "The program ended at once.", icon="warning")
+            else:
+                self.empty.show_message(f"Watching {shown.name}", "Waiting for its first figures.", busy=True)
+            return
+        if shown is not None and (shown is not workspace.histories.live or shown.has_runs):
             self._pages.setCurrentWidget(self._content)
             return
         self._pages.setCurrentWidget(self.empty)
