@@ -103,7 +103,7 @@ class Plan:
     _layout: Callable[[], Layout] = field(repr=False)  # deferred: searches read only the totals
     upper_bound: bool = False
     streamed_bytes: int = 0  # weights that stay on the host; `constant_bytes` is the rest
-    host_bytes: int = 0  # the arena for tensors that wait on the host, which are not among `tensors`
+    waiting_bytes: int = 0  # the arena for tensors that wait on the host, which are not among `tensors`
 
     @property
     def partial(self) -> bool:

@@ -174,7 +174,7 @@ class Session:
         return SessionInfo(
             constant_bytes=weights.nbytes,
             streamed_bytes=accounts[Purpose.STREAMED].nbytes,
-            host_bytes=accounts[Purpose.WAITING].nbytes,
+            waiting_bytes=accounts[Purpose.WAITING].nbytes,
             constant_buffers=weights.buffers,
             arena_bytes=arena.nbytes,
             required_bytes=plan.required_bytes if plan else 0,

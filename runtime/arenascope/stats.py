@@ -55,4 +55,4 @@ class SessionInfo:
     gpu_ms: float | None  # of the last run, from timestamp queries
     plan_ms: float  # spent on planning and recording in the last run; 0 for a cached plan
     streamed_bytes: int = 0  # weights on the host, under `make_fit`
-    host_bytes: int = 0  # the arena for tensors that wait on the host, under `make_fit`
+    waiting_bytes: int = 0  # the arena for tensors that wait on the host, under `make_fit`

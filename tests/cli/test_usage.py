@@ -20,7 +20,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 @pytest.fixture
 def launches(monkeypatch):
     seen = []
-    monkeypatch.setattr("arenascope_app.gui.launch", lambda options: seen.append(options) or 0)
+    monkeypatch.setattr("arenascope_app.gui.launch", lambda options, _: seen.append(options) or 0)
     return seen
 
 

@@ -54,3 +54,32 @@ def test_rows_without_a_figure_are_left_out_and_nonsense_is_refused(tmp_path):
     assert (len(log.history), log.history[0].adapter, len(log.notes)) == (1, "A card", 1)
     with pytest.raises(FileError, match="line 2: memory"):
         opened(tmp_path, "name, memory.used [MiB]", ["A card, lots"])
+
+
+def verdict_on(tmp_path, readings):
+    return Judge(
+        opened(tmp_path, "memory.used [MiB]", [f"{each} MiB" for each in readings]).history
+    ).overall()
+
+
+LEAKING = [603, 1500, 2737, *(2737 + 1024 * (s // 3) for s in range(24))]
+HEALTHY = [603, 1500, *[2737] * 40]
+
+
+@pytest.mark.parametrize("others", [0, 20_000], ids=["alone", "beside others"])
+@pytest.mark.parametrize(
+    "ending", [[0], [623, 559, 0, 0], [5000, *[0] * 300]], ids=["at once", "slowly", "idle"]
+)
+def test_a_leak_is_not_undone_by_the_program_s_end(tmp_path, others, ending):
+    verdict = verdict_on(tmp_path, [others + each for each in (*[0] * 12, *LEAKING, *ending)])
+    assert verdict.verdict == "leak"
+    assert "fell back only after that" in verdict.summary
+
+
+@pytest.mark.parametrize(("life", "answer"), [(LEAKING, "undecided"), (HEALTHY, "no-leak")])
+def test_a_program_that_is_started_again_and_again(tmp_path, life, answer):
+    assert verdict_on(tmp_path, [0, *life] * 40 + [0]).verdict == answer
+
+
+def test_a_healthy_program_from_start_to_end(tmp_path):
+    assert verdict_on(tmp_path, [*[0] * 12, *HEALTHY, 559, 0, 0]).verdict == "no-leak"

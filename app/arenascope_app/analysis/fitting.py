@@ -60,6 +60,8 @@ class FitAnswer:
         need, remarks = self.leading, list(self.notes)
         if need and need.prediction:
             remarks.append(need.trust)
+            if need.prediction.high_bytes > need.total_bytes:
+                remarks.append("The top of that range is what was kept within the budget.")
         if need and self.mixed_bytes:
             total = need.total_bytes + self.mixed_bytes
             excess = total - self.budget.nbytes

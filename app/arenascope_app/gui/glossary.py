@@ -84,6 +84,11 @@ _MEMORY = {
         "results that were kept, and from a shape's second run on the block of its memory pattern.",
         "Idle capacity. A steady rise here means that something keeps earlier results.",
     ),
+    "peak_in_use_bytes": Term(
+        "Peak in use",
+        "The most of ONNX Runtime's arena that has been in use since the session began, scratch included.",
+        "Idle capacity. It never falls, so it says nothing about a later, smaller run.",
+    ),
 }
 _COUNTS = {
     "device_allocations": Term(

@@ -14,7 +14,7 @@ from arenascope_app.monitor.labels import SessionLabels, Work
 from arenascope_app.monitor.levels import without_new_work
 from arenascope_app.monitor.retained import judge_retained
 from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME
-from arenascope_app.monitor.trends import Floats, Trend, rises_at_rest, trend
+from arenascope_app.monitor.trends import Floats, Trend, rises_at_rest, rises_cut_short, trend
 
 Rows = NDArray[np.intp]
 Weight = Literal["leak", "doubt", "fine"]
@@ -156,6 +156,12 @@ class Examination:
         found = trend(levels, least, is_noisy=True)
         if found.course == "unclear" and found.gain < 8 * _MIB:
             found = Trend("level")
+        if self._unit == "sample" and found.course != "rising":
+            rises = rises_cut_short(levels, max(least, 8 * _MIB), LEAST_READINGS)
+            if len(rises) > 1:  # a leak in a program that is started again, or memory that is freed in turns
+                return self._finding(column, rows, rises[-1], "doubt", "and fell back, as it had before")
+            if rises:
+                return self._finding(column, rows, rises[0], None, "and fell back only after that")
         if found.course in ("rising", "unclear"):
             is_blind = column == "host_bytes" and self._last.runtime == ONNX_RUNTIME and not knows_heap
             return self._finding(

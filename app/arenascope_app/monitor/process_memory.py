@@ -14,6 +14,7 @@ import pynvml
 
 _PROC = Path("/proc")
 _CGROUP = Path("/sys/fs/cgroup")
+_OF_FILES = re.compile(rb"^RssFile:\s*(\d+)", re.MULTILINE)
 _DRM_FIGURE = re.compile(r"^drm-(resident|memory)-(\w+):\s*(\d+)\s*(KiB|MiB)?", re.MULTILINE)
 _DRM_CLIENT = re.compile(r"^drm-(?:pdev|client-id):\s*(\S+)", re.MULTILINE)
 _DRM_UNITS = {"": 1, "KiB": 1 << 10, "MiB": 1 << 20}
@@ -51,8 +52,9 @@ class ProcessMemory:
         if sys.platform == "win32":  # there NVML has no figures by process
             return Usage(host, _windows_gpu_bytes(self.pid))
         usage = self._read_nvidia(host) or Usage(host, _drm_bytes(self.pid))
-        with suppress(psutil.Error):
-            usage = replace(usage, mapped_bytes=getattr(self._process.memory_info(), "shared", 0))
+        with suppress(OSError):  # psutil's figure includes shared memory, which can leak
+            if found := _OF_FILES.search((_PROC / str(self.pid) / "status").read_bytes()):
+                usage = replace(usage, mapped_bytes=int(found[1]) << 10)
         return usage
 
     def host_bytes(self) -> int | None:

@@ -14,6 +14,8 @@ _FINE, _COARSE, _QUARTERS = 36, 9, 4  # stretches: many show when a rise ended, 
 _LEAST_HIGHS = 4
 _LEAST_HIGHS_IN_NOISE = 6
 _ROUNDING = 0.01
+_BASE_SHARE = 1 / 8  # of a figure's range
+_LEAST_ENDING = 4  # readings, over which a program that ends gives its memory back
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,22 @@ def rises_at_rest(levels: Floats, work: Floats) -> bool:
     longest = np.diff(edges).argmax()
     stretch = levels[edges[longest] : edges[longest + 1]]
     return len(stretch) >= len(levels) / 4 and trend(stretch).course == "rising"
+
+
+def rises_cut_short(levels: Floats, least_gain: float, least_length: int) -> list[Trend]:
+    """The rises that went on until the figure fell back to its base, as it does when a program ends."""
+    is_up = levels - levels.min() > np.ptp(levels) * _BASE_SHARE
+    edges = np.flatnonzero(np.diff(is_up, prepend=False))
+    rises = []
+    for start, stop in zip(edges[::2].tolist(), edges[1::2].tolist(), strict=False):
+        if stop - start < least_length:
+            continue
+        ending = max((stop - start) // 10, _LEAST_ENDING)
+        last = stop - int(levels[stop - ending : stop][::-1].argmax())
+        found = trend(levels[start:last], least_gain, is_noisy=True)
+        if found.course in ("rising", "unclear"):
+            rises.append(replace(found, first=start + found.first, last=start + found.last))
+    return rises
 
 
 def _floors(levels: Floats, stretches: int) -> tuple[NDArray[np.intp], Floats]:

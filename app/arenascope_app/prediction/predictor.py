@@ -50,10 +50,10 @@ class Predictor:
         return self.session().run(shapes, cancel, times=_RUNS)
 
     def cost(self, plan: Plan, cancel: Event | None = None) -> int:
-        """`total_bytes` at a plan's shapes, for `Model.fit`. It is quickest with `optimize=False`."""
+        """`high_bytes` at a plan's shapes, for `Model.fit`. It is quickest with `optimize=False`."""
         plan = self._plan(plan.input_shapes, cancel) if plan.optimized else plan
         try:
-            return self.session().play(plan, self._run_at(plan, cancel), _RUNS).total_bytes
+            return self.session().play(plan, self._run_at(plan, cancel), _RUNS).high_bytes
         except OutOfMemoryError:
             return sys.maxsize
 

@@ -94,7 +94,7 @@ class Admission:
         """The host memory that `segment` takes anew. If it `moves` weights, all pass through there."""
         accounts = self._ledger.accounts
         passing = accounts[Purpose.WEIGHTS].nbytes if moves else 0
-        return passing + max(0, segment.host_bytes - accounts[Purpose.WAITING].nbytes)
+        return passing + max(0, segment.waiting_bytes - accounts[Purpose.WAITING].nbytes)
 
     def admit(self, segments: Sequence[Segment], claim: MemoryClaim) -> None:
         """The arena that `segments` need."""
@@ -103,7 +103,7 @@ class Admission:
         arena = arena_capacity(required)
         needed = constant + arena
         limit = self._exceeded(needed, claim.memory_limit)
-        if limit is None and max(required, *[each.host_bytes for each in segments]) <= self._block_bytes:
+        if limit is None and max(required, *[each.waiting_bytes for each in segments]) <= self._block_bytes:
             return
         if limit and constant > limit.nbytes and not self._make_fit:
             raise self._weights_refusal(limit, claim)
@@ -206,7 +206,7 @@ class Admission:
         plan = made_to_fit(self._sizer.within(budget), claim.dimensions, claim.values)
         if plan is None:
             return ""
-        on_host = plan.streamed_bytes + plan.host_bytes
+        on_host = plan.streamed_bytes + plan.waiting_bytes
         if self._physical.capabilities.software:
             on_host += plan.total_bytes
         if on_host > available_host_bytes():

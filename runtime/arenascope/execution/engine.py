@@ -93,7 +93,7 @@ class Engine:
 
         self._transfers.download(list(slot_loads(spans())), saved)
         required_bytes = max(segment.required_bytes, at_least)
-        host_bytes = max(segment.host_bytes, self.host_arena.capacity)
+        host_bytes = max(segment.waiting_bytes, self.host_arena.capacity)
         self.trim()
         self.arena.replace(required_bytes)
         self.host_arena.replace(host_bytes)

@@ -82,7 +82,7 @@ class Segment:
     carried: tuple[Storage, ...]  # written by earlier segments and still needed: growth must keep them
     results: tuple[Tensor, ...]  # to hand to the host afterwards: `known`, or contiguous in the arena
     required_bytes: int
-    host_bytes: int = 0  # of the host's arena
+    waiting_bytes: int = 0  # of the host's arena
     streamed: frozenset[Weight] = frozenset()  # the weights that are on the host while it runs
     fetched_bytes: int = 0  # of those, what crosses the bus
 

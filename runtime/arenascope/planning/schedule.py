@@ -48,8 +48,8 @@ class Schedule:
         return self.constant_bytes + arena_capacity(self.required_bytes)
 
     @property
-    def host_bytes(self) -> int:
-        return arena_capacity(max(segment.host_bytes for segment in self.segments))
+    def waiting_bytes(self) -> int:
+        return arena_capacity(max(segment.waiting_bytes for segment in self.segments))
 
     @property
     def fetched_bytes(self) -> int:
@@ -84,7 +84,7 @@ class Schedule:
             value_shapes=MappingProxyType(ChainMap(self.value_shapes, self.input_shapes)),
             constant_bytes=self.constant_bytes,
             streamed_bytes=self.streamed_bytes,
-            host_bytes=self.host_bytes,
+            waiting_bytes=self.waiting_bytes,
             required_bytes=self.required_bytes,
             optimized=self.prepared.optimize,
             data_dependent=bool(self.readbacks or self.values_read or self.partial_from or self.foreseen),

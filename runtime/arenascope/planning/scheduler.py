@@ -238,7 +238,7 @@ class _Scheduler:
             carried=tuple(self._carried),
             results=tuple(results),
             required_bytes=required_bytes,
-            host_bytes=host_bytes,
+            waiting_bytes=host_bytes,
         )
         if os.environ.get("ARENASCOPE_VALIDATION") == "1":
             verify(segment, self._block_bytes)

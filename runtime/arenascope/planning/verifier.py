@@ -50,7 +50,7 @@ def verify(segment: Segment, block_bytes: int | None = None) -> None:
         if storage in roomless:
             continue
         if storage.on_host:
-            _check_place(storage, offset - HOST_BASE, segment.host_bytes, block_bytes)
+            _check_place(storage, offset - HOST_BASE, segment.waiting_bytes, block_bytes)
         else:
             _check_place(storage, offset, segment.required_bytes, block_bytes)
 

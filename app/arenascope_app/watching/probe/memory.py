@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import ctypes
-import mmap
 import os
+import re
 import sys
 from contextlib import suppress
 from time import thread_time
@@ -12,6 +12,7 @@ from typing import Any
 
 _SECONDS_A_RUN = 15e-6  # that reading may cost, on average
 _SAVED_SECONDS = 0.02
+_RESIDENT = re.compile(rb"VmRSS:\s*(\d+).*?RssFile:\s*(\d+)", re.DOTALL)
 
 
 class _HeapInfo(ctypes.Structure):
@@ -41,14 +42,16 @@ class Memory:
             return (*self._resident, None)
         started = thread_time()
         try:
-            descriptor = os.open("/proc/self/statm", os.O_RDONLY)  # not kept: a daemon closes them all
+            descriptor = os.open("/proc/self/status", os.O_RDONLY)  # not kept: a daemon closes them all
         except OSError:
             return None
         try:
-            pages = os.read(descriptor, 128).split()
+            found = _RESIDENT.search(os.read(descriptor, 8192))
         finally:
             os.close(descriptor)
-        self._resident = int(pages[1]) * mmap.PAGESIZE, int(pages[2]) * mmap.PAGESIZE
+        if found is None:
+            return None
+        self._resident = int(found[1]) << 10, int(found[2]) << 10
         free = self._heap_info().free if self._heap_info else None
         self._allowance -= thread_time() - started
         return (*self._resident, free)

@@ -20,6 +20,9 @@ class Ring:
         with path.open("r+b") as file:
             self._map = mmap.mmap(file.fileno(), _HEADER + CAPACITY)
         self._counts = memoryview(self._map)[:_HEADER].cast("Q")
+        self._map[
+            :: mmap.PAGESIZE
+        ]  # all its pages at once: in a memory file system they would look like a leak
 
     @classmethod
     def create(cls, folder: Path) -> Ring:
