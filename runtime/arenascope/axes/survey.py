@@ -1,7 +1,8 @@
 """A graph's values at a few sample sizes, and the lanes that hold at all of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from arenascope.ir.tensor import Kind, Shape, Storage, Tensor
 from arenascope.kernels.builder import Builder, NeedsDeviceError, no_read_back
 from arenascope.ops.lanes import Application, Lane, Measure
 from arenascope.ops.registry import operator_of
+from arenascope.ops.windows import Reach
 from arenascope.passes.constants import as_tensor, is_at_hand
 
 Values = dict[str, Tensor]
+_Way = TypeVar("_Way")
 
 _INDEX_ELEMENTS = 1 << 22  # integers are worked out up to this size, so that computed indices can be read
 
@@ -83,10 +86,15 @@ class Survey:
 
     def lanes(self, node: Node) -> list[Lane | Measure]:
         if node not in self._lanes:
-            rule = operator_of(node).lanes
-            first, *others = [list(rule(_applied(node, each))) if rule else [] for each in self.samples]
-            self._lanes[node] = [lane for lane in first if all(lane in other for other in others)]
+            self._lanes[node] = self._common(node, operator_of(node).lanes)
         return self._lanes[node]
+
+    def windows(self, node: Node) -> list[Reach]:
+        return self._common(node, operator_of(node).windows)
+
+    def _common(self, node: Node, rule: Callable[[Application], Iterable[_Way]] | None) -> list[_Way]:
+        first, *others = [list(rule(_applied(node, each))) if rule else [] for each in self.samples]
+        return [way for way in first if all(way in other for other in others)]
 
 
 def contents(tensor: Tensor) -> Array | None:

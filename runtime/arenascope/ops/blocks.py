@@ -12,13 +12,23 @@ from arenascope.kernels.indexing import tap_positions
 from arenascope.kernels.pad import pad
 from arenascope.kernels.scatter import scatter_elements
 from arenascope.kernels.window import sliding_window
-from arenascope.ops.lanes import leading
+from arenascope.ops.lanes import Application, leading
 from arenascope.ops.operands import Setting
 from arenascope.ops.registry import op
+from arenascope.ops.windows import Reach
 from arenascope.units import round_up
 
 
-@op("DepthToSpace", lanes=leading())
+def _unfolded(call: Application) -> list[Reach]:
+    return [Reach(axis, factor=call.argument("blocksize")) for axis in (2, 3)]
+
+
+def _folded(call: Application) -> list[Reach]:
+    block = call.argument("blocksize")
+    return [Reach(axis, block, after=block - 1) for axis in (2, 3)]
+
+
+@op("DepthToSpace", lanes=leading(), windows=_unfolded)
 def depth_to_space(b: Builder, x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
     batch, channels, height, width = _image_shape(x, blocksize)
     depth = _divided(channels, blocksize**2)
@@ -29,7 +39,7 @@ def depth_to_space(b: Builder, x: Tensor, *, blocksize: int, mode: Literal["DCR"
     return b.reshape(blocks, (batch, depth, height * blocksize, width * blocksize))
 
 
-@op("SpaceToDepth", lanes=leading())
+@op("SpaceToDepth", lanes=leading(), windows=_folded)
 def space_to_depth(b: Builder, x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
     batch, channels, height, width = _image_shape(x, blocksize)
     rows, columns = _divided(height, blocksize), _divided(width, blocksize)

@@ -11,10 +11,11 @@ from arenascope.ops.lanes import leading
 from arenascope.ops.matmul import FusedActivation, fused_activation
 from arenascope.ops.operands import Image
 from arenascope.ops.registry import MICROSOFT, op
+from arenascope.ops.windows import convolved, spread
 
 
-@op("Conv", lanes=leading("residual"), float64=False)
-@op("FusedConv", domain=MICROSOFT, lanes=leading("residual"), float64=False)
+@op("Conv", lanes=leading("residual"), windows=convolved, float64=False)
+@op("FusedConv", domain=MICROSOFT, lanes=leading("residual"), windows=convolved, float64=False)
 def conv(
     b: Builder,
     x: Image,
@@ -42,7 +43,7 @@ def conv(
     return fused_activation(b, out, activation, activation_params)
 
 
-@op("ConvTranspose", lanes=leading(), float64=False)
+@op("ConvTranspose", lanes=leading(), windows=spread, float64=False)
 def conv_transpose(
     b: Builder,
     x: Image,

@@ -1,6 +1,6 @@
 """The channels-last operators that ONNX Runtime's optimizer writes into diffusion models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from arenascope.errors import ShapeError
@@ -8,15 +8,18 @@ from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.ops.arguments import one_of
 from arenascope.ops.convolution import conv
-from arenascope.ops.lanes import leading, rows
+from arenascope.ops.lanes import Application, leading, rows
 from arenascope.ops.normalization import group_normalization
 from arenascope.ops.operands import Image
 from arenascope.ops.registry import MICROSOFT, op
+from arenascope.ops.windows import Reach, groups, sliding
 
 _SCALES_EACH_CHANNEL = 21  # the opset from which GroupNormalization does
 
 
-@op("NhwcConv", domain=MICROSOFT, lanes=leading())
+@op(
+    "NhwcConv", domain=MICROSOFT, lanes=leading(), windows=lambda call: sliding(call, call.inputs[1][1:-1], 1)
+)
 def channels_last_conv(
     b: Builder,
     x: Image,
@@ -46,7 +49,11 @@ def channels_last_conv(
     return out.move_axis(1, -1)
 
 
-@op("GroupNorm", domain=MICROSOFT, lanes=leading("skip"))
+def _groups(call: Application) -> Iterable[Reach]:
+    return groups("groups", "gamma", "beta", axis=-1 if call.argument("channels_last") else 1)(call)
+
+
+@op("GroupNorm", domain=MICROSOFT, lanes=leading("skip"), windows=_groups)
 @op("SkipGroupNorm", domain=MICROSOFT, lanes=leading("skip"))
 def group_norm(
     b: Builder,

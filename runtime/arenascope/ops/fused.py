@@ -3,7 +3,7 @@
 `rank` is that of the constants which they replace: broadcasting with those may have added axes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from arenascope.ir.dtype import DType
 from arenascope.ir.tensor import Tensor
@@ -12,6 +12,7 @@ from arenascope.kernels.norm import normalize
 from arenascope.kernels.reduce import reduce
 from arenascope.ops import float64, growth
 from arenascope.ops.arguments import axis_index
+from arenascope.ops.lanes import Application, Lane, elementwise
 from arenascope.ops.registry import FUSED, op
 
 
@@ -24,14 +25,20 @@ def _reduced(x: Tensor, axes: Sequence[int]) -> list[int]:
     return sorted({axis_index(axis, x.rank) for axis in axes or range(2, x.rank)})
 
 
-@op("Activation", domain=FUSED, growth=growth.broadcast)
+@op("Activation", domain=FUSED, lanes=elementwise, growth=growth.broadcast)
 def activation(b: Builder, x: Tensor, *, operation: str, arguments: Sequence[float], rank: int) -> Tensor:
     if x.dtype is DType.float64:  # only `x * sigmoid(x)` gets here, having no constant to show its type
         return _with_rank(b.map("mul", x, float64.UNARY["sigmoid"](b, x)), rank)
     return _with_rank(b.map(operation, x, *arguments), rank)
 
 
-@op("Norm", domain=FUSED, growth=growth.broadcast)
+def _unreduced(call: Application) -> Iterator[Lane]:
+    reduced = call.axes("axes") or range(2, call.rank)
+    if len(call.result) == call.rank:
+        yield from (lane for lane in elementwise(call) if lane.outputs[0] not in reduced)
+
+
+@op("Norm", domain=FUSED, lanes=_unreduced, growth=growth.broadcast)
 def norm(
     b: Builder,
     x: Tensor,

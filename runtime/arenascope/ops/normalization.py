@@ -20,6 +20,7 @@ from arenascope.ops.arguments import axis_index, one_of
 from arenascope.ops.lanes import Application, Lane, Measure, before, leading, other_than
 from arenascope.ops.operands import Positive
 from arenascope.ops.registry import op
+from arenascope.ops.windows import groups
 
 
 def softmax_of_rest(b: Builder, x: Tensor, axis: int, *, log: bool = False) -> Tensor:
@@ -109,14 +110,20 @@ def _by_channel(b: Builder, x: Tensor, values: Tensor) -> Tensor:
     return b.reshape(values, (*values.shape, *[1] * (x.rank - 1 - values.rank)))
 
 
-@op("InstanceNormalization", lanes=leading(), float64=False)
+@op("InstanceNormalization", lanes=leading(), windows=groups(None, "scale", "bias"), float64=False)
 def instance_normalization(
     b: Builder, x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float = 1e-5
 ) -> Tensor:
     return normalize(b, x, 2, epsilon=epsilon, scale=_by_channel(b, x, scale), bias=_by_channel(b, x, bias))
 
 
-@op("GroupNormalization", since=18, lanes=leading(), float64=False)
+@op(
+    "GroupNormalization",
+    since=18,
+    lanes=leading(),
+    windows=groups("num_groups", "scale", "bias"),
+    float64=False,
+)
 def group_normalization(
     b: Builder,
     x: Tensor,
@@ -142,7 +149,10 @@ def group_normalization(
 
 
 def _unless_training(call: Application) -> Iterable[Lane | Measure]:
-    return () if call.argument("training_mode") or len(call.outputs) > 1 else leading()(call)
+    if call.argument("training_mode") or len(call.outputs) > 1:
+        return ()
+    spatial = range(1 + len(call.inputs[1]), call.rank)
+    return [*leading()(call), *(call.lane({0: axis}, axis) for axis in spatial)]
 
 
 @op("BatchNormalization", since=7, lanes=_unless_training, float64=False)
@@ -183,7 +193,11 @@ def lp_normalization(b: Builder, x: Tensor, *, axis: int = -1, p: Literal[1, 2] 
     return compute(b, total.apply("eq", 0).apply("where", 0, Term(x) / norm), x.dtype)
 
 
-@op("LRN", lanes=leading(), float64=False)
+def _pixels(call: Application) -> list[Lane]:
+    return [call.lane({0: axis}, axis) for axis in range(call.rank) if axis != 1]
+
+
+@op("LRN", lanes=_pixels, float64=False)
 def local_response_normalization(
     b: Builder, x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
 ) -> Tensor:

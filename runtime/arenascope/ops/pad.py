@@ -11,6 +11,7 @@ from arenascope.ops.arguments import axis_indices
 from arenascope.ops.lanes import Application, Lane
 from arenascope.ops.operands import Axes, Holds, Moved, Setting, Usually
 from arenascope.ops.registry import op
+from arenascope.ops.windows import Reach
 
 
 def _unpadded(call: Application) -> Iterator[Lane]:
@@ -19,7 +20,16 @@ def _unpadded(call: Application) -> Iterator[Lane]:
     return (call.lane({0: axis}, axis) for axis in range(call.rank) if axis not in padded)
 
 
-@op("Pad", since=2, lanes=_unpadded)
+def _padded(call: Application) -> Iterator[Reach]:
+    axes, pads, mode = call.axes("axes") or range(call.rank), call.argument("pads"), call.argument("mode")
+    for axis, front, back in zip(axes, pads, pads[len(axes) :], strict=False):
+        if mode == "constant":
+            yield Reach(axis, before=front, after=-front)
+        elif mode != "wrap" and min(front, back) >= 0:  # a mirror reads as far inwards as it pads
+            yield Reach(axis, before=front + 2 * back, after=front)
+
+
+@op("Pad", since=2, lanes=_unpadded, windows=_padded)
 def pad_by_attribute(
     b: Builder,
     x: Moved,
@@ -31,7 +41,7 @@ def pad_by_attribute(
     return _pad_axes(b, x, range(x.rank), pads, mode, value)
 
 
-@op("Pad", since=11, lanes=_unpadded)
+@op("Pad", since=11, lanes=_unpadded, windows=_padded)
 def pad_by_input(
     b: Builder,
     x: Moved,

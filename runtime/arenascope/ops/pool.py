@@ -12,6 +12,7 @@ from arenascope.kernels.window import sliding_window
 from arenascope.ops.lanes import Application, Lane
 from arenascope.ops.operands import Image
 from arenascope.ops.registry import op
+from arenascope.ops.windows import pooled
 
 
 def _planes(call: Application) -> list[Lane]:
@@ -23,7 +24,7 @@ def _max_pool_lanes(call: Application) -> list[Lane]:
     return [] if 1 in call.outputs else _planes(call)
 
 
-@op("MaxPool", lanes=_max_pool_lanes, float64=False)
+@op("MaxPool", lanes=_max_pool_lanes, windows=pooled, float64=False)
 def max_pool(
     b: Builder,
     x: Image,
@@ -43,7 +44,7 @@ def max_pool(
     return pool(b, "max", x, window)
 
 
-@op("AveragePool", lanes=_planes, float64=False)
+@op("AveragePool", lanes=_planes, windows=pooled, float64=False)
 def average_pool(
     b: Builder,
     x: Image,
@@ -65,7 +66,7 @@ def average_pool(
     return pool(b, "padded_mean" if count_include_pad else "mean", x, window)
 
 
-@op("LpPool", lanes=_planes, float64=False)
+@op("LpPool", lanes=_planes, windows=pooled, float64=False)
 def lp_pool(
     b: Builder,
     x: Image,

@@ -137,7 +137,7 @@ def dynamic_quantize_linear(b: Builder, x: Tensor) -> tuple[Tensor, Tensor, Tens
     return compute(b, to_codes(Term(x) / scale, zero, DType.uint8), DType.uint8), scale, zero
 
 
-@op("GatherDequantized", domain=FUSED, growth=growth.looked_up)
+@op("GatherDequantized", domain=FUSED, lanes=looked_up("gather_axis"), growth=growth.looked_up)
 def gather_dequantized(
     b: Builder,
     table: Tensor,

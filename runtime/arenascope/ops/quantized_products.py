@@ -14,6 +14,7 @@ from arenascope.ops.lanes import Application, Lane, leading, product
 from arenascope.ops.operands import Image, Scale
 from arenascope.ops.quantization import dynamic_quantize_linear
 from arenascope.ops.registry import MICROSOFT, op
+from arenascope.ops.windows import convolved
 
 
 def _by_row(values: Tensor) -> Tensor:
@@ -107,7 +108,7 @@ def quantized_gemm(
     return integer_matmul(b, x, x_zero, y, y_zero, rescaling)
 
 
-@op("ConvInteger", since=10, lanes=leading())
+@op("ConvInteger", since=10, lanes=leading(), windows=convolved)
 def conv_integer(
     b: Builder,
     x: Image,
@@ -129,8 +130,8 @@ def conv_integer(
     return integer_convolve(b, x, x_zero, w, w_zero, Rescaling(), window, group)
 
 
-@op("QLinearConv", since=10, lanes=leading(), gives_codes=True)
-@op("QLinearConv", domain=MICROSOFT, lanes=leading(), gives_codes=True)
+@op("QLinearConv", since=10, lanes=leading(), windows=convolved, gives_codes=True)
+@op("QLinearConv", domain=MICROSOFT, lanes=leading(), windows=convolved, gives_codes=True)
 def qlinear_conv(
     b: Builder,
     x: Image,

@@ -15,6 +15,7 @@ from arenascope.ops.counts import CountRule
 from arenascope.ops.growth import GrowthRule
 from arenascope.ops.lanes import Application, LaneRule
 from arenascope.ops.operands import Fact, Flow, Role
+from arenascope.ops.windows import WindowRule
 
 MICROSOFT = "com.microsoft"
 FUSED = "arenascope"
@@ -49,6 +50,7 @@ class Operator:
     choices: Mapping[str, tuple[object, ...]]
     limits: Limits | None
     lanes: LaneRule | None
+    windows: WindowRule | None
     growth: GrowthRule | None
     counts: CountRule | None
     float64: bool | Callable[[Node], bool]
@@ -139,6 +141,7 @@ def op(
     lists: bool = False,
     limits: Limits | None = None,
     lanes: LaneRule | None = None,
+    windows: WindowRule | None = None,
     growth: GrowthRule | None = None,
     counts: CountRule | None = None,
     float64: bool | Callable[[Node], bool] = True,
@@ -147,8 +150,8 @@ def op(
 ) -> Callable[[_Function], _Function]:
     """Register a function as the meaning of an operator from opset `since` until the next registered one.
 
-    `lanes` says how axes pass through it, and `growth` and `counts` how sizes do that depend on the data.
-    Without `float64` it takes that type only where the result is
+    `lanes` and `windows` say how axes pass through it, and `growth` and `counts` how sizes do that depend on
+    the data. Without `float64` it takes that type only where the result is
     computed while planning. `gives_codes` marks a quantized result, where no schema tells the type. `facts`
     adds to the annotations of a function that several operators share.
     """
@@ -175,6 +178,7 @@ def op(
                 choices={p.name: values for p in keywords if (values := _choices(p.annotation))},
                 limits=limits,
                 lanes=lanes,
+                windows=windows,
                 growth=growth,
                 counts=counts,
                 float64=float64,

@@ -16,6 +16,7 @@ from arenascope.ops.arguments import axis_indices
 from arenascope.ops.lanes import Application, Lane
 from arenascope.ops.operands import Holds, Setting
 from arenascope.ops.registry import op
+from arenascope.ops.windows import Reach
 
 _OldMode = Literal["nearest", "linear", "bilinear"]
 _HALF_PIXEL = ("half_pixel", "pytorch_half_pixel", "half_pixel_symmetric")
@@ -47,7 +48,30 @@ def _unstretched(call: Application) -> Iterator[Lane]:
             yield call.lane({0: axis}, axis)
 
 
-@op("Resize", since=11, lanes=_unstretched, float64=_is_nearest)
+def _stretched(call: Application) -> Iterator[Reach]:
+    """By a whole factor. Aligned corners and crops make each weight depend on the size of the image."""
+    transform = call.argument("coordinate_transformation_mode")
+    sizes, scales, mode = call.argument("sizes"), call.argument("scales"), call.argument("mode")
+    if transform in ("align_corners", _CROP) or (
+        sizes and call.argument("keep_aspect_ratio_policy") != "stretch"
+    ):
+        return
+    repeats = mode == "nearest" and (
+        not transform or (transform, call.argument("nearest_mode")) in _REPEATING
+    )
+    taps = 3 if mode == "cubic" else 2
+    for entry, axis in enumerate(call.axes("axes") or range(call.rank)):
+        scale = call.result[axis] / max(call.inputs[0][axis], 1) if sizes else scales[entry]
+        stated = (call.position("sizes"), entry) if sizes else None
+        if scale > 1 and scale == int(scale):
+            reach = 0 if repeats else (taps - 1) * int(scale)
+            yield Reach(axis, factor=int(scale), before=reach, after=reach, stated=stated)
+        elif scale < 1 and math.frexp(scale)[0] == 0.5:  # other fractions are not exact as floats
+            stride = int(1 / scale)
+            yield Reach(axis, stride, before=taps * stride, after=taps * stride, stated=stated)
+
+
+@op("Resize", since=11, lanes=_unstretched, windows=_stretched, float64=_is_nearest)
 def resize_tensor(
     b: Builder,
     x: Tensor,
@@ -103,7 +127,7 @@ def resize_tensor(
     return resize(b, x, stretches, Filter(mode, nearest_mode, cubic_coeff_a, bool(exclude_outside), fill))
 
 
-@op("Upsample", since=7, lanes=_unstretched, float64=_is_nearest)
+@op("Upsample", since=7, lanes=_unstretched, windows=_stretched, float64=_is_nearest)
 def upsample(
     b: Builder,
     x: Tensor,
@@ -124,8 +148,8 @@ def upsample(
     return resize(b, x, [each for each in stretches if each.denominator > 1], Filter(mode, "floor"))
 
 
-@op("Resize", since=10, lanes=_unstretched, float64=_is_nearest)
-@op("Upsample", since=9, lanes=_unstretched, float64=_is_nearest)
+@op("Resize", since=10, lanes=_unstretched, windows=_stretched, float64=_is_nearest)
+@op("Upsample", since=9, lanes=_unstretched, windows=_stretched, float64=_is_nearest)
 def upsample_by_input(
     b: Builder, x: Tensor, scales: Annotated[Setting, Holds.SCALES], *, mode: _OldMode = "nearest"
 ) -> Tensor:

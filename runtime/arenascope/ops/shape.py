@@ -145,14 +145,27 @@ def _sliced(
     return x
 
 
-@op("Slice", lanes=shape_lanes.sliced, growth=growth.sliced, counts=counts.moved(0))
+@op(
+    "Slice",
+    lanes=shape_lanes.sliced,
+    windows=shape_lanes.cropped,
+    growth=growth.sliced,
+    counts=counts.moved(0),
+)
 def slice_by_attributes(
     b: Builder, x: Moved, *, starts: Sequence[int], ends: Sequence[int], axes: Sequence[int] = ()
 ) -> Tensor:
     return _sliced(x, starts, ends, axes, ())
 
 
-@op("Slice", since=10, lanes=shape_lanes.sliced, growth=growth.sliced, counts=counts.moved(0))
+@op(
+    "Slice",
+    since=10,
+    lanes=shape_lanes.sliced,
+    windows=shape_lanes.cropped,
+    growth=growth.sliced,
+    counts=counts.moved(0),
+)
 @op("DynamicSlice", lanes=shape_lanes.sliced)
 def slice_by_inputs(
     b: Builder,

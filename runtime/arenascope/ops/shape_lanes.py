@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from arenascope.ops.lanes import Application, Lane, Measure, inserted
+from arenascope.ops.windows import Reach
 
 _OPEN_END = 2**31 - 1  # exporters write the largest int32 or int64 for a slice that runs to the end
 
@@ -68,3 +69,16 @@ def sliced(call: Application) -> Iterator[Lane]:
             yield call.lane({0: axis}, axis)
         elif end == call.inputs[0][axis] and "ends" in call.names and (end > 1 or len(axes) > 1):
             yield call.lane({0: axis}, axis, stated=(call.position("ends"), entry))
+
+
+def cropped(call: Application) -> Iterator[Reach]:
+    """From a fixed start to an end that moves with the size, or that can be restated."""
+    starts, ends = call.argument("starts"), call.argument("ends")
+    axes, steps = call.axes("axes") or range(len(starts)), call.argument("steps") or [1] * len(starts)
+    for entry, (axis, start, end, step) in enumerate(zip(axes, starts, ends, steps, strict=True)):
+        if start < 0 or step < 1:
+            continue
+        if end < 0 or end >= call.inputs[0][axis]:
+            yield Reach(axis, step, before=-start, after=start)
+        elif step == 1 and "ends" in call.names:
+            yield Reach(axis, before=-start, after=start, stated=(call.position("ends"), entry))
