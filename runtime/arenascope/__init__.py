@@ -12,7 +12,7 @@ from arenascope.errors import (
 )
 from arenascope.loader import read_tensor
 from arenascope.model import Dimension, Model, TensorInfo, UnsupportedError, load
-from arenascope.plan import MissedFusion, Plan, PlanStep, PlanTensor, PlanWeight
+from arenascope.plan import MissedFusion, Plan, PlanSlices, PlanStep, PlanTensor, PlanWeight
 from arenascope.session import Session
 from arenascope.sizing.fit import Fit
 from arenascope.stats import Adapter, Heap, SessionInfo
@@ -35,6 +35,7 @@ __all__ = [
     "ModelError",
     "OutOfMemoryError",
     "Plan",
+    "PlanSlices",
     "PlanStep",
     "PlanTensor",
     "PlanWeight",

@@ -72,7 +72,27 @@ class MissedFusion:
         return sum(tensor.nbytes for tensor in self.tensors if tensor.first_step <= step <= tensor.last_step)
 
 
-Layout = tuple[tuple[PlanStep, ...], tuple[PlanTensor, ...], tuple[MissedFusion, ...]]
+@dataclass(frozen=True, slots=True)
+class PlanSlices:
+    """The steps from `first_step` to `last_step` run `count` times, and their tensors are those of one slice.
+
+    A slice has `size` of the `extent` positions along `axis` of their result `tensor`, any halo included.
+    """
+
+    first_step: int
+    last_step: int
+    count: int
+    tensor: str
+    axis: int
+    size: int
+    extent: int
+
+    def __str__(self) -> str:
+        share = f"{self.size:,} of {self.extent:,}"
+        return f"{self.count:,} slices, each {share} along axis {self.axis} of {self.tensor}"
+
+
+Layout = tuple[tuple[PlanStep, ...], tuple[PlanTensor, ...], tuple[MissedFusion, ...], tuple[PlanSlices, ...]]
 
 
 def arena_capacity(required_bytes: int) -> int:
@@ -136,6 +156,11 @@ class Plan:
     def missed_fusions(self) -> tuple[MissedFusion, ...]:
         """In running order. There are none without `optimize`, which tries no fusion."""
         return self._details[2]
+
+    @property
+    def slices(self) -> tuple[PlanSlices, ...]:
+        """In running order. One may lie within another. There are none without `make_fit`."""
+        return self._details[3]
 
     def missed_at(self, step: int) -> tuple[MissedFusion, ...]:
         """The missed fusions that cost memory at `step`, dearest first."""

@@ -103,7 +103,8 @@ class Executor:
         engine = self._engine
         moves = segment.streamed != engine.weights.streamed
         grows = (
-            segment.required_bytes > engine.arena.capacity or segment.waiting_bytes > engine.host_arena.capacity
+            segment.required_bytes > engine.arena.capacity
+            or segment.waiting_bytes > engine.host_arena.capacity
         )
         host_bytes = sum([result.nbytes for result in segment.results])
         host_bytes += self._admission.host_growth(segment, moves=moves)

@@ -13,11 +13,11 @@ from arenascope.ir.tensor import Storage
 __all__ = ["fuse", "joined_in_place", "without_dead_steps"]
 
 
-def fuse(steps: Sequence[Step], kept: Collection[Storage]) -> list[Step]:
-    """Fewer steps that leave the same contents in the `kept` storages."""
+def fuse(steps: Sequence[Step], kept: Collection[Storage]) -> dict[int, Step]:
+    """Fewer steps that leave the same contents in the `kept` storages, by their places among the old."""
     flow = Flow(steps, kept)
     # Patterns are matched on single operations, so chains are merged last.
     fuse_attention(flow)
     fuse_epilogues(flow)
     fuse_chains(flow)
-    return list(flow.steps.values())
+    return flow.steps

@@ -49,6 +49,19 @@ class LoopStart(Step):
 
 
 @dataclass(eq=False, kw_only=True)
+class SlicesStart(LoopStart):
+    """Each of `count` trips takes `size` of the `extent` positions along `axis` of the result `tensor`."""
+
+    primitive = "slices"
+
+    count: int
+    tensor: str
+    axis: int
+    size: int
+    extent: int
+
+
+@dataclass(eq=False, kw_only=True)
 class LoopEnd(Step):
     """The steps of each trip differ only in where their views start. `lasting` is needed by the next."""
 
@@ -84,17 +97,16 @@ class Segment:
     required_bytes: int
     waiting_bytes: int = 0  # of the host's arena
     streamed: frozenset[Weight] = frozenset()  # the weights that are on the host while it runs
-    fetched_bytes: int = 0  # of those, what crosses the bus
 
     def played(self) -> Iterator[tuple[int, Step, bool]]:
         """Each step as it runs, on every trip: its position in `steps`, and whether it must wait."""
-        for index, (step, barrier) in enumerate(zip(self.steps, self.barriers, strict=True)):
+        return self._played(self.steps, 0, waits=False)
+
+    def _played(self, steps: Sequence[Step], first: int, *, waits: bool) -> Iterator[tuple[int, Step, bool]]:
+        for index, step in enumerate(steps, first):
             if not isinstance(step, LoopEnd):
-                yield index, step, barrier
+                yield index, step, self.barriers[index] or (waits and index == first)
                 continue
             for trip in range(1, step.trips):
                 body = step.on_trip(trip)
-                first = index - len(body)
-                yield from (
-                    (at, each, at == first or self.barriers[at]) for at, each in enumerate(body, first)
-                )
+                yield from self._played(body, index - len(body), waits=True)

@@ -88,6 +88,16 @@ class Step:
         """The operands whose bytes the first result may take, element for element, if they die here."""
         return ()
 
+    @property
+    def table(self) -> Tensor | None:
+        """The operand of which only the parts are read that another one picks."""
+        return None
+
+    @property
+    def products(self) -> int:
+        """About how many go into each element of the result."""
+        return 0
+
     def dispatches(self, device: Capabilities) -> Iterable[Dispatch]:
         """The launches, in order. Each one sees what the ones before it wrote."""
         raise NotImplementedError

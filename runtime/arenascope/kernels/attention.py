@@ -76,6 +76,10 @@ class Attention(Step):
         return (self.q, self.k, self.v, *self.biases, *optional)
 
     @property
+    def products(self) -> int:
+        return 2 * self.k.shape[-2]
+
+    @property
     def writes(self) -> tuple[Tensor, ...]:
         return (self.out,) if self.carry is None else (self.out, self.carry)
 

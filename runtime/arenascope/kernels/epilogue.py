@@ -59,6 +59,10 @@ class Contraction(Step):
         raise NotImplementedError
 
     @property
+    def products(self) -> int:
+        return self.depth
+
+    @property
     def in_float32(self) -> bool:
         """Whether the sums are float32. Only those kernels have an epilogue."""
         return self.out.dtype in REALS

@@ -32,6 +32,10 @@ class Gather(Indexing):
     def writes(self) -> tuple[Tensor, ...]:
         return (self.out,)
 
+    @property
+    def table(self) -> Tensor:
+        return self.lookup.table
+
     def evaluate(self, view: HostView) -> None:
         view(self.out)[...] = view(self.lookup.table)[self.lookup.host_key(view)]
 

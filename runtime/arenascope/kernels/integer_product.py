@@ -56,6 +56,10 @@ class IntegerMatmul(Step):
     def writes(self) -> tuple[Tensor, ...]:
         return (self.out,)
 
+    @property
+    def products(self) -> int:
+        return self.left.shape[-1]
+
     def dispatches(self, device: Capabilities) -> Iterator[Dispatch]:
         yield self._dispatch(
             device, self.right, {}, {"RIGHT_IN_RUNS": _in_runs(self.right.move_axis(-1, -2))}

@@ -28,6 +28,10 @@ class PackedMatmul(Step):
     def writes(self) -> tuple[Tensor, ...]:
         return (self.out,)
 
+    @property
+    def products(self) -> int:
+        return self.x.shape[-1]
+
     def dispatches(self, device: Capabilities) -> Iterator[Dispatch]:
         depth, columns, *_ = self.weights.packing
         rows = self.out.size // columns

@@ -33,12 +33,9 @@ WindowRule = Callable[[Application], Iterable[Reach]]
 
 def sliding(call: Application, kernel: Shape, first_axis: int = 2) -> Iterator[Reach]:
     """The spatial axes of a convolution or a pool, by ONNX's attributes."""
-    window = sliding_window(
-        call.inputs[0][first_axis : first_axis + len(kernel)],
-        kernel,
-        *map(call.argument, ("strides", "dilations", "pads", "auto_pad")),
-        bool(call.argument("ceil_mode")),
-    )
+    named = {name: call.argument(name) for name in ("strides", "dilations", "pads", "auto_pad")}
+    sizes = call.inputs[0][first_axis : first_axis + len(kernel)]
+    window = sliding_window(sizes, kernel, ceil_mode=bool(call.argument("ceil_mode")), **named)
     for at, (stride, before) in enumerate(zip(window.strides, window.before, strict=True)):
         after = (kernel[at] - 1) * window.dilations[at] - before
         yield Reach(first_axis + at, stride, before=before, after=after)

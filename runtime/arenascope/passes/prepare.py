@@ -47,6 +47,15 @@ class Prepared:
     weights: tuple[Weight, ...]  # those on the device
     constants: dict[str, Tensor]  # of the graph and its subgraphs
     calls: dict[Node, Call]
+    on_host: frozenset[str] = frozenset()  # the inputs that stay in the host's memory
+
+    def with_graph(
+        self, graph: Graph, constants: dict[str, Tensor], on_host: frozenset[str] = frozenset()
+    ) -> "Prepared":
+        """For a graph that was made from this one, and has further `constants`."""
+        return replace(
+            self, graph=graph, constants=self.constants | constants, calls=_calls(graph), on_host=on_host
+        )
 
     @property
     def constant_bytes(self) -> int:
@@ -61,9 +70,8 @@ def prepare(graph: Graph, *, optimize: bool) -> Prepared:
     on_device = set(weights)
     named = {name: weight for part in graph.walk() for name, weight in part.constants.items()}
     tensors = {w: as_tensor(w, on_device=w in on_device, read=is_at_hand(w)) for w in set(named.values())}
-    calls = {node: _call(node, names) for part in graph.walk() for node, names in _last_uses(part).items()}
     constants = {name: tensors[weight] for name, weight in checked(named.items())}
-    return Prepared(graph, optimize, tuple(weights), constants, calls)
+    return Prepared(graph, optimize, tuple(weights), constants, _calls(graph))
 
 
 def _rewritten(graph: Graph, outer_constants: dict[str, Weight], names: set[str], optimize: bool) -> Graph:
@@ -85,6 +93,10 @@ def _rewritten(graph: Graph, outer_constants: dict[str, Weight], names: set[str]
 
 def _captured(subgraph: Graph, constants: dict[str, Weight]) -> dict[str, Weight]:
     return {name: constants[name] for name in subgraph.captures() if name in constants}
+
+
+def _calls(graph: Graph) -> dict[Node, Call]:
+    return {node: _call(node, names) for part in graph.walk() for node, names in _last_uses(part).items()}
 
 
 def _call(node: Node, last_used: list[str]) -> Call:

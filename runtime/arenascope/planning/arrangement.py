@@ -1,6 +1,7 @@
 """Chooses among the fusions and orders of some steps the one with the lowest live peak."""
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from arenascope.cancellation import checked
 from arenascope.fusion import fuse, joined_in_place, without_dead_steps
@@ -9,20 +10,32 @@ from arenascope.ir.step import Step
 from arenascope.ir.tensor import Storage, Tensor
 from arenascope.planning.lifetimes import Lifetime, find_lifetimes, live_peak
 from arenascope.planning.ordering import thrifty_order
-from arenascope.planning.repetition import Carry, Repeat
+from arenascope.planning.repetition import Carry, listed
+
+
+class Arrangement(NamedTuple):
+    order: Sequence[Step]  # before host values are copied in and repeats are listed
+    steps: list[Step]
+    lifetimes: list[Lifetime]
+    peak: int
 
 
 def arrange(
     steps: Sequence[Step], present: list[Storage], kept: set[Storage], *, optimize: bool
-) -> tuple[list[Step], list[Lifetime], int]:
-    """The steps of a segment, their lifetimes, and their peak."""
+) -> Arrangement:
+    """The steps of a segment."""
+    orders = _orders(steps, kept) if optimize else [steps]
+    return min(
+        (in_order(each, present, kept, in_place=optimize) for each in orders), key=lambda each: each.peak
+    )
 
-    def candidate(order: Sequence[Step]) -> tuple[list[Step], list[Lifetime], int]:
-        complete = _completed(order)
-        lifetimes = find_lifetimes(complete, present, kept, in_place=optimize)
-        return complete, lifetimes, live_peak(lifetimes, len(complete))
 
-    return min(map(candidate, _orders(steps, kept) if optimize else [steps]), key=lambda each: each[2])
+def in_order(
+    order: Sequence[Step], present: list[Storage], kept: set[Storage], *, in_place: bool
+) -> Arrangement:
+    steps = listed(_completed(order))
+    lifetimes = find_lifetimes(steps, present, kept, in_place=in_place)
+    return Arrangement(order, steps, lifetimes, live_peak(lifetimes, len(steps)))
 
 
 def arrange_trip(steps: Sequence[Step], carries: Sequence[Carry], tracks: Collection[Storage]) -> list[Step]:
@@ -32,7 +45,7 @@ def arrange_trip(steps: Sequence[Step], carries: Sequence[Carry], tracks: Collec
     lasting = around - {carry.state for carry in carries}
 
     def peak(order: Sequence[Step]) -> int:
-        trip = [*order, *carries]
+        trip = listed([*order, *carries])
         kept = lasting | {carry.out.storage for carry in carries}
         present = around | {carry.state for carry in carries}
         return live_peak(find_lifetimes(trip, present, kept, in_place=True), len(trip))
@@ -47,7 +60,7 @@ def _orders(
 ) -> list[Sequence[Step]]:
     # Fusion prolongs some operands. In the rare graph where that raises the peak, it is dropped.
     steps = without_dead_steps(steps, kept)
-    fused = fuse(steps, kept)
+    fused = list(fuse(steps, kept).values())
     variants = dict.fromkeys(map(tuple, (joined_in_place(fused, kept, by_rows), fused)))
     orders = [order for each in variants for order in (each, thrifty_order(each, kept))]
     return list(dict.fromkeys(map(tuple, [*orders, steps])))
@@ -63,8 +76,5 @@ def _completed(steps: Sequence[Step]) -> list[Step]:
             if storage.data is not None and storage.weight is None and tensor.size and storage not in copied:
                 copied.add(storage)
                 complete.append(Literal(out=Tensor(storage, storage.shape), nodes=step.nodes))
-        if isinstance(step, Repeat):
-            complete += step.listed()
-        else:
-            complete.append(step)
+        complete.append(step)
     return complete

@@ -53,24 +53,29 @@ class Lowering:
         self._release(own)
         return outputs
 
-    def repeated(
-        self, node: Node, body: "_Body", state: Sequence[Tensor], scanned: Sequence[Tensor], stack: Stacking
-    ) -> list[Tensor] | None:
-        def trip(state: Sequence[Tensor], rows: Sequence[Tensor]) -> list[Tensor]:
-            for row in rows:  # later trips need the rest of its storage
-                self._holders[row.storage] += 1
-            try:
-                return body(*state, *rows)
-            except UnrepeatableError:
-                self._release([name for graph in body.graph.walk() for name in graph.defined()])
-                raise
-            finally:
-                for row in rows:
-                    self._holders[row.storage] -= 1
+    @property
+    def optimize(self) -> bool:
+        return self._prepared.optimize
 
+    def trip(self, body: "_Body", state: Sequence[Tensor], parts: Sequence[Tensor]) -> list[Tensor]:
+        """A body that is to be repeated, on `parts` of larger tensors."""
+        for part in parts:  # later trips need the rest of its storage
+            self._holders[part.storage] += 1
+        try:
+            return body(*state, *parts)
+        except UnrepeatableError:
+            self._release([name for graph in body.graph.walk() for name in graph.defined()])
+            raise
+        finally:
+            for part in parts:
+                self._holders[part.storage] -= 1
+
+    def unused_results(self, node: Node) -> list[int]:
         dying = self._prepared.calls[node].last_used
-        unused = [at for at, name in enumerate(node.outputs) if not name or name in dying]
-        return Rolling(self._b, trip, unused, self._prepared.optimize).roll(state, scanned, stack)
+        return [at for at, name in enumerate(node.outputs) if not name or name in dying]
+
+    def _note(self, name: str, result: Tensor) -> None:
+        self.shapes[name] = result.shape
 
     def _find(self, name: str) -> Tensor:
         return self._values.get(name) or self._prepared.constants[name]
@@ -103,7 +108,7 @@ class Lowering:
             results = apply(operator, b, node, inputs, arguments)
         for name, result in zip(checked(node.outputs), results, strict=False):
             if name:
-                self.shapes[name] = result.shape
+                self._note(name, result)
             if not name or name in last_used:
                 continue
             if len(result.shape) > MAX_RANK:
@@ -116,11 +121,15 @@ class Lowering:
                     self._ceiling.note_copy(made, result)
                 if result.storage.name == label:
                     result.storage.name = name
+                if result is not made:
+                    self._note(name, result)
             self._hold(name, result)
         self._release(last_used)
 
     def _settled(self, node: Node, output: str, view: Tensor) -> Tensor:
         """The view itself, or a copy where one is due anyway or the view would pin spent memory."""
+        if view.storage.on_host:
+            return view
         if not self._prepared.optimize or output in self._outputs:
             view = self._b.contiguous(view)
         distinct = view.unbroadcast()
@@ -158,4 +167,12 @@ class _Body:
     def repeated(
         self, state: Sequence[Tensor], scanned: Sequence[Tensor], stack: Stacking
     ) -> list[Tensor] | None:
-        return self.lowering.repeated(self.node, self, state, scanned, stack)
+        unused = self.lowering.unused_results(self.node)
+        return Rolling(self.b, self.trip, unused, self.optimize).roll(state, scanned, stack)
+
+    def trip(self, state: Sequence[Tensor], parts: Sequence[Tensor]) -> list[Tensor]:
+        return self.lowering.trip(self, state, parts)
+
+    @property
+    def optimize(self) -> bool:
+        return self.lowering.optimize

@@ -1,17 +1,22 @@
 """The only door to planning. Plan, fit, check and run all come through it, so they cannot disagree."""
 
 import threading
+from collections.abc import Hashable
 
 from arenascope import passes
 from arenascope.cancellation import brief_collections, check_cancelled, holding
 from arenascope.ir.dtype import Array
 from arenascope.ir.graph import Graph
 from arenascope.ir.segment import Segment
+from arenascope.ir.tensor import Shape
 from arenascope.planning.cache import ScheduleCache, same_values
+from arenascope.planning.fitting import made_to_fit
 from arenascope.planning.run import Run
 from arenascope.planning.schedule import Schedule
 from arenascope.planning.scheduler import Execute, schedule
 from arenascope.planning.target import Target
+
+_FITTINGS_KEPT = 16
 
 
 class Planner:
@@ -22,6 +27,7 @@ class Planner:
         self._prepared: dict[bool, passes.Prepared] = {}
         self._preparing = threading.Lock()
         self._cache = ScheduleCache()
+        self._fittings: dict[Hashable, passes.Prepared] = {}
 
     def prepared(self, target: Target) -> passes.Prepared:
         """The part of planning that is the same at every shape."""
@@ -50,9 +56,19 @@ class Planner:
             answers.append(execute(cached.segments[index]))
             candidates = [each for each in candidates if same_values(each.readbacks[index], answers[-1])]
         with brief_collections:
-            made = schedule(self.prepared(target), run, target, execute and _after(answers, execute))
+            prepared = (
+                self._fitted(tuple(run.shapes.items()), target) if target.make_fit else self.prepared(target)
+            )
+            made = schedule(prepared, run, target, execute and _after(answers, execute))
         self._cache.add(run, target, made)
         return made
+
+    def _fitted(self, shapes: tuple[tuple[str, Shape], ...], target: Target) -> passes.Prepared:
+        """Kept apart from the schedules, of which data may need a new one for each run."""
+        if (found := self._fittings.get((shapes, target))) is None:
+            found = made_to_fit(self.prepared(target), dict(shapes), target)
+            self._fittings = dict([*self._fittings.items()][-_FITTINGS_KEPT:]) | {(shapes, target): found}
+        return found
 
 
 def _after(answers: list[Array], execute: Execute) -> Execute:

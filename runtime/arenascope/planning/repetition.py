@@ -1,13 +1,14 @@
-"""The steps of a Scan that is planned for one trip and played for all."""
+"""Steps that are planned for one trip and played for all: those of a long Scan, or of slices."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from arenascope.ir.segment import LoopEnd, LoopStart
 from arenascope.ir.step import Step
 from arenascope.ir.tensor import Storage, Tensor
 from arenascope.kernels.elementwise import Reinterpretation
+from arenascope.planning.substitution import with_tensors
 
 
 @dataclass(eq=False, kw_only=True)
@@ -20,10 +21,10 @@ class Carry(Reinterpretation):
 
 
 class Track(NamedTuple):
-    """A scanned or stacked tensor, with the trips on its first axis, and the trip that the body was shown."""
+    """A tensor that is read or written in parts, and how far a trip's lies from the one shown to the body."""
 
-    rows: Tensor
-    shown: int
+    whole: Tensor
+    shift: Callable[[int], int]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -38,12 +39,13 @@ class Repeat(Step):
 
     def __post_init__(self) -> None:
         self._carries = [step for step in self.body if isinstance(step, Carry)]
-        self._moving = [not self.tracks.keys().isdisjoint(_storages(step)) for step in self.body]
-        written = dict.fromkeys([tensor.storage for step in self.body for tensor in step.writes])
-        self._stacked = tuple([self.tracks[storage].rows for storage in written if storage in self.tracks])
+        self._listed = listed(self.body)
+        self._moving = [not self.tracks.keys().isdisjoint(_storages(step)) for step in self._listed]
+        written = dict.fromkeys([tensor.storage for step in self._listed for tensor in step.writes])
+        self._stacked = tuple([self.tracks[storage].whole for storage in written if storage in self.tracks])
         self._reads = tuple(
             [
-                self.tracks[tensor.storage].rows if tensor.storage in self.tracks else tensor
+                self.tracks[tensor.storage].whole if tensor.storage in self.tracks else tensor
                 for step in self.body
                 for tensor in step.reads
                 if tensor.storage not in written
@@ -62,32 +64,36 @@ class Repeat(Step):
         """The first trip, between two marks that keep alive what every trip needs."""
         states = {carry.state for carry in self._carries}
         lasting = (*[tensor for tensor in self.reads if tensor.storage not in states], *self.writes)
-        yield LoopStart(nodes=self.nodes, stacked=self._stacked)
+        yield self._start(self._stacked)
         yield from self.on_trip(0)
         yield LoopEnd(nodes=self.nodes, lasting=lasting, trips=self.trips, on_trip=self.on_trip)
 
     def on_trip(self, trip: int) -> list[Step]:
-        done: dict[int, Any] = {}  # by identity, so that what was shared stays shared
+        steps = zip(self._listed, self._moving, strict=True)
+        return [self._moved(step, trip) if moving else step for step, moving in steps]
 
-        def moved(part: Any) -> Any:
-            if id(part) not in done:
-                done[id(part)] = rebuilt(part)
-            return done[id(part)]
+    def _start(self, stacked: tuple[Tensor, ...]) -> LoopStart:
+        return LoopStart(nodes=self.nodes, stacked=stacked)
 
-        def rebuilt(part: Any) -> Any:
-            if isinstance(part, Tensor) and part.storage in self.tracks:
-                rows, shown = self.tracks[part.storage]
-                offset = part.offset + (trip - shown) * rows.strides[0]
-                return Tensor(rows.storage, part.shape, part.strides, offset)
-            if isinstance(part, tuple | list):
-                return getattr(part, "_make", type(part))(map(moved, part))
-            if is_dataclass(part) and not isinstance(part, type):
-                old = {field.name: getattr(part, field.name) for field in fields(part)}
-                new = {name: moved(value) for name, value in old.items() if moved(value) is not value}
-                return replace(part, **new) if new else part
-            return part
+    def _moved(self, step: Step, trip: int) -> Step:
+        def shifted(x: Tensor) -> Tensor:
+            track = self.tracks.get(x.storage)
+            return (
+                Tensor(track.whole.storage, x.shape, x.strides, x.offset + track.shift(trip)) if track else x
+            )
 
-        return [moved(step) if moving else step for step, moving in zip(self.body, self._moving, strict=True)]
+        def inner_trip(inner: int) -> list[Step]:
+            assert isinstance(step, LoopEnd)
+            steps = step.on_trip(inner)
+            return [s if self.tracks.keys().isdisjoint(_storages(s)) else self._moved(s, trip) for s in steps]
+
+        moved = with_tensors(step, shifted)
+        return replace(moved, on_trip=inner_trip) if isinstance(moved, LoopEnd) else moved
+
+
+def listed(steps: Sequence[Step]) -> list[Step]:
+    """With the first trip of each `Repeat` in its place."""
+    return [each for step in steps for each in (step.listed() if isinstance(step, Repeat) else (step,))]
 
 
 def _storages(step: Step) -> list[Storage]:

@@ -48,7 +48,7 @@ class Rolling:
             # An operator that needs an even offset must see an odd one, if any trip has one.
             shown = 1 - rows.offset % 2
             stand_in = Storage(rows.storage.name, rows.dtype, rows.storage.shape)
-            tracks[stand_in] = Track(rows, shown)
+            tracks[stand_in] = Track(rows, lambda trip: (trip - shown) * rows.strides[0])
             return Tensor(stand_in, rows.shape, rows.strides, rows.offset).select(0, shown)
 
         state = [b.on_device(x.shape, x.dtype) for x in first]

@@ -8,10 +8,19 @@ from types import MappingProxyType
 
 from arenascope.cancellation import brief_collections, checked
 from arenascope.ir.dtype import Array
-from arenascope.ir.segment import Segment
+from arenascope.ir.segment import LoopEnd, LoopStart, Segment, SlicesStart
 from arenascope.ir.tensor import Shape, Storage
 from arenascope.passes import Prepared
-from arenascope.plan import Layout, MissedFusion, Plan, PlanStep, PlanTensor, PlanWeight, arena_capacity
+from arenascope.plan import (
+    Layout,
+    MissedFusion,
+    Plan,
+    PlanSlices,
+    PlanStep,
+    PlanTensor,
+    PlanWeight,
+    arena_capacity,
+)
 from arenascope.planning.allowance import Bound
 from arenascope.planning.relocation import Move
 
@@ -50,10 +59,6 @@ class Schedule:
     @property
     def waiting_bytes(self) -> int:
         return arena_capacity(max(segment.waiting_bytes for segment in self.segments))
-
-    @property
-    def fetched_bytes(self) -> int:
-        return sum(segment.fetched_bytes for segment in self.segments)
 
     @property
     def certain_segments(self) -> tuple[Segment, ...]:
@@ -170,4 +175,18 @@ def _layout(segments: tuple[Segment, ...]) -> Layout:
         for step in checked(segment.steps)
         if (miss := step.missed)
     ]
-    return tuple(steps), tuple(tensors), tuple(missed)
+    return tuple(steps), tuple(tensors), tuple(missed), tuple(_slices(segments))
+
+
+def _slices(segments: tuple[Segment, ...]) -> list[PlanSlices]:
+    found, running = [], []
+    for at, step in enumerate((step for segment in segments for step in checked(segment.steps)), 1):
+        if isinstance(step, LoopStart):
+            running.append((at, step))
+        elif isinstance(step, LoopEnd):
+            first, start = running.pop()
+            if isinstance(start, SlicesStart):
+                found.append(
+                    PlanSlices(first, at, start.count, start.tensor, start.axis, start.size, start.extent)
+                )
+    return sorted(found, key=lambda each: each.first_step)

@@ -15,8 +15,9 @@ from arenascope.ir.tensor import Bounds, Kind, Storage, Tensor, TensorList
 from arenascope.kernels.builder import Builder, NeedsDeviceError
 from arenascope.ops.growth import UnboundedError, require
 from arenascope.passes import Prepared
+from arenascope.plan import arena_capacity
 from arenascope.planning.allowance import Allowance
-from arenascope.planning.arrangement import arrange
+from arenascope.planning.arrangement import Arrangement, arrange, in_order
 from arenascope.planning.barriers import find_barriers
 from arenascope.planning.ceiling import Ceiling
 from arenascope.planning.foresight import Foresight
@@ -26,6 +27,7 @@ from arenascope.planning.placement import Interval, place
 from arenascope.planning.relocation import with_moves
 from arenascope.planning.run import Run
 from arenascope.planning.schedule import Schedule
+from arenascope.planning.streaming import Streaming
 from arenascope.planning.target import Target
 from arenascope.planning.verifier import verify
 
@@ -42,7 +44,7 @@ class _ExecutionError(Exception):
 
 def schedule(prepared: Prepared, run: Run, target: Target, execute: Execute | None) -> Schedule:
     """The same shapes, values and read-backs always give the same segments. See `Planner.plan`."""
-    begin = partial(_Scheduler, prepared, run, target.block_bytes, execute)
+    begin = partial(_Scheduler, prepared, run, target, execute)
     try:
         with np.errstate(all="ignore"):
             scheduler = begin(bounding=execute is None)
@@ -58,7 +60,9 @@ def schedule(prepared: Prepared, run: Run, target: Target, execute: Execute | No
             if not (scheduler.views_hold_spent_bytes and one_piece):
                 return viewing
             copying = begin().run({}, copy_parts=True)
-            return min(viewing, copying, key=lambda each: each.segments[0].required_bytes)
+            return min(
+                viewing, copying, key=lambda each: (each.streamed_bytes, each.segments[0].required_bytes)
+            )
     except _ExecutionError as carrier:
         error = carrier.args[0]
     raise error
@@ -69,14 +73,15 @@ class _Scheduler:
         self,
         prepared: Prepared,
         run: Run,
-        block_bytes: int | None,
+        target: Target,
         execute: Execute | None,
         *,
         bounding: bool = False,
     ) -> None:
         self._prepared = prepared
         self._values, self._chosen = run.values, run.chosen
-        self._block_bytes = block_bytes
+        self._block_bytes, self._budget_bytes = target.block_bytes, target.budget_bytes
+        self._streamed = target.streamed
         self._execute = execute
         self._b = Builder(self._read_back)
         self._feeds: dict[str, Storage] = {}
@@ -86,6 +91,7 @@ class _Scheduler:
             self._feeds[value.name] = Storage(
                 value.name, value.dtype, tuple(run.shapes[value.name]), Kind.INPUT
             )
+            self._feeds[value.name].on_host = value.name in prepared.on_host
         self._segments: list[Segment] = []
         self._carried: dict[Storage, int] = {}
         self._required_bytes = 0
@@ -210,9 +216,11 @@ class _Scheduler:
             storage for storage in needed | {result.storage for result in results} if storage.data is None
         }
         feeds = {} if self._segments else self._feeds
-        steps, lifetimes, floor = arrange(
-            steps, [*feeds.values(), *self._carried], kept, optimize=self._prepared.optimize
-        )
+        present = [*feeds.values(), *self._carried]
+        arranged = arrange(steps, present, kept, optimize=self._prepared.optimize)
+        if self._budget_bytes is not None:
+            arranged = self._with_streaming(arranged, present, kept, self._budget_bytes)
+        _, steps, lifetimes, floor = arranged
         if self._prepared.optimize and not self._segments:
             self.views_hold_spent_bytes = spent_at_peak(steps, lifetimes, kept) > floor * (
                 _TOLERATED_WASTE - 1
@@ -239,12 +247,25 @@ class _Scheduler:
             results=tuple(results),
             required_bytes=required_bytes,
             waiting_bytes=host_bytes,
+            streamed=self._streamed,
         )
         if os.environ.get("ARENASCOPE_VALIDATION") == "1":
             verify(segment, self._block_bytes)
         self._segments.append(segment)
         self._carried = {s: offsets[s] for x in checked(lifetimes) for s in x.storages[-1:] if s in kept}
         return segment
+
+    def _with_streaming(
+        self, plain: Arrangement, present: list[Storage], kept: set[Storage], budget_bytes: int
+    ) -> Arrangement:
+        def arena_bytes(arranged: Arrangement) -> int:
+            placed = self._place(arranged.lifetimes, self._carried, arranged.peak)[1]
+            return arena_capacity(max(placed, self._required_bytes))
+
+        ordered = partial(in_order, present=present, kept=kept, in_place=self._prepared.optimize)
+        streaming = Streaming(self._prepared.weights, self._streamed, budget_bytes, ordered, arena_bytes)
+        arranged, self._streamed = streaming.within_budget(plain)
+        return arranged
 
     def _place_on_host(self, lifetimes: Sequence[Lifetime]) -> tuple[dict[Storage, int], int]:
         waiting = [x for x in checked(lifetimes) if x.storages[0].on_host]

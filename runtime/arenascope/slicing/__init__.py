@@ -1,7 +1,30 @@
 """Cuts stretches of a graph into slices that give the same results in less memory."""
 
-from arenascope.slicing.ground import Crossing, Ground, Side
-from arenascope.slicing.stretch import Cut, Division, Range, Slicing, Stretch
+from arenascope.slicing.choice import Choice, Part, Terms, choose
+from arenascope.slicing.ground import Ground
+from arenascope.slicing.load import Effort, Load, Stay
+from arenascope.slicing.options import Options
+from arenascope.slicing.rewrite import SLICES, TRANSFER, Body, Result, Rewriter
+from arenascope.slicing.stretch import Cut, Division, Stretch
 from arenascope.slicing.trail import stretch_of
 
-__all__ = ["Crossing", "Cut", "Division", "Ground", "Range", "Side", "Slicing", "Stretch", "stretch_of"]
+__all__ = [
+    "SLICES",
+    "TRANSFER",
+    "Body",
+    "Choice",
+    "Cut",
+    "Division",
+    "Effort",
+    "Ground",
+    "Load",
+    "Options",
+    "Part",
+    "Result",
+    "Rewriter",
+    "Stay",
+    "Stretch",
+    "Terms",
+    "choose",
+    "stretch_of",
+]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from arenascope.axes import Survey
 from arenascope.cancellation import checked
 from arenascope.ir.graph import Node
-from arenascope.ir.tensor import Shape
+from arenascope.ir.tensor import Shape, TensorList
 from arenascope.ops.lanes import Lane
 from arenascope.ops.operands import Role
 from arenascope.ops.registry import operator_of
@@ -41,13 +41,14 @@ class Crossing:
 
 class Ground:
     """`nodes` are those that compute during a run. What follows from shapes alone is a constant here, so a
-    size that `Shape` tells stays that of the whole. The samples may end early, where sizes depend on the data.
+    size that `Shape` tells stays that of the whole. The samples end early where sizes depend on the data.
     """
 
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
         self.values = values = survey.samples[0]
-        self.nodes = [node for node in checked(survey.graph.nodes) if not self._is_settled(node)]
+        self.settled: list[str] = []  # results
+        self.nodes = self._computing()
         self.made_at = {name: at for at, node in enumerate(self.nodes) for name in node.outputs if name}
         self.reads = [list(dict.fromkeys(node.reads())) for node in checked(self.nodes)]
         self.last_read = {name: at for at, names in enumerate(self.reads) for name in names}
@@ -58,9 +59,31 @@ class Ground:
         )
         self.fixed = {at for at, node in enumerate(self.nodes[: self.traced]) if self._is_fixed(node)}
         self._crossings: dict[tuple[Node, int, Side], Crossing | None] = {}
+        self._staying = {
+            name
+            for at, node in enumerate(checked(self.nodes))
+            if at >= self.traced or any(node.subgraphs())
+            for name in self.reads[at]
+        }
 
-    def _is_settled(self, node: Node) -> bool:
-        return all(name in self.values and self.values[name].known for name in node.outputs if name)
+    def may_move(self, name: str) -> bool:
+        """Whether a value can wait on the host."""
+        return name not in self._staying and self.values[name].dtype.bits >= 8
+
+    def _computing(self) -> list[Node]:
+        needed, nodes = {value.name for value in self.survey.graph.outputs}, []
+        for node in checked(self.survey.graph.nodes[::-1]):
+            results = [self.values.get(name) for name in node.outputs if name]
+            is_known = all(x and x.known and not isinstance(x, TensorList) for x in results)
+            if None not in results and self._is_fixed(node):
+                needed.update(node.outputs)
+            elif is_known:
+                self.settled += filter(None, node.outputs)
+                continue
+            if not needed.isdisjoint(filter(None, node.outputs)):
+                needed.update(node.reads())
+                nodes.append(node)
+        return nodes[::-1]
 
     def _is_fixed(self, node: Node) -> bool:
         """Random numbers depend on the position in the whole tensor, and on the order of the draws."""

@@ -1,8 +1,8 @@
 """A stretch of a graph that gives parts of its results from parts of its operands, and those parts.
 
-A slice is the whole with some units taken off its front and its back. Every node runs on it unchanged, so near
-an end that is not the whole's own, a window sees padding where the whole has data. The results' halos say how
-far that spreads. They are left out, and the neighbouring slice gives those positions.
+A slice is the whole with some units taken off its front and its back. Every node runs on it unchanged, so
+near an end that is not the whole's own, a window sees padding where the whole has data. The results' halos
+say how far that spreads. They are left out, and the neighbouring slice gives those positions.
 """
 
 from collections.abc import Mapping
@@ -46,11 +46,11 @@ class Stretch:
 
 
 class Range(NamedTuple):
-    """`count` positions, from `whole` on in the whole value and from `part` on in its slice."""
+    """`length` positions, from `whole` on in the whole value and from `part` on in its slice."""
 
     whole: int
     part: int
-    count: int
+    length: int
 
 
 @dataclass(frozen=True)
@@ -90,4 +90,3 @@ class Division:
 class Slicing(NamedTuple):
     stretch: Stretch
     division: Division
-    on_host: frozenset[str] = frozenset()  # the results that are put together in the host's memory

@@ -1,0 +1,175 @@
+"""Chooses the slices, and what waits on the host, that keep a graph within some room in the least time.
+
+It is a shortest path over the boundaries. The figures are estimates: the caller plans the answer to know.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from arenascope.cancellation import check_cancelled
+from arenascope.slicing.load import BUS_BYTES_A_SECOND, DEVICE_BYTES_A_SECOND, LAUNCH_SECONDS
+from arenascope.slicing.options import Names, Option, Options
+from arenascope.slicing.stretch import Division, Slicing
+from arenascope.slicing.trail import stretch_of
+from arenascope.units import ceil_div
+
+_SMALL_SHARE = 32  # a value below this share of the room is not worth sending to the host
+_LONG_LIFE = 3  # boundaries
+_COUNTS_TRIED = 4  # a few more slices may come out even
+
+
+@dataclass(frozen=True)
+class Terms:
+    room: int
+    most_slices: int
+    has_host: bool = True
+    streamed_share: float = 0  # of the weights
+    on_host: Names = frozenset()  # the inputs that are there in any case
+
+
+class Part(NamedTuple):
+    """The ground's nodes from `start` to before `end`. `room` is what is left for one slice's tensors."""
+
+    start: int
+    end: int
+    slicing: Slicing | None
+    room: int
+    fits: bool
+
+
+class Choice(NamedTuple):
+    parts: list[Part]
+    on_host: Names
+    excess: float  # the bytes by which it misses the room
+    seconds: float  # that it adds
+
+
+class _Path(NamedTuple):
+    excess: float
+    seconds: float
+    last: int = 0
+    on_host: Names = frozenset()
+    earlier: "_Path | None" = None
+    option: Option | None = None
+    step: int = 0
+    fixed_bytes: float = 0
+    need: float = 0
+
+
+def choose(options: Options, terms: Terms) -> Choice:
+    return _Search(options, terms).run()
+
+
+class _Search:
+    def __init__(self, options: Options, terms: Terms) -> None:
+        self._options, self._terms = options, terms
+        self._states = self._host_sets()
+
+    def run(self) -> Choice:
+        options, room = self._options, self._terms.room
+        paths = [
+            [
+                _Path(
+                    max(options.held_bytes(options.alive[0] - names) - room, 0),
+                    self._bus(names) / 2,
+                    0,
+                    names,
+                )
+                for names in self._states[0]
+            ]
+        ]
+        latest_hot = -1
+        for last in range(1, len(options.boundaries)):
+            check_cancelled()
+            latest_hot = last - 1 if options.peak_bytes(last - 1, last) > room else latest_hot
+            offered = (
+                [each for each in options.ending_at(last) if each.first <= latest_hot]
+                if latest_hot >= 0
+                else []
+            )
+            paths.append([self._best(paths, last, names, offered) for names in self._states[last]])
+        return self._choice(min(paths[-1], key=lambda path: path[:2]))
+
+    def _host_sets(self) -> list[list[Names]]:
+        """At each boundary the host has nothing, what lives long, or all that is large."""
+        options, terms = self._options, self._terms
+        least = terms.room // _SMALL_SHARE
+        lives: dict[str, int] = {}
+        for names in options.alive if terms.has_host else ():
+            for name in names:
+                if options.ground.may_move(name) and options.held_bytes([name]) > least:
+                    lives[name] = lives.get(name, 0) + 1
+        long_lived = {name for name, count in lives.items() if count >= _LONG_LIFE}
+        return [
+            list(dict.fromkeys(names & {*terms.on_host, *more} for more in ((), long_lived, lives)))
+            for names in options.alive
+        ]
+
+    def _bus(self, names: Collection[str]) -> float:
+        return self._options.own_bytes(names) / BUS_BYTES_A_SECOND + LAUNCH_SECONDS * len(names)
+
+    def _best(self, paths: list[list[_Path]], last: int, names: Names, offered: list[Option]) -> _Path:
+        best = min((self._whole(earlier, last, names) for earlier in paths[-1]), key=lambda path: path[:2])
+        for option in offered:
+            for earlier in paths[option.first]:
+                if (
+                    earlier[:2] < best[:2]
+                    and (path := self._sliced(earlier, last, names, option))[:2] < best[:2]
+                ):
+                    best = path
+        return best
+
+    def _whole(self, earlier: _Path, last: int, names: Names) -> _Path:
+        options, read = self._options, self._options.read[last - 1]
+        before = options.alive[last - 1]
+        spared = options.held_bytes(before) - options.held_bytes(before - (earlier.on_host - read))
+        need = options.peak_bytes(last - 1, last) - spared
+        seconds = self._bus(earlier.on_host & read) + self._bus(names - earlier.on_host)
+        excess = max(earlier.excess, need - self._terms.room)
+        return _Path(excess, earlier.seconds + seconds, last, names, earlier, need=need)
+
+    def _sliced(self, earlier: _Path, last: int, names: Names, option: Option) -> _Path:
+        options, terms, on_host = self._options, self._terms, earlier.on_host | names
+        gathered = options.own_bytes(option.results - (on_host - option.read_whole))
+        fixed = options.held_bytes(option.lasting - (on_host - option.read_whole)) + gathered
+        around = options.held_bytes(options.alive[option.first] - (earlier.on_host - option.read_whole))
+        fetched = option.operands & on_host
+        cut_bytes = max(option.cut_bytes + options.own_bytes(fetched), 1)
+
+        units = int((option.extent - option.halo) // option.unit)
+        most = int(((terms.room - fixed) / cut_bytes * option.extent - option.halo) // option.unit)
+        fewest = max(min(ceil_div(units, max(most, 1)), terms.most_slices), 2)
+        work = option.effort.seconds + self._bus(fetched)
+        each = option.effort.overhead + option.effort.weight_bytes * terms.streamed_share / BUS_BYTES_A_SECOND
+
+        def share(step: int) -> float:
+            return (step * option.unit + option.halo) / option.extent
+
+        def seconds(step: int) -> float:
+            count = ceil_div(units, step)
+            return work * count * share(step) - option.effort.seconds + each * (count - 1)
+
+        step = min((ceil_div(units, fewest + more) for more in range(_COUNTS_TRIED)), key=seconds)
+        need = max(
+            fixed + cut_bytes * share(step), around + option.whole_bytes + gathered * bool(option.whole_bytes)
+        )
+        moving = self._bus(names - earlier.on_host) + self._bus(on_host & option.read_whole)
+        added = seconds(step) + moving + 2 * gathered / DEVICE_BYTES_A_SECOND
+        excess = max(earlier.excess, need - terms.room)
+        return _Path(excess, earlier.seconds + added, last, names, earlier, option, step, fixed, need)
+
+    def _choice(self, final: _Path) -> Choice:
+        options, room = self._options, self._terms.room
+        parts, on_host, path = [], set(final.on_host), final
+        while earlier := path.earlier:
+            start, end, slicing = options.boundaries[earlier.last], options.boundaries[path.last], None
+            if option := path.option:
+                stretch = stretch_of(options.ground, start, end, option.seed, option.axis)
+                if stretch.units > 1:  # its exact halos may leave fewer than was thought
+                    step = ceil_div(stretch.units, max(ceil_div(stretch.units, path.step), 2))
+                    slicing = Slicing(stretch, Division(stretch.units, step))
+            parts.append(Part(start, end, slicing, int(room - path.fixed_bytes), path.need <= room))
+            on_host |= earlier.on_host
+            path = earlier
+        return Choice(parts[::-1], frozenset(on_host), final.excess, final.seconds)
