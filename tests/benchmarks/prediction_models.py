@@ -39,7 +39,7 @@ class Subject:
         )
 
 
-def _wrapped(module, call):
+def wrapped(module, call):
     import torch
 
     class One(torch.nn.Module):
@@ -61,12 +61,12 @@ def _vision(name, half=False, call=None, **options):
 
         module = torchvision.models.get_model(name, **options)
         module = module.half() if half else module
-        return _wrapped(module, call) if call else module
+        return wrapped(module, call) if call else module
 
     return build
 
 
-def _timm(name):
+def timm_model(name):
     def build():
         import timm
 
@@ -81,7 +81,7 @@ def _transformer(kind, call, half=False, **sizes):
 
         model = getattr(transformers, kind)
         module = model(model.config_class(attn_implementation="eager", **sizes))
-        return _wrapped(module.half() if half else module, call)
+        return wrapped(module.half() if half else module, call)
 
     return build
 
@@ -99,7 +99,7 @@ def _speech():
         scores = torch.einsum("bqc,bkc->bqk", x, x).softmax(-1)
         return own[1](torch.einsum("bqk,bkc->bqc", scores, x).cumsum(1))
 
-    return _wrapped(nn.ModuleList([nn.Sequential(*layers), mixer]), call)
+    return wrapped(nn.ModuleList([nn.Sequential(*layers), mixer]), call)
 
 
 def _text(module, ids, mask):
@@ -126,7 +126,7 @@ def _unet():
     downs = [block(3, 32), block(32, 64), block(64, 128)]
     ups = [nn.ConvTranspose2d(before, after, 2, 2) for before, after in ((128, 128), (128, 64), (64, 32))]
     merges = [block(256, 128), block(128, 64), block(64, 32)]
-    return _wrapped(nn.ModuleList([*downs, *ups, *merges, nn.Conv2d(32, 2, 1)]), call)
+    return wrapped(nn.ModuleList([*downs, *ups, *merges, nn.Conv2d(32, 2, 1)]), call)
 
 
 def _upscaler():
@@ -141,12 +141,12 @@ def _recurrent(kind):
         from torch import nn
 
         layers = getattr(nn, kind)(80, 256, 2, batch_first=True, bidirectional=True)
-        return _wrapped(nn.ModuleList([layers, nn.Linear(512, 64)]), lambda own, x: own[1](own[0](x)[0]))
+        return wrapped(nn.ModuleList([layers, nn.Linear(512, 64)]), lambda own, x: own[1](own[0](x)[0]))
 
     return build
 
 
-def _images(size=224, dtype="float32", free=False):
+def images(size=224, dtype="float32", free=False):
     axes = {0: "batch", 2: "height", 3: "width"} if free else {0: "batch"}
     return {"x": (dtype, (2, 3, size, size), axes)}
 
@@ -185,14 +185,14 @@ SUBJECTS = {
         _TOKENS,
         True,
     ),
-    "vit": Subject("ViT-S/16", *_BATCHES, _timm("vit_small_patch16_224"), _images()),
-    "resnet50": Subject("ResNet-50", *_BATCHES, _vision("resnet50"), _images(), True),
+    "vit": Subject("ViT-S/16", *_BATCHES, timm_model("vit_small_patch16_224"), images()),
+    "resnet50": Subject("ResNet-50", *_BATCHES, _vision("resnet50"), images(), True),
     "resnet50-half": Subject(
-        "ResNet-50, float16", (), _BATCHES[1], _vision("resnet50", True), _images(dtype="float16")
+        "ResNet-50, float16", (), _BATCHES[1], _vision("resnet50", True), images(dtype="float16")
     ),
-    "mobilenet": Subject("MobileNetV3", *_BATCHES, _vision("mobilenet_v3_large"), _images()),
-    "convnext": Subject("ConvNeXt-tiny", *_BATCHES, _vision("convnext_tiny"), _images()),
-    "unet": Subject("U-Net", *_PICTURES, _unet, _images(64, free=True)),
+    "mobilenet": Subject("MobileNetV3", *_BATCHES, _vision("mobilenet_v3_large"), images()),
+    "convnext": Subject("ConvNeXt-tiny", *_BATCHES, _vision("convnext_tiny"), images()),
+    "unet": Subject("U-Net", *_PICTURES, _unet, images(64, free=True)),
     "lstm": Subject("LSTM", *_FRAMES, _recurrent("LSTM"), _signal(20, 80)),
     "t5": Subject("T5-small's encoder", *_SENTENCES, _transformer("T5EncoderModel", _text), _TOKENS, True),
     "deberta": Subject(
@@ -216,19 +216,19 @@ SUBJECTS = {
         _transformer("Wav2Vec2Model", lambda own, x: own(x)[0], **_SMALL),
         _signal(4000),
     ),
-    "swin": Subject("Swin-T", *_BATCHES, _timm("swin_tiny_patch4_window7_224"), _images()),
-    "efficientnet": Subject("EfficientNet-B0", *_BATCHES, _vision("efficientnet_b0"), _images()),
-    "regnet": Subject("RegNetY", *_BATCHES, _vision("regnet_y_800mf"), _images()),
+    "swin": Subject("Swin-T", *_BATCHES, timm_model("swin_tiny_patch4_window7_224"), images()),
+    "efficientnet": Subject("EfficientNet-B0", *_BATCHES, _vision("efficientnet_b0"), images()),
+    "regnet": Subject("RegNetY", *_BATCHES, _vision("regnet_y_800mf"), images()),
     "deeplab": Subject(
         "DeepLabV3",
         *_PICTURES,
         _vision("deeplabv3_mobilenet_v3_large", call=lambda own, x: own(x)["out"], weights_backbone=None),
-        _images(free=True),
+        images(free=True),
     ),
-    "upscaler": Subject("an upscaler", *_PICTURES, _upscaler, _images(64, free=True)),
+    "upscaler": Subject("an upscaler", *_PICTURES, _upscaler, images(64, free=True)),
     "gru": Subject("GRU", *_FRAMES, _recurrent("GRU"), _signal(20, 80)),
     **{
-        name: Subject(title, *_BATCHES, _timm(name), _images(), held_out=True)
+        name: Subject(title, *_BATCHES, timm_model(name), images(), held_out=True)
         for name, title in {
             "mixer_s32_224": "MLP-Mixer",
             "levit_128s": "LeViT",
@@ -247,7 +247,7 @@ SUBJECTS = {
         "SegFormer",
         *_PICTURES,
         _transformer("SegformerModel", lambda own, x: own(x)[0]),
-        _images(128, free=True),
+        images(128, free=True),
         held_out=True,
     ),
     "video": Subject(

@@ -46,7 +46,9 @@ class _Images:
         window = self.window(dilated=False) | {"ceil_mode": self.rng.randrange(2)}
         if self.rng.random() < 0.5:
             return self.g.MaxPool(x, **window)
-        return self.g.AveragePool(x, **window, count_include_pad=self.rng.randrange(2) * (not window["ceil_mode"]))
+        return self.g.AveragePool(
+            x, **window, count_include_pad=self.rng.randrange(2) * (not window["ceil_mode"])
+        )
 
     def transposed(self, x):
         rng, size = self.rng, self.rng.choice([2, 3, 4])
@@ -163,6 +165,7 @@ def random_model(seed):
     del model.graph.input[:], model.graph.output[:]
     model.graph.input.append(onnx.helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, names))
     model.graph.output.extend(
-        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None] * len(shape)) for name in outputs
+        onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [None] * len(shape))
+        for name in outputs
     )
     return model.SerializeToString(), shape

@@ -81,13 +81,16 @@ def batches(segment: Segment, device: Capabilities, pace: Pace, alignment: int) 
 
 def _launches(segment: Segment, device: Capabilities, pace: Pace) -> Iterator[Launch]:
     waits = False  # a step that launches nothing hands its barrier on
+    made: dict[int, tuple[Step, list[Dispatch]]] = {}  # most steps are the same on each trip of a loop
     for index, step, barrier in checked(segment.played()):
         waits |= barrier
         if isinstance(step, Literal):
             yield Launch(index, waits)
             waits = False
             continue
-        dispatches = [dispatch for dispatch in step.dispatches(device) if all(dispatch.groups)]
+        if index not in made or made[index][0] is not step:
+            made[index] = step, [dispatch for dispatch in step.dispatches(device) if all(dispatch.groups)]
+        dispatches = made[index][1]
         for position, dispatch in enumerate(dispatches):
             work = max(dispatch.work, _memory_work(step) // len(dispatches))
             for groups, base, share in _parts(dispatch.groups, work, pace):

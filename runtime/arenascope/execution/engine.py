@@ -4,6 +4,7 @@ import struct
 import time
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
+from concurrent.futures import wait
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -119,13 +120,14 @@ class Engine:
             state.step_ms += [0.0] * len(segment.steps)
         # With two submits in flight the device never waits for the host, and a cancel never waits long.
         in_flight: list[tuple[int, Submit]] = []
+        results = [_new_result(tensor) for tensor in segment.results]
+        touching = transfers.touch([results[span.key] for span in recording.host_results])
         for submit in recording.submits:
             if len(in_flight) == 2:
                 self._finish(*in_flight.pop(0), first_step, state)
             check_cancelled()
             in_flight.append((stream.submit(submit.commands), submit))
 
-        results = [_new_result(tensor) for tensor in segment.results]
         if len(recording.downloads) > 1:
             transfers.download(recording.downloads, results)
         for number, submit in in_flight:
@@ -135,6 +137,7 @@ class Engine:
         if len(recording.downloads) == 1:
             transfers.empty(recording.downloads[0], results.__getitem__)
         if recording.host_results:
+            wait(touching)
             transfers.in_place(Buffer.read, recording.host_results, results.__getitem__)
         return [
             array if tensor.dtype.bits >= 8 or tensor.known else host_array(array, tensor.dtype, tensor.shape)

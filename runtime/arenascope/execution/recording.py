@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import arenascope_shaders
-from arenascope.cancellation import check_cancelled
+from arenascope.cancellation import check_cancelled, checked
 from arenascope.errors import InputError
 from arenascope.execution.batches import PARAMS_BYTES, Batch, Launch, batches, pace_of
 from arenascope.execution.transfers import Piece, Span, Transfers, slot_loads
@@ -64,8 +64,10 @@ class Recorder:
         physical = self._device.physical
         pace = pace_of(physical.adapter.kind)
         divided = batches(segment, physical.capabilities, pace, physical.uniform_alignment)
-        dispatches = [launch.dispatch for batch in divided for launch in batch.launches if launch.dispatch]
-        variants = {id(dispatch): _variant(dispatch) for dispatch in dispatches}
+        launched = (launch.dispatch for batch in divided for launch in batch.launches if launch.dispatch)
+        dispatches = {id(dispatch): dispatch for dispatch in launched}.values()
+        variants = {id(dispatch): _variant(dispatch) for dispatch in checked(dispatches)}
+        packed: dict[int, bytes] = {}
         feeds = [Span(name, s.nbytes, *locate(s)) for name, s in segment.feeds.items() if s.nbytes]
         results = [
             Span(index, result.nbytes, *_locate_view(result, locate))
@@ -84,7 +86,7 @@ class Recorder:
         try:
             for index, batch in enumerate(divided):
                 check_cancelled()
-                params = self._pack(batch, segment, locate)
+                params = self._pack(batch, segment, locate, packed)
                 submit = Submit(self._stream.command_buffer(), index % 2 * TIMESTAMPS // 2)
                 recording.submits.append(submit)
                 self._open(submit.commands, recording, params, first=index == 0)
@@ -99,7 +101,9 @@ class Recorder:
         while recording.submits:
             self._stream.free(recording.submits.pop().commands)
 
-    def _pack(self, batch: Batch, segment: Segment, locate: Locate) -> bytes:
+    def _pack(self, batch: Batch, segment: Segment, locate: Locate, packed: dict[int, bytes]) -> bytes:
+        """`packed` keeps each dispatch's block, for its later trips."""
+
         def address(operand: Tensor | Storage) -> int:
             if isinstance(operand, Storage):
                 operand = Tensor(operand, ())
@@ -111,6 +115,9 @@ class Recorder:
         blocks = bytearray(batch.params_bytes)
         for launch, offset in zip(batch.launches, batch.params_offsets, strict=True):
             if launch.dispatch is None:
+                continue
+            if (block := packed.get(id(launch.dispatch))) is not None:
+                blocks[offset : offset + len(block)] = block
                 continue
             shader = arenascope_shaders.load(launch.dispatch.shader)
             params = launch.dispatch.params
@@ -124,7 +131,8 @@ class Recorder:
                     segment.steps[launch.step], f"it takes {list(launch.dispatch.groups)} workgroups"
                 )
             try:
-                blocks[offset : offset + shader.params_bytes] = shader.pack(params, address)
+                block = packed[id(launch.dispatch)] = shader.pack(params, address)
+                blocks[offset : offset + shader.params_bytes] = block
             except OverflowError as error:
                 raise _too_large(segment.steps[launch.step], str(error)) from error
         return bytes(blocks)

@@ -134,7 +134,7 @@ class Transfers:
                         emptying[ahead - _SLOTS].result()
                     submits.append(self._submit(self.record_download, loads[ahead], ahead % _SLOTS))
                 if index == 0:
-                    self._touch([arrays[key] for key in {piece.key for each in loads for piece in each}])
+                    wait(self.touch([arrays[key] for key in {piece.key for each in loads for piece in each}]))
                 check_cancelled()
                 self._stream.wait(submits[index])
                 emptying.append(self._threads.submit(self.empty, load, arrays.__getitem__, index % _SLOTS))
@@ -191,7 +191,7 @@ class Transfers:
         self._last_submit[slot] = self._stream.submit(commands)
         return self._last_submit[slot]
 
-    def _touch(self, arrays: Sequence[Array]) -> None:
+    def touch(self, arrays: Sequence[Array]) -> list[Future[None]]:
         """Take the page faults of new arrays, which cost more than the copy, while the device computes."""
         pages = [array.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE] for array in arrays]
 
@@ -199,4 +199,4 @@ class Transfers:
             for firsts in pages:
                 firsts[len(firsts) * share // _THREADS : len(firsts) * (share + 1) // _THREADS] = 0
 
-        list(self._threads.map(touch, range(_THREADS)))
+        return [self._threads.submit(touch, share) for share in range(_THREADS if arrays else 0)]

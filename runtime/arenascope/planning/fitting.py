@@ -28,6 +28,7 @@ MOST_LAUNCHES = 250_000
 _MOST_NESTED = 3
 _ATTEMPTS = 6
 _WELL_USED = 0.8  # of the room; the estimates err both ways
+_CLOSE = 1.15
 _STREAMING_MUST_GAIN = 2  # where slices alone would do, since each move of the weights allocates anew
 
 
@@ -79,7 +80,7 @@ class _Fitting:
     def _rooms(self) -> Iterator[int]:
         """For the arena: beside all weights, beside all but the tables, beside fetches, and shares of all."""
         budget, whole = self._budget, arena_capacity(self._plain.required_bytes)
-        beside = (self._weight_bytes, sum(self._read_whole), 2 * max(self._read_whole, default=0), 0)
+        beside = (self._weight_bytes, sum(self._read_whole), 2 * max(self._read_whole, default=0) + MIB, 0)
         rooms = [*(budget - nbytes for nbytes in beside), budget // 2]
         least = budget - self._weight_bytes
         yield from dict.fromkeys(min(room, whole) // MIB * MIB for room in rooms if room >= max(least, MIB))
@@ -119,22 +120,23 @@ class _Fitting:
         if self._fits(self._plain, room):
             return self._prepared
         found, aim, fetched = None, room, self._fetched_bytes(room)
-        too_low, too_high, earlier = 0, 2 * room, None
+        too_low, too_high, earlier = 0, 4 * room, None
         for _ in range(_ATTEMPTS):
             terms = self._terms(aim, fetched)
             planned = self._sliced(terms)
-            required = planned.required_bytes if planned else 2 * room
+            required = max(planned.required_bytes, 1) if planned else 2 * room
             if planned and self._fits(planned, room):
                 found, too_low = planned.prepared, aim
-                if required >= room * _WELL_USED or required == earlier:
+                if required >= room * _WELL_USED:
                     break
-            elif found or (self._choice(terms).excess and required == earlier):
+                aim = min(aim * room // required, (aim + too_high) // 2)
+            elif self._choice(terms).excess and required == earlier:
                 break
             else:
                 too_high = aim
+                aim = max(min(aim * room // required, aim * 9 // 10), (aim + too_low) // 2)
             earlier = required
-            aim = int(aim * (min(room / max(required, 1), 1.3) if found else min(room / required, 0.9)))
-            if not too_low < aim < too_high:
+            if too_high < too_low * _CLOSE:
                 break
         return found
 
@@ -155,7 +157,8 @@ class _Fitting:
         alone = replace(body.graph, inputs=tuple(map(Value, body.values)))
         outside = {x.storage for name, x in body.values.items() if name not in body.on_host}
         options = options_of(self._prepared.with_graph(alone, rewriter.constants), body.values, outside)
-        terms = replace(outer, room=max(part.room, outer.room // 8), most_slices=most, on_host=body.on_host)
+        room = max(part.room, outer.room // 8)
+        terms = replace(outer, room=room, most_slices=most, is_inner=True, on_host=body.on_host)
         refine = partial(self._refined, rewriter, terms, depth + 1)
         return replace(
             rewriter.rewritten(options.ground, choose(options, terms), refine), inputs=body.graph.inputs

@@ -5,11 +5,15 @@ Vulkan's synchronization validation does not see accesses through buffer device 
 
 from bisect import bisect_left, bisect_right
 
+import numpy as np
+
 from arenascope.cancellation import checked
-from arenascope.ir.segment import HOST_BASE, LoopEnd, Segment
+from arenascope.ir.segment import HOST_BASE, LoopEnd, LoopStart, Segment, SlicesStart
 from arenascope.ir.step import ALIGNMENT, Step
 from arenascope.ir.tensor import Storage, Tensor
 from arenascope.planning.repetition import Carry
+
+_MOST_TRIPS_FILLED, _MOST_ELEMENTS_FILLED = 256, 1 << 26  # beyond these, only the first and last are checked
 
 
 class PlanDefect(AssertionError):
@@ -62,6 +66,7 @@ def verify(segment: Segment, block_bytes: int | None = None) -> None:
     for storage in checked((*segment.feeds.values(), *segment.carried)):
         intact.store(storage)
     started = {*segment.feeds.values(), *segment.carried}
+    starts: list[LoopStart] = []
     unfinished: list[tuple[Storage, bool]] = []  # accesses since the last barrier, and whether they write
     for step, barrier in zip(checked(segment.steps), segment.barriers, strict=True):
         for tensor in step.reads + step.writes:
@@ -77,7 +82,11 @@ def verify(segment: Segment, block_bytes: int | None = None) -> None:
         if isinstance(step, Carry) and step.state in started:
             back = segment.offsets[step.state] == segment.offsets[step.out.storage]
             _require(back, step, f"does not restore {step.state}")
+        if isinstance(step, LoopStart):
+            starts.append(step)
         if isinstance(step, LoopEnd):
+            if isinstance(start := starts.pop(), SlicesStart):
+                _check_filled(start, step)
             for final in step.on_trip(step.trips - 1):
                 for tensor in final.reads + final.writes:
                     _check_view(final, tensor)
@@ -99,6 +108,24 @@ def verify(segment: Segment, block_bytes: int | None = None) -> None:
         _require(
             tensor.known or not tensor.size or tensor.storage in intact, None, f"{tensor.storage} is lost"
         )
+
+
+def _check_filled(start: SlicesStart, end: LoopEnd) -> None:
+    """Together the slices must write every element of each result, and read none of them."""
+    if end.trips > _MOST_TRIPS_FILLED or any(x.size > _MOST_ELEMENTS_FILLED for x in start.stacked):
+        return
+    filled = {x.storage: np.zeros(x.size, bool) for x in start.stacked}
+    for trip in range(end.trips):
+        for step in checked(end.on_trip(trip)):
+            for tensor in step.reads + step.writes:
+                _check_view(step, tensor)
+            _require(
+                filled.keys().isdisjoint(x.storage for x in step.reads), step, "reads a result in the making"
+            )
+            for tensor in (x for x in step.writes if x.storage in filled):
+                tensor.over(filled[tensor.storage])[...] = True
+    for storage, marks in filled.items():
+        _require(bool(marks.all()), start, f"leave a part of {storage} unwritten")
 
 
 def _in_place(segment: Segment, step: Step, written: Tensor, operand: Tensor) -> bool:

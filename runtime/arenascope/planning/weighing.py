@@ -14,7 +14,7 @@ from arenascope.ir.step import Step
 from arenascope.ir.tensor import Storage, Tensor
 from arenascope.kernels.builder import Builder, NeedsDeviceError, no_read_back
 from arenascope.passes import Prepared
-from arenascope.planning.lifetimes import find_lifetimes
+from arenascope.planning.lifetimes import Lifetime, find_lifetimes
 from arenascope.planning.lowering import Lowering
 from arenascope.slicing import Effort, Ground, Load, Options, Stay
 
@@ -52,20 +52,13 @@ def options_of(
     steps = without_dead_steps([step for step, node in lowering.makers.items() if node in places], kept)
     fused = fuse(steps, kept) if prepared.optimize else dict(enumerate(steps))
     nodes = [places[lowering.makers[steps[at]]] for at in fused]
-    present = {x.storage for x in inputs.values()}.difference(outside)
-    return Options(
-        ground, _load(ground, list(fused.values()), nodes, present, kept, prepared.optimize), outside
-    )
+    steps, present = list(fused.values()), {x.storage for x in inputs.values()}
+    lifetimes = find_lifetimes(steps, present, kept.union(outside), in_place=prepared.optimize)
+    counted = [lifetime for lifetime in lifetimes if lifetime.storages[0] not in outside]
+    return Options(ground, _load(ground, steps, nodes, counted), outside)
 
 
-def _load(
-    ground: Ground,
-    steps: list[Step],
-    nodes: list[int],
-    present: set[Storage],
-    kept: set[Storage],
-    in_place: bool,
-) -> Load:
+def _load(ground: Ground, steps: list[Step], nodes: list[int], lifetimes: list[Lifetime]) -> Load:
     """`nodes` has the place in the ground of each step."""
     written: dict[Storage, int] = {}
     efforts, counts = np.zeros((ground.traced, 3)), [0] * ground.traced
@@ -76,7 +69,7 @@ def _load(
             written.setdefault(tensor.storage, at)
     born: list[list[Stay]] = [[] for _ in range(ground.traced)]
     changes = np.zeros(len(steps) + 2)
-    for lifetime in checked(find_lifetimes(steps, present, kept, in_place=in_place)):
+    for lifetime in checked(lifetimes):
         firsts = [written.get(storage, 0) for storage in lifetime.storages]
         for storage, first, following in zip(
             lifetime.storages, firsts, [*firsts[1:], lifetime.last + 1], strict=True

@@ -24,6 +24,7 @@ class Terms:
     room: int
     most_slices: int
     has_host: bool = True
+    is_inner: bool = False  # the graph is one slice of another
     streamed_share: float = 0  # of the weights
     on_host: Names = frozenset()  # the inputs that are there in any case
 
@@ -68,17 +69,7 @@ class _Search:
 
     def run(self) -> Choice:
         options, room = self._options, self._terms.room
-        paths = [
-            [
-                _Path(
-                    max(options.held_bytes(options.alive[0] - names) - room, 0),
-                    self._bus(names) / 2,
-                    0,
-                    names,
-                )
-                for names in self._states[0]
-            ]
-        ]
+        paths = [[self._first(names) for names in self._states[0]]]
         latest_hot = -1
         for last in range(1, len(options.boundaries)):
             check_cancelled()
@@ -89,7 +80,16 @@ class _Search:
                 else []
             )
             paths.append([self._best(paths, last, names, offered) for names in self._states[last]])
-        return self._choice(min(paths[-1], key=lambda path: path[:2]))
+        ends = [(path.excess, path.seconds + self._anyway(-1, path.on_host)) for path in paths[-1]]
+        return self._choice(paths[-1][ends.index(min(ends))])
+
+    def _first(self, on_host: Names) -> _Path:
+        need = self._options.held_bytes(self._options.alive[0] - on_host)
+        return _Path(max(need - self._terms.room, 0), self._anyway(0, on_host), 0, on_host)
+
+    def _anyway(self, boundary: int, on_host: Names) -> float:
+        """A run's inputs and outputs cross the bus wherever they lie, and a little quicker in one piece."""
+        return 0 if self._terms.is_inner else 0.9 * self._bus(self._options.alive[boundary] - on_host)
 
     def _host_sets(self) -> list[list[Names]]:
         """At each boundary the host has nothing, what lives long, or all that is large."""

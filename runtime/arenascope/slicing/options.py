@@ -99,9 +99,19 @@ class Options:
         narrowest: dict[int, int] = {}
         for at in range(1, ground.traced):
             gap = starts[at] * min(_MOST_BOUNDARIES, steps) // max(steps, 1)
-            if 0 < starts[at] < steps and alive[at] <= alive[narrowest.get(gap, at)]:
+            least = alive[narrowest[gap]] if gap in narrowest else np.inf
+            # A view belongs with its readers, which give the new axes their meaning.
+            if 0 < starts[at] < steps and (
+                alive[at] < least or (alive[at] == least and not self._views(at - 1))
+            ):
                 narrowest[gap] = at
         return sorted({0, *narrowest.values(), ground.traced})
+
+    def _views(self, at: int) -> bool:
+        read = {self._storages.get(name) for name in self.ground.reads[at]}
+        return any(
+            self._storages[name] in read for name in self.ground.nodes[at].outputs if name in self._storages
+        )
 
     def _seeds(self, last: int) -> list[str]:
         """The latest result that lives on, and the largest of those made since the boundary before."""
