@@ -48,7 +48,8 @@ class Fetch(Step):
     def dispatches(self, device: Capabilities) -> Iterator[Dispatch]:
         count = ceil_div(self.out.nbytes, _BYTES_AT_ONCE)
         groups = min(ceil_div(count, GROUP_SIZE * _IN_FLIGHT), _MOST_GROUPS)
-        yield Dispatch("fetch", (groups, 1, 1), {"source": self.weight, "result": self.out, "count": count})
+        params = {"source": self.weight, "result": self.out, "count": count, "stride": groups * GROUP_SIZE}
+        yield Dispatch("fetch", (groups, 1, 1), params)
 
 
 def transferred(b: Builder, x: Tensor, *, to_host: bool) -> Tensor:

@@ -15,7 +15,7 @@ from arenascope.slicing.trail import stretch_of
 from arenascope.units import ceil_div
 
 _SMALL_SHARE = 32  # a value below this share of the room is not worth sending to the host
-_LONG_LIFE = 3  # boundaries
+_LONG_LIVES = (16, 3, 1)  # boundaries
 _COUNTS_TRIED = 4  # a few more slices may come out even
 
 
@@ -100,9 +100,9 @@ class _Search:
             for name in names:
                 if options.ground.may_move(name) and options.held_bytes([name]) > least:
                     lives[name] = lives.get(name, 0) + 1
-        long_lived = {name for name, count in lives.items() if count >= _LONG_LIFE}
+        long_lived = [{name for name, count in lives.items() if count >= life} for life in _LONG_LIVES]
         return [
-            list(dict.fromkeys(names & {*terms.on_host, *more} for more in ((), long_lived, lives)))
+            list(dict.fromkeys(names & {*terms.on_host, *more} for more in ((), *long_lived)))
             for names in options.alive
         ]
 

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from arenascope.ir.step import Step
 
 # Only their proportions matter. They are about those of a large card on PCIe 4.
-BUS_BYTES_A_SECOND = 25e9
+BUS_BYTES_A_SECOND = 32e9
 DEVICE_BYTES_A_SECOND = 1.5e12
 LAUNCH_SECONDS = 5e-6
 _PRODUCTS_A_SECOND = 15e12
-_RESULTS_THAT_FILL_A_DEVICE = 100_000
+_RESULTS_THAT_FILL_A_DEVICE = 400_000
 
 
 class Stay(NamedTuple):

@@ -75,9 +75,12 @@ class Rewriter:
         return [_transfer(reader, name, local[name], to_host=False) for name in wanted]
 
     def _on_device(self, nodes: Sequence[Node], on_host: Names, local: dict[str, str]) -> list[Node]:
-        written = []
+        """Fetches come first, since a fusion needs its operands at hand. Ordering may put them off again."""
+        waiting = on_host.difference(name for node in nodes for name in node.outputs)
+        written = [
+            each for node in checked(nodes) for each in self._fetched(node.inputs, node, waiting, local)
+        ]
         for node in checked(nodes):
-            written += self._fetched(node.inputs, node, on_host, local)
             leaving = [name for name in node.outputs if name in on_host]
             local |= {name: self._fresh(name, "for the host") for name in leaving}
             written.append(_renamed(node, local))

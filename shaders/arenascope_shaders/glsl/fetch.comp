@@ -8,12 +8,12 @@
 PARAMS {
     uint64_t source;
     uint64_t result;
-    uint count; // of 16 bytes
+    uint count;  // of 16 bytes
+    uint stride; // the invocations in all
 };
 
 void main() {
-    uint stride = gl_NumWorkGroups.x * GROUP_SIZE;
-    for (uint first = gl_GlobalInvocationID.x; first < count; first += IN_FLIGHT * stride) {
+    for (uint first = group_index() * GROUP_SIZE + gl_LocalInvocationID.x; first < count; first += IN_FLIGHT * stride) {
         uvec4 values[IN_FLIGHT];
         [[unroll]] for (uint each = 0; each < IN_FLIGHT; each++) {
             values[each] = Bits128(source + 16 * min(first + each * stride, count - 1)).value;
