@@ -31,6 +31,10 @@ class DataFiles:
             self._blobs[relative] = _DataFile(relative, self._folders)
         return self._blobs[relative]
 
+    def paths(self) -> list[Path]:
+        """Wherever a file that was asked for may lie."""
+        return [folder / relative for relative in self._blobs for folder in self._folders]
+
 
 class _DataFile(Blob):
     """Looked for again until it is found, so that fetching a missing file needs no new load."""

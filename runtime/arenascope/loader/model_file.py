@@ -49,6 +49,7 @@ class ModelFile:
     operators: Mapping[str, int]
     warnings: tuple[str, ...]
     blob: Blob
+    data_paths: tuple[Path, ...]
 
 
 class RefusedError(ModelError):
@@ -78,7 +79,8 @@ def read(source: PathOrBytes) -> ModelFile:
     except ModelError:
         _refuse_tensor(blob)
         raise
-    graph, refusals = convert(model, TensorReader(blob, spans, DataFiles(path)))
+    data_files = DataFiles(path)
+    graph, refusals = convert(model, TensorReader(blob, spans, data_files))
     if not graph.outputs and not refusals:
         raise ModelError(f"{blob.name} has no outputs, so there is nothing to run. Export it again.")
     opsets = {domain_name(entry.domain) or "ai.onnx": entry.version for entry in model.opset_import}
@@ -91,6 +93,7 @@ def read(source: PathOrBytes) -> ModelFile:
         operators=dict(Counter(_operators(model.graph.node)).most_common()),
         warnings=tuple(_warnings(model, opsets, graph)),
         blob=blob,
+        data_paths=tuple(data_files.paths()),
     )
     if not refusals:
         return file

@@ -62,7 +62,12 @@ def skim(stream: io.BufferedIOBase, size: int) -> tuple[bytes, list[Span]]:
 
 
 def sized_field(number: int, payload: bytes) -> bytes:
-    return _encode_varint(number << 3 | _SIZED) + _encode_varint(len(payload)) + payload
+    return field_head(number, len(payload)) + payload
+
+
+def field_head(number: int, length: int) -> bytes:
+    """What stands before a payload of `length` bytes."""
+    return _encode_varint(number << 3 | _SIZED) + _encode_varint(length)
 
 
 class _Skimmer:
