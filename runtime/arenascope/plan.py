@@ -124,6 +124,8 @@ class Plan:
     upper_bound: bool = False
     streamed_bytes: int = 0  # weights that stay on the host; `constant_bytes` is the rest
     waiting_bytes: int = 0  # the arena for tensors that wait on the host, which are not among `tensors`
+    budget_bytes: int | None = None  # that it was made to fit
+    _duration: Callable[[], float] = field(default=float, repr=False)
 
     @property
     def partial(self) -> bool:
@@ -161,6 +163,15 @@ class Plan:
     def slices(self) -> tuple[PlanSlices, ...]:
         """In running order. One may lie within another. There are none without `make_fit`."""
         return self._details[3]
+
+    def slices_at(self, step: int) -> tuple[PlanSlices, ...]:
+        """Those that `step` is part of, the outermost first."""
+        return tuple(each for each in self.slices if each.first_step <= step <= each.last_step)
+
+    def time_against(self, other: "Plan") -> float:
+        """The ratio of this run's time to that of `other`, roughly predicted for a large GPU."""
+        own, others = self._duration(), other._duration()
+        return own / others if others else 1.0
 
     def missed_at(self, step: int) -> tuple[MissedFusion, ...]:
         """The missed fusions that cost memory at `step`, dearest first."""

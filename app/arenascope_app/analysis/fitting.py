@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from arenascope import InputError, format_bytes
 from arenascope_app.analysis.budget import Budget
+from arenascope_app.analysis.made_to_fit import remedies_text
 from arenascope_app.analysis.needs import UPPER_BOUND, MustMeasureError, Need, Origin
 from arenascope_app.analysis.space import ShapeSpace
 
@@ -28,6 +29,7 @@ class FitAnswer:
     mixed_bytes: int | None = None  # what smaller shapes in the same session may add; see `with_mixed`
     on_adapter: "FitAnswer | None" = None  # where this one is about another card than that in use
     aside: str = ""  # what the adapter, or else the budget, would allow alone
+    unsliced: "FitAnswer | None" = None  # where this one is made to fit
 
     @property
     def dimension(self) -> str:
@@ -58,6 +60,11 @@ class FitAnswer:
     def remarks(self) -> tuple[str, ...]:
         """The notes, and what a prediction holds for."""
         need, remarks = self.leading, list(self.notes)
+        if need and need.plan and (remedies := remedies_text(need.plan)):
+            remarks.append(remedies)
+        if (plain := self.unsliced) is not None:
+            most = plain.sizes(plain.leading.dimensions) if plain.leading else "nothing"
+            remarks.append(f"Without being made to fit, {most} fits.")
         if need and need.prediction:
             remarks.append(need.trust)
             if need.prediction.high_bytes > need.total_bytes:
@@ -84,7 +91,7 @@ def find_fit(space: ShapeSpace, budget: Budget, varied: Sequence[str]) -> FitAns
     require_distinct(varied)
     origin = space.origin  # first: a runtime that cannot be predicted says so in its own words
     usual = replace(space, shapes=space.held(varied))
-    if set(varied) <= set(space.base) and (plan := usual.try_plan({})) and plan.partial:
+    if set(varied) <= set(space.base) and (plan := usual.whole.try_plan({})) and plan.partial:
         raise MustMeasureError(
             f"No fit can be planned: from node {plan.partial_from} on, the memory depends on the data."
         )
@@ -101,6 +108,7 @@ def find_fit(space: ShapeSpace, budget: Budget, varied: Sequence[str]) -> FitAns
         safe,
         fit.next_dimensions,
         (*fit.notes, *[UPPER_BOUND] * bool(largest and largest.upper_bound)),
+        unsliced=find_fit(space.whole, budget, varied) if space.target.make_fit else None,
     )
 
 

@@ -50,6 +50,7 @@ class Growth:
 
 def growth_laws(space: ShapeSpace, *, count: int = 12) -> tuple[Growth, ...]:
     """The laws of the `count` largest tensors at the space's own shape. Look-alikes are listed once."""
+    space = space.whole  # a slice's size follows the budget, and no law
     plan = space.plan()
     at_peak = {id(tensor) for tensor in plan.alive_at(plan.peak_step)}
     finder = LawFinder(space)

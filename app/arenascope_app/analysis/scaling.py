@@ -26,6 +26,7 @@ class Point(Need):
 
     responsible: PlanTensor | None = None  # the largest tensor alive at the peak
     equals: frozenset[str] = frozenset()  # the tensors of that same size, such as its twins in other layers
+    streamed_bytes: int = 0
 
     @classmethod
     def at(cls, space: ShapeSpace, changes: Mapping[str, int]) -> "Point | None":
@@ -40,7 +41,7 @@ class Point(Need):
         if plan is None or not (alive := plan.alive_at(plan.peak_step)):
             return point
         equals = frozenset(tensor.name for tensor in plan.tensors if tensor.nbytes == alive[0].nbytes)
-        return replace(point, responsible=alive[0], equals=equals)
+        return replace(point, responsible=alive[0], equals=equals, streamed_bytes=plan.streamed_bytes)
 
     def same_cause(self, other: "Point") -> bool:
         """Whether the same tensor, or one that is as large at both shapes, is responsible for both."""
@@ -162,7 +163,8 @@ def curve(space: ShapeSpace, along: Axis) -> Iterator[Curve]:
             result = replace(result, points=tuple(points[key] for key in sorted(points)))
             yield result
     changes: list[Change] = []
-    for before, after in pairwise(result.points):
+    # Slices come out anew at each size, so there is no one value at which their tensors change.
+    for before, after in () if space.target.make_fit else pairwise(result.points):
         while len(changes) < MAX_CHANGES and not before.same_cause(after):
             last, before = _narrow(space, along, before, after)
             if last.responsible and before.responsible:

@@ -42,6 +42,7 @@ class ShapeSpace:
     values: Mapping[str, Any] | None = None
     cancel: Event | None = None
     links: Mapping[str, str] = field(default_factory=dict)  # for a dimension, the one that it moves with
+    room: int | None = None  # what a target with `make_fit` plans for
     _steps: dict[str, Steps | None] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -78,8 +79,17 @@ class ShapeSpace:
         changes = changes or {}
         followers = {name: changes[leader] for name, leader in self.links.items() if leader in changes}
         return self._plannable.plan(
-            {**self.base, **changes, **followers}, **self._common, adapter=self._adapter
+            {**self.base, **changes, **followers},
+            **self._common,
+            adapter=self._adapter,
+            make_fit=self.target.make_fit and self.room is not None,
+            budget_bytes=self.room,
         )
+
+    @cached_property
+    def whole(self) -> "ShapeSpace":
+        """Where nothing is sliced. It takes the same shapes, and plans them sooner."""
+        return self.on(replace(self.target, make_fit=False)) if self.target.make_fit else self
 
     def try_plan(self, changes: Mapping[str, int]) -> Plan | None:
         if any(size < 0 for size in changes.values()):
@@ -102,7 +112,13 @@ class ShapeSpace:
         is_ratio = len(varied) == 1 or self.given.issuperset(varied)
         shapes = self.base if is_ratio else self.held(varied)
         return self._plannable.fit(
-            budget_bytes, varied, shapes, **self._common, adapter=self._adapter, cost=self.estimator.cost
+            budget_bytes,
+            varied,
+            shapes,
+            **self._common,
+            adapter=self._adapter,
+            cost=self.estimator.cost,
+            make_fit=self.target.make_fit,
         )
 
     def held(self, varied: Sequence[str]) -> dict[str, int]:
@@ -136,7 +152,7 @@ class ShapeSpace:
         return replace(self, shapes={**{name: self.base[name] for name in kept}, **shapes})
 
     def takes(self, dimension: str, value: int) -> bool:
-        return self.try_plan({dimension: value}) is not None
+        return self.whole.try_plan({dimension: value}) is not None
 
     def steps(self, dimension: str) -> Steps | None:
         """The finest steps in which `dimension` can move from its base value, or None where it cannot."""
@@ -169,7 +185,7 @@ class ShapeSpace:
     def refusal(self, dimension: str, value: int) -> str:
         """Why the model does not take `value`; empty where it does."""
         try:
-            self.plan({dimension: value})
+            self.whole.plan({dimension: value})
         except InputError as error:
             return str(error)
         return ""

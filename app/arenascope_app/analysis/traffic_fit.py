@@ -103,6 +103,8 @@ def _each_alone(space: ShapeSpace, budget: Budget, specs: Sequence[str], progres
         reached = [share for share in _PERCENTILES if share not in takes and 100 * seen >= share * len(specs)]
         takes |= dict.fromkeys(reached, outcome.total_bytes)
     misfits = tuple(each for each in reversed(outcomes) if _is_over(each, budget))
+    if space.target.make_fit:  # each plan aims at the budget, so it does not tell the least room
+        takes = {}
     return TrafficFit(space.origin, budget, len(specs), misfits, takes, upper_bound)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import median
 
 from arenascope import CancelledError
 from arenascope_app.analysis.estimators import ESTIMATORS
@@ -28,6 +29,7 @@ class Trial:
     need: Need | None = None
     snapshot: Snapshot | None = None
     failure: Failure | None = None
+    ms: float | None = None  # the median of the runs after the first
 
     @property
     def is_on_card(self) -> bool:
@@ -49,12 +51,12 @@ class Bench:
     values: Values
     is_guest: bool = False  # the worker's own session is on another runtime
 
-    def run(self, dimensions: Mapping[str, int], limit: int, seed: int = 0) -> Trial:
+    def run(self, dimensions: Mapping[str, int], limit: int, seed: int = 0, timed_runs: int = 0) -> Trial:
         remembers = ESTIMATORS[self.target.runtime].remembers
         request = Run(
             dimensions,
             values=self.values,
-            repeats=_SETTLING_RUNS if remembers else 1,
+            repeats=max(_SETTLING_RUNS if remembers else 1, 1 + timed_runs),
             memory_limit=limit,
             target=self.target if self.is_guest else None,
             seed=seed,
@@ -68,7 +70,8 @@ class Bench:
         if len(runs) < request.total:
             raise CancelledError("The run was cancelled.")
         need = max((self._need(dimensions, run) for run in runs), key=lambda need: need.total_bytes)
-        return Trial(dimensions, limit, need, runs[-1].snapshot)
+        times = [run.snapshot.wall_ms or 0 for run in runs[1:]]
+        return Trial(dimensions, limit, need, runs[-1].snapshot, ms=median(times) if times else None)
 
     def _need(self, dimensions: Mapping[str, int], run: Recorded) -> Need:
         row = run.snapshot

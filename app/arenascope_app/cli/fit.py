@@ -51,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     flags.add_adapter(parser, "keep within this device's limits too")
     flags.add_runtime(parser)
+    flags.add_make_fit(parser)
     parser.add_argument(
         "--measure", action="store_true", help="search by running, for sizes that depend on the data"
     )
@@ -65,12 +66,13 @@ def execute(options: argparse.Namespace) -> Exit:
     model = flags.load_model(options)
     runs = options.prove or options.measure
     target = flags.found_target(options, needs_device=runs)
-    space = ShapeSpace(model, flags.joined_shapes(options), target, flags.values_of(options, model))
+    values = flags.values_of(options, model)
+    space = ShapeSpace(model, flags.joined_shapes(options), target, values, room=budget.room)
     rows = flags.replay_of(options, model, space.given).rows if options.shapes else ()
     result: dict[str, Any] = {"model": model.name}
     status = Exit.OK
     with serving(OpenModel(options.model, SessionOptions(target, budget.room), model)) as carry_out:
-        bench = Bench(carry_out, target, space.values or {})
+        bench = Bench(carry_out, target, values)
         if options.vary:
             with flags.or_else("Add --measure to find it by running."):
                 status = (_table if options.at else _single)(options, space, budget, bench, result)

@@ -49,6 +49,7 @@ def _figures(answer: FitAnswer, proof: Proof | None) -> dict[str, Any]:
         "next_value": answer.following and answer.following[answer.dimension],
         "reason": answer.reason,
         "proof": proof and _proof_json(proof),
+        "without_make_fit": answer.unsliced and _figures(answer.unsliced, None),
     }
 
 
@@ -88,6 +89,9 @@ def say_table(table: FitTable) -> None:
     if not all(row.is_steady for row in table.rows):
         columns["safe up to"] = [row.sizes_text(row.safe) for row in table.rows]
     columns["largest"] = [row.sizes_text(row.largest) for row in table.rows]
+    if any(row.unsliced for row in table.rows):
+        plain = (row.unsliced for row in table.rows)
+        columns["unsliced"] = [row and row.sizes_text(row.leading) for row in plain]
     if table.token_budget is not None:
         columns["tokens"] = list(map(table.tokens, table.rows))
     columns["needs"] = [row.leading and format_bytes(row.leading.total_bytes) for row in table.rows]

@@ -90,6 +90,12 @@ def add_runtime(
     )
 
 
+def add_make_fit(parser: argparse.ArgumentParser, within: str = "--budget") -> None:
+    parser.add_argument(
+        "--make-fit", action="store_true", help=f"slice runs and stream weights to stay within {within}"
+    )
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="answer in JSON")
 
@@ -184,6 +190,7 @@ def add_runs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--memory-limit", type=typed(parse_size), metavar="SIZE", help=f"for weights and arena: {SIZE_HELP}"
     )
+    add_make_fit(parser, "--memory-limit, or what the device has free")
 
 
 def load_model(options: argparse.Namespace) -> AnyModel:
@@ -267,7 +274,11 @@ def target_of(options: argparse.Namespace) -> Target:
     if (given.get("runtime") or ("onnxruntime" if flag else given.get("default_runtime"))) != "onnxruntime":
         if flag:
             raise arenascope.InputError(f"--{flag} is for --runtime onnxruntime.")
-        return Target(optimize=options.optimize, adapter=adapter)
+        return Target(optimize=options.optimize, adapter=adapter, make_fit=bool(given.get("make_fit")))
+    if given.get("make_fit"):
+        raise arenascope.InputError(
+            "--make-fit is for Arenascope's runtime. For ONNX Runtime use arenascope shrink."
+        )
     if adapter is not None:
         raise arenascope.InputError(
             "--adapter chooses a Vulkan device. For ONNX Runtime use --provider, and --option device_id=N."
@@ -280,6 +291,13 @@ def target_of(options: argparse.Namespace) -> Target:
         python=options.python,
         options=tuple(options.option),
     )
+
+
+def room_of(options: argparse.Namespace) -> int | None:
+    """For plans that --make-fit may slice."""
+    if options.make_fit and options.budget is None:
+        raise arenascope.InputError("--make-fit needs the memory to fit in: add --budget SIZE.")
+    return None if options.budget is None else int(options.budget)
 
 
 def found_target(options: argparse.Namespace, *, needs_device: bool = False) -> Target:

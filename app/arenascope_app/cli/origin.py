@@ -8,7 +8,9 @@ from arenascope_app.analysis.needs import Origin
 def origin_json(origin: Origin) -> dict[str, Any]:
     target = origin.target
     answer: dict[str, Any] = {"runtime": target.runtime, "basis": origin.basis}
-    if target.provider is not None:
+    if target.provider is None:
+        answer["make_fit"] = target.make_fit
+    else:
         answer |= {
             "runtime_version": origin.version or None,
             "provider": target.provider,

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from arenascope import Plan, PlanWeight, format_bytes
+from arenascope_app.analysis.made_to_fit import floor_node, slices_text
 from arenascope_app.analysis.needs import PARTS, Need
 from arenascope_app.cli import console
 from arenascope_app.cli.origin import origin_json
@@ -24,7 +25,8 @@ def need_json(need: Need) -> dict[str, Any]:
     if plan := need.plan:
         answer |= {"input_shapes": dict(plan.input_shapes), "output_shapes": dict(plan.output_shapes)}
         details = ("optimized", "data_dependent", "partial_from", "host_steps", "peak_step")
-        answer |= {name: getattr(plan, name) for name in details}
+        answer |= {name: getattr(plan, name) for name in (*details, "streamed_bytes", "waiting_bytes")}
+        answer |= {"slices": list(map(asdict, plan.slices)), "floor_node": floor_node(plan)}
     return answer
 
 
@@ -63,11 +65,32 @@ def say_parts(need: Need) -> None:
         console.say_table("Where it goes", ("size", "part", "what it is"), rows, "><<")
 
 
+def say_slices(plan: Plan, top: int) -> None:
+    console.say_table(
+        f"Slices ({min(top, len(plan.slices))} of {len(plan.slices)})",
+        ("steps", "slices", "each", "of", "axis", "result"),
+        [
+            (
+                f"{each.first_step}-{each.last_step}",
+                each.count,
+                each.size,
+                each.extent,
+                each.axis,
+                each.tensor,
+            )
+            for each in plan.slices[:top]
+        ],
+        "<>>>><",
+    )
+
+
 def say_step(plan: Plan, step: int, top: int) -> None:
     alive = plan.alive_at(step)
     where = "The peak is at" if step == plan.peak_step else "At"
     parts = ", ".join(f"{format_bytes(size)} {kind}" for kind, size in plan.breakdown(step).items() if size)
     console.say(f"\n{where} step {step} of {len(plan.steps)}, {plan.steps[step].name}: {parts or 'nothing'}.")
+    if slices := slices_text(plan, step):
+        console.say(slices)
     for missed in plan.missed_at(step)[:top]:
         console.say(f"{missed} That takes {format_bytes(missed.bytes_at(step))} here.")
     console.say_table(

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from functools import partial
 
 from arenascope import InputError, Plan, format_bytes
+from arenascope_app.analysis.made_to_fit import floor_text, remedies_text
 from arenascope_app.analysis.needs import Need
 from arenascope_app.analysis.space import ShapeSpace
 from arenascope_app.analysis.traffic_fit import most_in_order
@@ -13,6 +14,8 @@ from arenascope_app.cli import options as flags
 from arenascope_app.monitor.failures import Exit
 from arenascope_app.monitor.spec import Shapes, format_spec
 
+_MAKE_FIT = "--make-fit plans it in slices, and arenascope shrink writes such a file for ONNX Runtime."
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model(parser, "the shapes; of several, the one that needs most is reported")
@@ -20,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_budget(parser, "exit with 1 if weights and arena need more")
     flags.add_adapter(parser, "split the arena into blocks as this device would")
     flags.add_runtime(parser)
+    flags.add_make_fit(parser)
     parser.add_argument("--step", type=flags.at_least(0), metavar="N", help="show this step, not the peak")
     parser.add_argument(
         "--full", action="store_true", help="list every step; in JSON every tensor and weight too"
@@ -30,9 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> Exit:
     model = flags.load_model(options)
-    space_at = partial(
-        ShapeSpace, model, target=flags.found_target(options), values=flags.values_of(options, model)
-    )
+    target, values = flags.found_target(options), flags.values_of(options, model)
+    space_at = partial(ShapeSpace, model, target=target, values=values, room=flags.room_of(options))
     wanted = [*options.shape, *(flags.replay_of(options, model).rows if options.shapes else ())] or [{}]
     with console.progress_bar("Planning", unit="shape") as bar, flags.or_else(flags.RUN_IT):
         first = space_at(wanted[0])
@@ -55,7 +58,10 @@ def execute(options: argparse.Namespace) -> Exit:
     else:
         console.say(f"{model.name} ({need.origin.text}): {peak.need_text(need)}{among}.")
         _say_details(need, step, options)
-    return _gate(need, options)
+    status = _gate(need, options)
+    if status == Exit.FINDING and need.plan:
+        console.tell(floor_text(need.plan) or _MAKE_FIT)
+    return status
 
 
 def _rank(budget: int | None, need: Need) -> tuple[bool, bool, int, int]:
@@ -105,6 +111,10 @@ def _say_details(need: Need, step: int, options: argparse.Namespace) -> None:
         console.say(need.trust)
         peak.say_parts(need)
         return
+    if plan.budget_bytes is not None:
+        console.say(f"  {'streamed_bytes':<14}  {plan.streamed_bytes:>13}")
+        console.say(remedies_text(plan) or "Nothing is sliced or streamed.")
+        peak.say_slices(plan, options.top)
     if plan.data_dependent and not plan.partial:
         console.say("Other input values of the same shapes may need another amount.")
     if plan.host_steps:
@@ -114,7 +124,10 @@ def _say_details(need: Need, step: int, options: argparse.Namespace) -> None:
     console.say_table(
         f"Largest weights ({len(weights)} of {len(plan.weights)})",
         ("size", "type", "shape", "name"),
-        [(format_bytes(weight.nbytes), weight.dtype, list(weight.shape), weight.name) for weight in weights],
+        [
+            (format_bytes(w.nbytes), w.dtype, list(w.shape), w.name + " (streamed)" * w.streamed)
+            for w in weights
+        ],
         "><<<",
     )
     if options.full:

@@ -1,7 +1,7 @@
 """Show planned memory against one dimension or two, and how the large tensors grow. Needs no device."""
 
 import argparse
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from math import prod
 from typing import Any
 
@@ -13,6 +13,7 @@ from arenascope_app.analysis.space import ShapeSpace, Steps
 from arenascope_app.cli import console
 from arenascope_app.cli import options as flags
 from arenascope_app.cli.origin import origin_json
+from arenascope_app.cli.trade_off import say_trade_off
 from arenascope_app.monitor.failures import Exit
 from arenascope_app.monitor.spec import format_spec, parse_sweep
 
@@ -26,13 +27,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--vary",
         type=flags.typed(lambda text: parse_sweep(text) if "=" in text else (text, ())),
         action="append",
-        required=True,
+        default=[],
         metavar="DIM[=RANGE]",
         help="a dimension, as in length or length=32..512+32; give two for a grid",
     )
     flags.add_budget(parser, "mark the shapes that need more")
     flags.add_adapter(parser, "split the arena into blocks as this device would")
     flags.add_runtime(parser)
+    flags.add_make_fit(parser, "--budget; without --vary, show memory against time")
+    parser.add_argument("--measure", action="store_true", help="time that curve on the device")
     flags.add_top(parser, "growth laws")
     flags.add_json(parser)
 
@@ -41,11 +44,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(options: argparse.Namespace) -> Exit:
     if len(options.vary) > 2:
         raise InputError(f"scale varies one dimension or two, not {len(options.vary)}.")
+    if not (options.vary or options.make_fit):
+        raise InputError("Say what to scale: --vary DIM, or --make-fit alone for memory against time.")
+    if options.vary and options.measure:
+        raise InputError(
+            "--measure times --make-fit without --vary. To run sizes, use arenascope run --sweep."
+        )
     model = flags.load_model(options)
-    space = ShapeSpace(
-        model, flags.joined_shapes(options), flags.found_target(options), flags.values_of(options, model)
-    )
-    space = space.linking([dimension for dimension, _ in options.vary])
+    target = flags.found_target(options, needs_device=options.measure)
+    space = ShapeSpace(model, flags.joined_shapes(options), target, flags.values_of(options, model))
+    if not options.vary:
+        say_trade_off(space, options)
+        return Exit.OK
+    space = replace(space, room=flags.room_of(options)).linking([dimension for dimension, _ in options.vary])
     axes = [_axis(space, dimension, sizes) for dimension, sizes in options.vary]
     count = prod(len(axis.values) for axis in axes)
     changes: tuple[scaling.Change, ...] = ()
@@ -149,6 +160,7 @@ def _json(
                 "required_bytes": point.required_bytes,
                 "arena_bytes": point.arena_bytes,
                 "fixed_bytes": point.fixed_bytes,
+                "streamed_bytes": point.streamed_bytes,
                 "total_bytes": point.total_bytes,
                 "partial": point.partial,
                 "upper_bound": point.upper_bound,

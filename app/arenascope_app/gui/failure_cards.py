@@ -107,6 +107,8 @@ class FailureCards(QObject):
     def _remedies(self, failure: Failure, request: WorkerRequest | None) -> Iterator[Remedy]:
         workspace = self._workspace
         if failure.kind == "memory":
+            if failure.make_fit_helps:
+                yield "Make it fit", lambda: self._make_fit(request)
             if fitting := failure.fitting:
                 yield self._fitting_title(fitting, request), lambda: self._run_fitting(fitting, request)
             if isinstance(request, RunRequest):
@@ -142,6 +144,11 @@ class FailureCards(QObject):
                 yield "ONNX Runtime settings…", self._edit_runtime
             if isinstance(request, OpenModel):
                 yield "Open another…", self._opener.ask
+
+    def _make_fit(self, request: WorkerRequest | None) -> None:
+        self._workspace.setup.set_make_fit(True)
+        if isinstance(request, RunRequest):
+            self._workspace.enqueue(request)
 
     def _hand_over(self, request: WorkerRequest) -> None:
         self._workspace.setup.set_runtime(ONNX_RUNTIME)

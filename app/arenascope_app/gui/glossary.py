@@ -15,8 +15,19 @@ class Term:
 _MEMORY = {
     "constant_bytes": Term(
         "Weights",
-        "The model's weights as the device holds them. A tied weight counts once. Shapes never change it.",
-        "Padding between weights, and constants that are only used on the host.",
+        "The model's weights as the device holds them. A tied weight counts once. Shapes change it only "
+        "where a run is made to fit.",
+        "Padding between weights, streamed weights, and constants that are only used on the host.",
+    ),
+    "streamed_bytes": Term(
+        "Streamed",
+        "Weights that stay in the host's memory to make a run fit. They cross the bus as steps need them.",
+        "The part of the arena that they pass through.",
+    ),
+    "waiting_bytes": Term(
+        "Waiting on the host",
+        "Host memory for inputs, outputs and long-lived tensors that leave the device to make a run fit.",
+        "The caller's own arrays. No limit or budget applies to it.",
     ),
     "arena_bytes": Term(
         "Arena",

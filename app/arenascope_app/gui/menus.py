@@ -20,6 +20,7 @@ from arenascope_app.gui.preferences import Preferences
 from arenascope_app.gui.settings import THEMES
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor import journal
+from arenascope_app.monitor.snapshot import OUR_RUNTIME
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +115,13 @@ class Menus(QMenuBar):
         self._add(menu, "&Edit shapes", editor.focus_first_field, "Ctrl+L", self._has_model)
         self._add(menu, "Input &values…", editor.edit_values, "Ctrl+I", self._has_model)
         self._add(menu, "&As written", editor.as_written.toggle, "Ctrl+G").setCheckable(True)
+        self._add(
+            menu,
+            "Make it &fit",
+            lambda: workspace.setup.set_make_fit(not workspace.setup.target.make_fit),
+            "Ctrl+Shift+M",
+            lambda: workspace.setup.runtime == OUR_RUNTIME,
+        ).setCheckable(True)
         self._add(menu, "Memory &limit", self._actors.edit_limit, "Ctrl+M")
         self._add(menu, "&ONNX Runtime settings…", self._actors.edit_runtime)
         menu.addSeparator()
@@ -160,6 +168,7 @@ class Menus(QMenuBar):
         for action, applies in self._conditions:
             action.setEnabled(bool(applies()))
         self.commands["As written"].setChecked(not self._workspace.setup.target.optimize)
+        self.commands["Make it fit"].setChecked(self._workspace.setup.target.make_fit)
         self.commands["Pause"].setChecked(self._workspace.queue.state.paused)
 
     def _reset_layout(self) -> None:

@@ -42,9 +42,19 @@ def wrappable(text: str, longest: int) -> str:
     return re.sub(rf"[^\s/\\]{{{longest + 1},}}", lambda word: f"{word[0][:kept]}…{word[0][-kept:]}", text)
 
 
+_IN_THE_WINDOW = {
+    "with --python": "in the ONNX Runtime settings",
+    "With make_fit (--make-fit)": "Made to fit,",
+    "even with make_fit": "even when made to fit",
+    "`": "",
+}
+
+
 def for_window(message: str) -> str:
     """A message that the command line shares, with the window's way in place of its flag."""
-    return message.replace("with --python", "in the ONNX Runtime settings").replace("`", "")
+    for flag, words in _IN_THE_WINDOW.items():
+        message = message.replace(flag, words)
+    return message
 
 
 def device_noun(target: Target) -> str:

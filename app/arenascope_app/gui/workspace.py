@@ -114,7 +114,7 @@ class Workspace(QObject):
         return self.queue.close(timeout)
 
     def _take_target(self) -> None:
-        self.next_run.set_target(self.setup.target)
+        self.next_run.set_target(self.setup.target, self.setup.memory_limit)
         if self.setup.estimates and self.next_run.awaits_consent:
             self.next_run.consent_to_predict()  # there is no GPU to disturb
 

@@ -45,6 +45,7 @@ class Failure:
     details: str = ""  # the traceback of an internal error, for a bug report only
     unsupported: bool = False  # the model may be sound, and is beyond our own runtime
     limit_bytes: int | None = None  # after running out of memory: the limit that was met
+    make_fit_helps: bool = False
 
     @property
     def text(self) -> str:
@@ -101,6 +102,7 @@ def describe(error: BaseException) -> Failure:
             Exit.DEVICE,
             error.fitting,
             limit_bytes=error.limit_bytes,
+            make_fit_helps=error.make_fit_helps,
         )
     if isinstance(error, MemoryError):
         message = f"The host has too little memory. {error}".strip()

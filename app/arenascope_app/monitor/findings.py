@@ -82,7 +82,7 @@ class Examination:
         yield from self._kept("arena_bytes", Work.NEED)
         yield from self._kept("live_allocations", Work.ANYTHING, always=True)
         yield from self._kept("staging_bytes", Work.ANYTHING)
-        yield from self._kept("constant_bytes", Work(0))
+        yield from self._kept("constant_bytes", Work.NEED if self._last.make_fit else Work(0))
         if len(rows := self._known("device_allocations")):
             arena = self._at("arena_bytes", rows)
             is_arena = self._labels.is_new(rows, Work.NEED) | (np.diff(arena, prepend=0) > 0)

@@ -37,6 +37,7 @@ class _Row(NamedTuple):
     live_allocations: float
     staging_bytes: float
     constant_bytes: float
+    streamed_bytes: float
     required_bytes: float
     retained_bytes: float
     data_dependent: float
@@ -49,7 +50,7 @@ class _Row(NamedTuple):
 
 
 _BUFFERS = ("live_allocations", "staging_bytes", "constant_bytes")
-_COUNTERS = ("arena_bytes", "device_allocations", *_BUFFERS)
+_COUNTERS = ("arena_bytes", "device_allocations", "streamed_bytes", *_BUFFERS)
 _RUN = EVENTS.index("run")
 
 
@@ -59,6 +60,7 @@ class _Past:
 
     arena: float = math.nan
     allocations: float = math.nan
+    streamed: float = math.nan
     visits: dict[object, int] = field(default_factory=dict)
     highs: dict[object, float] = field(default_factory=dict)
     firsts: dict[object, float] = field(default_factory=dict)
@@ -128,18 +130,21 @@ def _work_of(*, shapes: bool, need: bool, anything: bool) -> int:
 
 
 def _label_ours(past: _Past, shapes: object, row: _Row) -> tuple[Label, int]:
-    is_first_use = not past.visits or past.arena == 0
+    # Under make_fit the weights move between host and device, and all is then allocated anew.
+    has_moved, past.streamed = abs(row.streamed_bytes - past.streamed) > 0, row.streamed_bytes
+    is_first_use = not past.visits or past.arena == 0 or has_moved
     # Where shapes depend on data, the same inputs' shapes with another need are another plan.
     key = (shapes, row.required_bytes) if row.data_dependent == 1 else shapes
     is_repeat = key in past.visits
     past.visits[key] = 1
     grew, is_high = row.arena_bytes > past.arena, past.is_high("arena_bytes", row.arena_bytes)
     is_needed = is_first_use or not (row.required_bytes <= past.arena or (is_repeat and is_high))
-    may_fill = not is_repeat or is_high
+    may_fill = not is_repeat or is_high or has_moved
     # A new plan or a larger arena may take more buffers. Nothing may add to the weights.
     risen = [name for name in _BUFFERS if past.is_high(name, getattr(row, name))]
     allocated = row.device_allocations > past.allocations and not grew and not is_first_use
-    if (risen and not may_fill) or "constant_bytes" in risen or allocated or (grew and not is_needed):
+    adds_weights = "constant_bytes" in risen and not has_moved
+    if (risen and not may_fill) or adds_weights or allocated or (grew and not is_needed):
         label = Label.UNEXPLAINED
     elif is_first_use or grew:
         label = Label.FIRST_USE if is_first_use else Label.GREW

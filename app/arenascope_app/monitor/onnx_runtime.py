@@ -75,7 +75,9 @@ class OnnxRuntime:
             return self._load_foreign(path, refusal, cancel)
         return model
 
-    def plan(self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event) -> None:
+    def plan(
+        self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event, memory_limit: int | None = None
+    ) -> None:
         return None
 
     def predict(self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event) -> Prediction:

@@ -65,7 +65,9 @@ class Runtime(Protocol):
     def load(self, path: Path, model: AnyModel | None, cancel: Event) -> AnyModel:
         """The model at `path`, with its dimensions found. `model` is what was read of it before, if any."""
 
-    def plan(self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event) -> Plan | None:
+    def plan(
+        self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event, memory_limit: int | None = None
+    ) -> Plan | None:
         """The steps and tensors of a run, or None where this runtime cannot say them beforehand."""
 
     def predict(self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event) -> Prediction | None:

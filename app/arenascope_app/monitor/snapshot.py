@@ -68,6 +68,14 @@ class Snapshot:
     holder: str = ""  # the line that made the most of those runs
     holder_outputs: int | None = None
     holder_bytes: int | None = None
+    make_fit: bool | None = None  # this and the next two are our runtime's
+    streamed_bytes: int | None = None  # weights that stay on the host
+    waiting_bytes: int | None = None  # the host's arena, for tensors that wait there
+
+    @property
+    def weight_bytes(self) -> int | None:
+        """On the device or streamed from the host."""
+        return None if self.constant_bytes is None else self.constant_bytes + (self.streamed_bytes or 0)
 
     @property
     def total_bytes(self) -> int | None:

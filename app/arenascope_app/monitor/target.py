@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from arenascope import Adapter
+from arenascope import Adapter, Plan
 from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME, UNKNOWN_RUNTIME, Snapshot
 from arenascope_app.ort.settings import full_name, short_name
 
@@ -17,6 +17,7 @@ class Target:
     runtime: str = OUR_RUNTIME
     optimize: bool = True
     adapter: Adapter | int | str | None = None  # found already, or as the user asked for it
+    make_fit: bool = False  # ours only: slice and stream to keep within a budget or limit
     provider: str | None = None  # this and the next two are ONNX Runtime's; it becomes a full name
     python: str | None = None  # the interpreter that has it, if not ours
     options: tuple[tuple[str, str], ...] = ()  # as `ort.settings` reads them
@@ -25,6 +26,10 @@ class Target:
         if self.runtime == ONNX_RUNTIME:  # so that one target has one spelling
             object.__setattr__(self, "provider", full_name(self.provider))
             object.__setattr__(self, "options", tuple(sorted(dict(self.options).items())))
+
+    @classmethod
+    def of_plan(cls, plan: Plan) -> "Target":
+        return cls(optimize=plan.optimized, make_fit=plan.budget_bytes is not None)
 
     @property
     def settings(self) -> str:
@@ -43,7 +48,7 @@ class Target:
     @property
     def traits(self) -> tuple[str, ...]:
         """What sets this target apart from its runtime's plain one, in words."""
-        return _traits(self.provider or "", self.settings, self.optimize)
+        return _traits(self.provider or "", self.settings, self.optimize, self.make_fit)
 
     @property
     def title(self) -> str:
@@ -68,8 +73,10 @@ def recorded_title(snapshot: Snapshot) -> str:
     runtime = f"{snapshot.runtime} {snapshot.runtime_version}".strip()
     if runtime == UNKNOWN_RUNTIME:
         runtime = "An unknown runtime"
-    return ", ".join((runtime, *_traits(provider, snapshot.settings, snapshot.optimize is not False)))
+    traits = _traits(provider, snapshot.settings, snapshot.optimize is not False, bool(snapshot.make_fit))
+    return ", ".join((runtime, *traits))
 
 
-def _traits(provider: str, settings: str, optimize: bool) -> tuple[str, ...]:
-    return tuple(filter(None, (short_name(provider), settings, "" if optimize else "as written")))
+def _traits(provider: str, settings: str, optimize: bool, make_fit: bool) -> tuple[str, ...]:
+    modes = "" if optimize else "as written", "made to fit" if make_fit else ""
+    return tuple(filter(None, (short_name(provider), settings, *modes)))

@@ -42,12 +42,20 @@ class VulkanRuntime:
             model.resolve(cancel=cancel)
         return model
 
-    def plan(self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event) -> arenascope.Plan | None:
+    def plan(
+        self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event, memory_limit: int | None = None
+    ) -> arenascope.Plan | None:
         if not isinstance(model, arenascope.Model):
             return None
         target = self._target
         return model.plan(
-            shapes, optimize=target.optimize, values=values, adapter=target.found_adapter, cancel=cancel
+            shapes,
+            optimize=target.optimize,
+            values=values,
+            adapter=target.found_adapter,
+            cancel=cancel,
+            make_fit=target.make_fit and memory_limit is not None,
+            budget_bytes=memory_limit,
         )
 
     def predict(self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event) -> None:
@@ -65,6 +73,7 @@ class VulkanRuntime:
             self._target.optimize,
             progress=progress,
             cancel=cancel,
+            make_fit=self._target.make_fit,
         )
 
     def set_limit(self, memory_limit: int | None) -> None:
@@ -86,7 +95,7 @@ class VulkanRuntime:
         self._session.trim()
 
     def info(self) -> Cells:
-        cells: dict[str, Any] = {"host_bytes": self._process.memory_info().rss}
+        cells = {"host_bytes": self._process.memory_info().rss, "make_fit": self._target.make_fit}
         if self._open is not None:
             info = self._open.info()
             cells |= {name: getattr(info, name) for name in _COUNTERS}

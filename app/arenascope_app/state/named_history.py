@@ -45,7 +45,7 @@ class NamedHistory:
             first = history[rows.start]
             if history.column("run")[rows.start : rows.stop].any():
                 # Many models are called model.onnx. ONNX Runtime's weights are measured, and so vary.
-                weights = None if first.provider else first.constant_bytes
+                weights = None if first.provider else first.weight_bytes
                 groups.setdefault((first.model, _target_of(first), weights), []).append(rows)
         if len(groups) < 2:
             return [cls.of_file(recording)]
@@ -127,6 +127,7 @@ def _target_of(snapshot: Snapshot) -> Target:
     return Target(
         runtime=snapshot.runtime,
         optimize=snapshot.optimize is not False,
+        make_fit=bool(snapshot.make_fit),
         provider=snapshot.provider or None,
         options=options,
     )

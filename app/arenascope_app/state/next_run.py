@@ -26,6 +26,7 @@ class NextRun:
     def __init__(self, target: Target, background: Background) -> None:
         self._planner = background
         self.target = target
+        self._fit_within: int | None = None
         self.model: AnyModel | None = None
         self.shapes: dict[str, int] = {}
         """Dimensions that an array in `values` fixes are left out."""
@@ -71,11 +72,13 @@ class NextRun:
         self.model_changed.emit()
         self._take_inputs()
 
-    def set_target(self, target: Target) -> None:
-        if target != self.target:
-            if target.on_any_adapter != replace(self.target, adapter=None, optimize=target.optimize):
+    def set_target(self, target: Target, memory_limit: int | None) -> None:
+        fit_within = memory_limit if target.make_fit else None
+        if (target, fit_within) != (self.target, self._fit_within):
+            modes: dict[str, Any] = {"optimize": target.optimize, "make_fit": target.make_fit}
+            if target.on_any_adapter != replace(self.target, adapter=None, **modes):
                 self._forget()  # or one runtime's figures would stand under another's name
-            self.target = target
+            self.target, self._fit_within = target, fit_within
             self._take_inputs()
 
     def set_shapes(self, shapes: Mapping[str, int]) -> None:
@@ -112,12 +115,12 @@ class NextRun:
 
     def _take_inputs(self) -> None:
         model, shapes, values, runtime = self.model, self.shapes, self.values, runtime_for(self.target)
-        predicts = not self.awaits_consent
+        predicts, limit = not self.awaits_consent, self._fit_within
 
         def foresee(cancel: Event) -> arenascope.Plan | Prediction | str | None:
             assert model is not None
             if runtime.has_plans:
-                return runtime.plan(model, shapes, values, cancel)
+                return runtime.plan(model, shapes, values, cancel, limit)
             model.resolve(shapes, values=values, cancel=cancel)
             try:
                 return runtime.predict(model, shapes, values, cancel) if predicts else None

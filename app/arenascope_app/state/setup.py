@@ -125,6 +125,9 @@ class Setup:
         if optimize != self.target.optimize:
             self.set_target(replace(self.asked[self.runtime], optimize=optimize))
 
+    def set_make_fit(self, make_fit: bool) -> None:
+        self.set_target(replace(self.asked[OUR_RUNTIME], make_fit=make_fit), choose=False)
+
     def set_adapter(self, request: int | str | None) -> None:
         self.set_target(replace(self.asked[OUR_RUNTIME], adapter=request), choose=False)
 

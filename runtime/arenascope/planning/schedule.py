@@ -22,6 +22,7 @@ from arenascope.plan import (
     arena_capacity,
 )
 from arenascope.planning.allowance import Bound
+from arenascope.planning.duration import estimated_seconds
 from arenascope.planning.relocation import Move
 
 
@@ -37,6 +38,7 @@ class Schedule:
     value_shapes: dict[str, Shape]  # of the nodes' results
     foreseen: bool = False  # it goes past a read-back that nothing ran, so it only serves as a plan
     bound: Bound | None = None  # the segments then show a run at the largest counts
+    budget_bytes: int | None = None
 
     @property
     def required_bytes(self) -> int:
@@ -102,7 +104,9 @@ class Schedule:
                     for w in self.prepared.weights
                 ]
             ),
+            budget_bytes=self.budget_bytes,
             _layout=partial(_layout, self.segments),
+            _duration=partial(estimated_seconds, self.segments),
         )
 
 

@@ -63,7 +63,10 @@ def find_fit(sizer: Sizer, case: Case, budget: Budget, vary: Sequence[str], in_r
             f"The value given for {growth.fixed_by[0]} fixes {' or '.join(vary)}. "
             "Leave that value out to vary it."
         )
-    search = Search(growth, budget)
+    if sizer.target.make_fit:  # its plans take ten times as long, so they are made only where they tell
+        search = Search(sizer.within(None).growth(case, rates), budget, sizer.within(0).growth(case, rates))
+    else:
+        search = Search(growth, budget)
     asked = case.binding.dimensions[vary[0]], sizer.resolver.defaults().sizes.get(vary[0], 1)
     start, default = (round(size / rates[vary[0]]) for size in asked)
     search.survey.takes(start)
@@ -71,6 +74,8 @@ def find_fit(sizer: Sizer, case: Case, budget: Budget, vary: Sequence[str], in_r
     if good is None:
         sizer.schedule(growth.case(start or 1))  # another dimension is at fault, and this says which
     search.run(good or 1)
+    if sizer.target.make_fit:
+        search.settle_by(growth)
     fit = _answer(search, growth, vary)
     notes += [*_unsteadiness(search, growth, vary), *_caveats(search, vary[0])]
     if fit.plan and search.largest and not (budget.adapter or budget.cost):
@@ -151,7 +156,7 @@ def _caveats(search: Search, name: str) -> Iterator[str]:
 
 def _block_warning(sizer: Sizer, case: Case, plan: Plan, room: int) -> Iterator[str]:
     """Without an adapter the arena is taken to be of one piece, which a large one seldom is."""
-    if plan.arena_bytes <= _SMALLEST_COMMON_BLOCK:
+    if max(plan.arena_bytes, plan.waiting_bytes) <= _SMALLEST_COMMON_BLOCK:
         return
     target = replace(sizer.target, block_bytes=_SMALLEST_COMMON_BLOCK)
     split = sizer.planner.plan(sizer.resolver.run(case), target)

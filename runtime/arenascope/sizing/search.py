@@ -7,6 +7,7 @@ starts it all again.
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 from arenascope.errors import InputError
@@ -24,6 +25,8 @@ _FLAT_UP_TO = 2**31 - 1  # a dimension that has cost nothing up to here is follo
 _SPARE_WORK = 8_000  # for doubts that nothing seen so far supports
 _MAX_WORK = 120_000  # for those that something does
 _COST_WORK = 1_500  # of one call of a caller's own cost
+_FLOOR_WORK = 30_000
+_FAR_BELOW_THE_FLOOR = 1e-6  # keeps the loads of unsliced plans from passing for an edge
 
 _MAX_REFUSALS = 3_000
 _MAX_GUESSES = 8
@@ -31,8 +34,11 @@ _PATIENCE = 3  # estimates in a row that may fail to halve a range
 
 
 class Search:
-    def __init__(self, growth: Growth, budget: Budget) -> None:
+    """With `floors`, a size whose plan is over the budget is judged by its plan there."""
+
+    def __init__(self, growth: Growth, budget: Budget, floors: Growth | None = None) -> None:
         self.survey = Survey(growth, self._judge)
+        self._floors = floors
         self.verdicts: dict[int, Verdict] = {}
         self.largest: int | None = None
         self.first_over: int | None = None
@@ -50,6 +56,19 @@ class Search:
             self.survey.update_period()
             if self.is_endless or (period == self.survey.period and not self._try_doubts()):
                 return
+
+    def settle_by(self, growth: Growth) -> None:
+        """Now and then a plan that aims at the budget itself comes out a little below the floor."""
+        self._floors = growth
+        while (size := self.next_value) is not None:
+            case, schedule = growth.schedule(size)
+            if self._budget.judge(schedule.to_plan(case.binding.dimensions), schedule).limit:
+                return
+            for each in [each for each, verdict in self.verdicts.items() if verdict.limit]:
+                del self.verdicts[each], self.survey.taken[each]
+            self.first_over = None
+            self.survey.takes(size)
+            self._close_in()
 
     @property
     def safe_up_to(self) -> int | None:
@@ -74,7 +93,15 @@ class Search:
             )
         if size == 0:
             return
-        self.verdicts[size] = verdict = self._budget.judge(plan, schedule)
+        verdict = self._budget.judge(plan, schedule)
+        if self._floors and verdict.limit:
+            case, floor = self._floors.schedule(size)
+            verdict = self._budget.judge(floor.to_plan(case.binding.dimensions), floor)
+            self.survey.work += _FLOOR_WORK
+        elif self._floors:
+            load, live_load = (each * _FAR_BELOW_THE_FLOOR for each in (verdict.load, verdict.live_load))
+            verdict = replace(verdict, load=load, live_load=live_load)
+        self.verdicts[size] = verdict
         if self._budget.cost:
             self.survey.work += _COST_WORK
         if verdict.limit is None:

@@ -34,10 +34,10 @@ class Sizer:
         self._periods: dict[str, int] = {}
 
     def within(self, budget_bytes: int | None) -> "Sizer":
-        """One that makes each run fit the budget. With None, this one."""
-        return (
-            self if budget_bytes is None else self.aimed_at(replace(self.target, budget_bytes=budget_bytes))
-        )
+        """One that makes each run fit the budget or, with None, leaves it as it is."""
+        if budget_bytes == self.target.budget_bytes:
+            return self
+        return self.aimed_at(replace(self.target, budget_bytes=budget_bytes, streamed=frozenset()))
 
     def aimed_at(self, target: Target) -> "Sizer":
         """For a target that takes the same sizes, so that what is known of them is shared."""
@@ -101,8 +101,7 @@ class Sizer:
             return verdict
         try:
             binding = self.resolver.case(sizes).binding
-            plain = replace(self.target, budget_bytes=None, streamed=frozenset())
-            self.aimed_at(plain).try_schedule(Case(binding, case.given.of_shapes(binding.shapes)))
+            self.within(None).try_schedule(Case(binding, case.given.of_shapes(binding.shapes)))
             verdict = True
         except (InputError, ModelError):
             verdict = False

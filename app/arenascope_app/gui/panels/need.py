@@ -8,6 +8,7 @@ from PySide6.QtGui import QPainter, QPainterPath, QPaintEvent
 from PySide6.QtWidgets import QFrame, QWidget
 
 from arenascope import Plan, format_bytes
+from arenascope_app.analysis.made_to_fit import remedies_text
 from arenascope_app.gui import glossary, wording
 from arenascope_app.gui.kit import theme
 from arenascope_app.gui.kit.widgets import (
@@ -126,7 +127,11 @@ class Need(QFrame):
             remark = f"Partial plan: it stops at {plan.partial_from}, which needs data. Run it for the total."
         elif plan.upper_bound:
             remark = "An upper bound: sizes depend on the data, and a run may need less."
-        self.whose.setText(Target(optimize=plan.optimized).whose("planned"))
+        elif remedies := remedies_text(plan):
+            remark = f"{remedies} {remark}"
+        elif self._workspace.setup.target.make_fit and plan.budget_bytes is None:
+            remark = f"A run is sliced if the device has less free. {remark}"
+        self.whose.setText(Target.of_plan(plan).whose("planned"))
         self.whose.explain("")
         self._show_total(
             plan, "at least " if plan.partial else "at most " if plan.upper_bound else "", 0, remark
@@ -158,7 +163,9 @@ class Need(QFrame):
             remark = (
                 f"{format_bytes(need.total_bytes - limit)} over the {format_bytes(limit)} limit. {remark}"
             )
-        self._set_remark(remark.strip(), "danger" if over else "warning", "danger" if over else "")
+        is_calm = isinstance(need, Plan) and not need.data_dependent
+        tone = "danger" if over else "" if is_calm else "warning"
+        self._set_remark(remark.strip(), tone, "danger" if over else "")
 
     def _set_remark(self, text: str, tone: str, headline_tone: str) -> None:
         self.remark.setText(wording.wrappable(text, _LONGEST_WORD))

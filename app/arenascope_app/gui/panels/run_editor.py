@@ -20,12 +20,17 @@ from arenascope_app.gui.panels.need import Need
 from arenascope_app.gui.panels.sweep_dialog import SweepDialog
 from arenascope_app.gui.panels.values_dialog import ValuesDialog
 from arenascope_app.gui.workspace import Workspace
+from arenascope_app.monitor.snapshot import OUR_RUNTIME
 
 _FIELDS_SHOWN = 5.5  # the half says that there are more
 _NEED_LINES = 6
 AS_WRITTEN_HINT = (
     "Run the graph node by node with no fusion, to see what fusion saves. This starts a new session and a "
     "new history, so that Compare can overlay the two."
+)
+MAKE_FIT_HINT = (
+    "Slice a run and stream its weights from the host, as far as the memory limit or the device demands. "
+    "The outputs stay the same. This starts a new session and a new history."
 )
 
 
@@ -43,6 +48,9 @@ class RunEditor(Card):
         self.as_written.setToolTip(plain_tooltip(AS_WRITTEN_HINT))
         self.as_written.setChecked(not workspace.setup.target.optimize)
         self.as_written.toggled.connect(lambda checked: workspace.setup.set_optimize(not checked))
+        self.make_fit = QCheckBox("Make it fit")
+        self.make_fit.setToolTip(plain_tooltip(MAKE_FIT_HINT))
+        self.make_fit.clicked.connect(workspace.setup.set_make_fit)
         self.repeats = SizeField("Repeats", 1, least=1)
         self.repeats.setFixedWidth(self.fontMetrics().horizontalAdvance("000000") + 14)
         self.repeats.returnPressed.connect(self.run)
@@ -57,11 +65,14 @@ class RunEditor(Card):
             scroller = Scroller(column(part), least)
             scroller.setMaximumHeight(int(most * line))
             self.body.addWidget(scroller)
+        self.body.addWidget(self.make_fit)
         self.body.addLayout(row(self.as_written, STRETCH, label("Repeat", "muted"), self.repeats))
         self.body.addLayout(row(self.run_button, self.sweep_button))
         workspace.next_run.model_changed.connect(self._build_fields)
         workspace.next_run.inputs_changed.connect(self._show_inputs)
         workspace.next_run.plan_changed.connect(self._show_fixed_sizes)
+        workspace.setup.changed.connect(self._offer_make_fit)
+        self._offer_make_fit()
 
     def run(self) -> None:
         self._workspace.histories.select(None)
@@ -121,6 +132,12 @@ class RunEditor(Card):
         self.sweep_button.setEnabled(bool(workspace.next_run.shapes))
         count = len(workspace.next_run.values)
         self.values_button.setText(f"{wording.counted(count, 'value')} set…" if count else "Input values…")
+
+    def _offer_make_fit(self) -> None:
+        setup = self._workspace.setup
+        has_use = setup.runtime == OUR_RUNTIME and setup.memory_limit is not None
+        self.make_fit.setVisible(has_use or setup.target.make_fit)
+        self.make_fit.setChecked(setup.target.make_fit)
 
     def _show_fixed_sizes(self) -> None:
         plan = self._workspace.next_run.plan or self._workspace.next_run.prediction

@@ -1,5 +1,7 @@
 """Asks for a sweep of one dimension, and says what it will need before it is enqueued."""
 
+from functools import partial
+
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QDialog, QFormLayout, QRadioButton, QWidget
 
@@ -110,7 +112,8 @@ class SweepDialog(QDialog):
         )
         assert model is not None
         predicts = workspace.next_run.prediction is not None  # so it has been calibrated
-        foresee = runtime.predict if predicts else runtime.plan
+        plan = partial(runtime.plan, memory_limit=workspace.setup.memory_limit)
+        foresee = runtime.predict if predicts else plan
         largest = {**workspace.next_run.shapes, self.dimension.currentText(): max(sizes)}
         self._planner.start(
             lambda cancel: foresee(model, largest, values, cancel),

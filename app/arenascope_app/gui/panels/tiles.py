@@ -123,6 +123,8 @@ class Tiles(QFrame):
         self.total.show_bytes(total, parts if limit is None else f"limit {format_bytes(limit)}")
         self.fixed.show_bytes(shot.fixed_bytes, "with libraries")
         buffers = _counted(shot.constant_buffers, "in {}", "buffer")
+        if shot.streamed_bytes:
+            buffers = f"+ {format_bytes(shot.streamed_bytes)} streamed"
         self.weights.show_bytes(shot.constant_bytes, "not in the arena" if shot.provider else buffers)
         self.arena.show_bytes(shot.arena_bytes, _in_use(shot))
         self.required.show_bytes(shot.required_bytes, _required_by(shot))

@@ -74,7 +74,9 @@ class TrafficPage(Page):
 
     def _find(self, question: Question, path: Path, cancel: Event) -> tuple[TrafficFit, Sequence[str]]:
         replay = read_shapes(path, question.model)
-        space = ShapeSpace(question.model, None, question.target, question.values, cancel)
+        space = ShapeSpace(
+            question.model, None, question.target, question.values, cancel, room=question.budget.room
+        )
         progress = partial(self._advanced.emit, cancel)
         return fit_traffic(space, question.budget, replay.rows, progress), replay.notes
 

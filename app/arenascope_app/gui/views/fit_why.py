@@ -37,7 +37,7 @@ class WhyPage(Page):
         tensors = plan.alive_at(plan.peak_step)[:TENSORS_LISTED]
         self._caption.setText(f"The tensors alive at the peak, at {plan.steps[plan.peak_step].name}")
         self.show_content()
-        if need.origin.basis == "measured":
+        if need.origin.basis == "measured" or need.origin.target.make_fit:
             self.causes.show_rows([LawRow(each, Growth(each, None, 1, True, 0, ())) for each in tensors])
             return
 

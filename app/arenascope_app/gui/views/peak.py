@@ -210,11 +210,14 @@ class PeakView(View):
     def _measure(self) -> None:
         if self.details.shown is not None and self._job is None:
             plan = self.details.shown.arena.plan
+            ours, is_fitted = self.workspace.setup.asked[OUR_RUNTIME], plan.budget_bytes is not None
             self.workspace.setup.set_target(
-                replace(self.workspace.setup.asked[OUR_RUNTIME], optimize=plan.optimized)
+                replace(ours, optimize=plan.optimized, make_fit=ours.make_fit or is_fitted)
             )
             # The first run's times may include building the pipelines.
-            self._job = self.workspace.run(plan.dimensions, profile=True, repeats=2)
+            self._job = self.workspace.run(
+                plan.dimensions, profile=True, repeats=2, memory_limit=plan.budget_bytes
+            )
             self._offer_measuring()
 
     def _job_finished(self, finished: Finished) -> None:

@@ -8,7 +8,7 @@ from PySide6.QtCore import QCoreApplication, QEvent, QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QKeyEvent, QPainter
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from arenascope import format_bytes
+from arenascope import Plan, format_bytes
 from arenascope_app.analysis.occupancy import KINDS, Occupancy
 from arenascope_app.gui.kit import theme
 from arenascope_app.gui.kit.chart import Chart, pen
@@ -64,6 +64,28 @@ class StepCursor(Canvas):
             draw_tag(painter, self.area, x, above, f"Peak {format_bytes(self.peak[1])}", "text")
 
 
+class SliceBands(Canvas):
+    """A band along the top for each stretch of steps that runs in slices. Inner ones lie below outer ones."""
+
+    def __init__(self, chart: Chart) -> None:
+        super().__init__(chart, layer=0)
+        self.plan: Plan | None = None
+
+    def draw(self, painter: QPainter) -> None:
+        metrics = painter.fontMetrics()
+        for each in self.plan.slices if self.plan else ():
+            assert self.plan is not None
+            left, right = self.to_x([each.first_step, each.last_step + 1])
+            left, right = max(left, 0), min(right, self.area.width())
+            depth = self.plan.slices_at(each.first_step).index(each)
+            band = QRectF(left, depth * (metrics.height() + 1), right - left - 1, metrics.height())
+            painter.fillRect(band, theme.color("link", 0.16))
+            texts = f"{each.count:,} slices along axis {each.axis}", f"×{each.count:,}", ""
+            text = next(text for text in texts if not text or metrics.horizontalAdvance(text) < band.width())
+            painter.setPen(theme.color("text"))
+            painter.drawText(band, Qt.AlignmentFlag.AlignCenter, text)
+
+
 class PeakCharts(QWidget):
     step_chosen = Signal(int)
     tensor_chosen = Signal(int, int)  # its index in the occupancy, and a step at which it is alive
@@ -78,6 +100,7 @@ class PeakCharts(QWidget):
         self._charts = (self.live_chart, self.map_chart, self.time_chart)
         self._live_bars, self._time_bars = StepBars(self.live_chart), StepBars(self.time_chart)
         self.map = ArenaMap(self.map_chart)
+        self.slices = SliceBands(self.live_chart)
         self._cursors = [StepCursor(chart) for chart in self._charts]
 
         self.live_chart.legend.set_entries(_LEGEND)
@@ -112,7 +135,10 @@ class PeakCharts(QWidget):
         for chart in self._charts:
             chart.plot.setLimits(xMin=0, xMax=arena.step_count, minXRange=min(4, arena.step_count))
         self.map_chart.plot.setLimits(yMin=0, yMax=self._top(), minYRange=min(256.0, self._top()))
-        self.live_chart.plot.setYRange(0, max(1, peak_bytes) * 1.3, padding=0)
+        self.slices.plan = arena.plan
+        self.slices.update()
+        depth = max((len(arena.plan.slices_at(each.first_step)) for each in arena.plan.slices), default=0)
+        self.live_chart.plot.setYRange(0, max(1, peak_bytes) * (1.3 + 0.35 * depth), padding=0)
         self.time_chart.plot.setYRange(0, (max(times or [0]) or 1) * 1.08, padding=0)
         self.show_everything()
 

@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QSpinBox, QSplitter, QStackedWidget, QTabBar, QWidget
 
 from arenascope import Plan, format_bytes
+from arenascope_app.analysis.made_to_fit import slices_text
 from arenascope_app.analysis.occupancy import Indices
 from arenascope_app.gui.kit.widgets import ElidedLabel, button, column, holder, label, row
 from arenascope_app.gui.views import peak_tables
@@ -72,9 +73,8 @@ class PeakDetails(QSplitter):
         self.shown = shown
         plan, times = shown.arena.plan, shown.step_ms or ()
         self.charts.set_plan(shown.arena, shown.step_ms)
-        self.weights.set_rows(
-            [(weight, weight.nbytes / (plan.constant_bytes or 1)) for weight in plan.weights]
-        )
+        weight_bytes = plan.constant_bytes + plan.streamed_bytes
+        self.weights.set_rows([(weight, weight.nbytes / (weight_bytes or 1)) for weight in plan.weights])
         total_ms = sum(times) or 1
         self.steps.set_rows([StepRow(at, plan.steps[at], ms, ms / total_ms) for at, ms in enumerate(times)])
         self.step.blockSignals(True)
@@ -165,7 +165,9 @@ class PeakDetails(QSplitter):
         assert self.shown is not None
         plan, tab = self.shown.arena.plan, self.tabs.currentIndex()
         if tab == WEIGHTS:
-            text = f"{format_bytes(plan.constant_bytes)} in {counted(len(plan.weights), 'weight')}"
+            weight_bytes = plan.constant_bytes + plan.streamed_bytes
+            text = f"{format_bytes(weight_bytes)} in {counted(len(plan.weights), 'weight')}"
+            text += f", {format_bytes(plan.streamed_bytes)} streamed" if plan.streamed_bytes else ""
         elif tab == TIMES:
             times = self.shown.step_ms
             text = f"{duration(sum(times))} in {counted(len(times), 'step')}" if times else ""
@@ -180,9 +182,8 @@ class PeakDetails(QSplitter):
             )
             text = f"{counted(len(self._matches), 'tensor')} found{cut}"
         self.summary.setText(text)
-        self.missed.say(
-            _missed_text(plan, self.step.value()) if tab == TENSORS and self._matches is None else ""
-        )
+        remarks = f"{slices_text(plan, self.step.value())} {_missed_text(plan, self.step.value())}"
+        self.missed.say(remarks.strip() if tab == TENSORS and self._matches is None else "")
 
 
 def _missed_text(plan: Plan, step: int) -> str:

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from threading import Event
 from typing import Any
 
 import arenascope
+from arenascope_app.analysis.made_to_fit import floor_text
 from arenascope_app.analysis.occupancy import Occupancy
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.snapshot import Snapshot
@@ -59,12 +61,15 @@ class Subject:
                 warning += f" The run itself needed {arenascope.format_bytes(ran.required_bytes)}."
         elif ran is not None and ran.required_bytes not in (None, plan.required_bytes):
             needed = arenascope.format_bytes(ran.required_bytes or 0)
-            warning = f"Planned again from the run's shapes. With its own values it needed {needed}."
+            cause = "In its own session" if ran.make_fit else "With its own values"
+            warning = f"Planned again from the run's shapes. {cause} it needed {needed}."
+        elif floor := floor_text(plan):
+            warning = floor
         elif plan.data_dependent:
             warning = "These sizes depend on the data: other values of the same shapes may give others."
         if ran is not None and ran.arena_bytes is not None:
             arena_bytes = max(ran.arena_bytes, arena_bytes)
-        origin = Target(optimize=plan.optimized).whose("measured" if self.plan and ran else "planned")
+        origin = Target.of_plan(plan).whose("measured" if self.plan and ran else "planned")
         return Explained(Occupancy(plan), arena_bytes, self.step_ms, warning, origin)
 
     def _plan_again(self, cancel: Event) -> arenascope.Plan:
@@ -74,15 +79,22 @@ class Subject:
             raise ModelNotOpenError(snapshot.model)
         # Many models are called model.onnx, so the name alone proves nothing.
         weights = sum(weight.nbytes for weight in self.model.weights(optimize=optimize, cancel=cancel))
-        if snapshot.constant_bytes not in (None, weights):
+        if snapshot.weight_bytes not in (None, weights):
             raise ModelNotOpenError(snapshot.model)
-        shapes = parse_spec(snapshot.shapes)
+        budget = (snapshot.memory_limit or snapshot.total_bytes) if snapshot.make_fit else None
+        plan = partial(
+            self.model.plan,
+            parse_spec(snapshot.shapes),
+            optimize=optimize,
+            adapter=self.adapter,
+            cancel=cancel,
+            make_fit=budget is not None,
+            budget_bytes=budget,
+        )
         try:
-            return self.model.plan(
-                shapes, optimize=optimize, values=self.values, adapter=self.adapter, cancel=cancel
-            )
+            return plan(values=self.values)
         except arenascope.InputError:  # the editor's arrays may have other shapes than that run had
-            return self.model.plan(shapes, optimize=optimize, adapter=self.adapter, cancel=cancel)
+            return plan()
 
 
 def of_snapshot(workspace: Workspace, source: NamedHistory, row: int) -> Subject:

@@ -44,7 +44,12 @@ def tensor_table() -> Table:
 def weight_table() -> Table:
     """Its rows are pairs of a weight and its share of all weights."""
     columns = [
-        Column("Weight", lambda row: row[0].name, stretch=True, swatch=lambda _: "weights"),
+        Column(
+            "Weight",
+            lambda row: row[0].name + " (streamed)" * row[0].streamed,
+            stretch=True,
+            swatch=lambda row: "host" if row[0].streamed else "weights",
+        ),
         Column("Shape", lambda row: row[0].shape, shape_text),
         Column("Type", lambda row: row[0].dtype),
         bytes_column("Bytes", lambda row: row[0].nbytes, "As the device holds it. No shape changes it."),

@@ -43,12 +43,19 @@ class Question:
 
     def space(self, cancel: Event) -> ShapeSpace:
         """Around the editor's shape or, if the model refuses that, the varied dimensions' defaults."""
-        around = partial(ShapeSpace, self.model, target=self.target, values=self.values, cancel=cancel)
+        around = partial(
+            ShapeSpace,
+            self.model,
+            target=self.target,
+            values=self.values,
+            cancel=cancel,
+            room=self.budget.room,
+        )
         if self.ratio:
             return around({**self.held, **dict(zip(self.varied, self.ratio, strict=True))})
         try:
             space = around(self.shapes)
-            space.plan()
+            space.whole.plan()
         except arenascope.InputError:
             return around(self.held)
         return space

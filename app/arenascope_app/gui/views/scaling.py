@@ -7,7 +7,7 @@ from threading import Event
 
 from PySide6.QtCore import QRegularExpression, Qt
 from PySide6.QtGui import QRegularExpressionValidator
-from PySide6.QtWidgets import QCheckBox, QLineEdit, QSplitter, QStackedWidget
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QSplitter, QStackedWidget, QWidget
 
 from arenascope_app.analysis import scaling
 from arenascope_app.analysis.budget import Budget
@@ -34,11 +34,13 @@ from arenascope_app.gui.views.law_table import LawRow, LawTable
 from arenascope_app.gui.views.question import Question, can_vary, see_peak
 from arenascope_app.gui.views.scaling_curve import CurveChart
 from arenascope_app.gui.views.scaling_heat import HeatChart
+from arenascope_app.gui.views.scaling_time import TimePage
 from arenascope_app.gui.views.wording import brief, dimensions_text
 from arenascope_app.gui.workspace import Workspace
 
 CURVE_POINTS = 25
 HEAT_CELLS = 9  # along each axis
+AGAINST_TIME = ("memory against time",)  # in the place of a dimension, whose key is its name
 
 _PARTIAL = "These plans are partial: they end where a node needs data. Runs may need more."
 _ALIKE = Column(
@@ -113,8 +115,9 @@ class ScalingView(View):
         self.log.setAccessibleName("Logarithmic scale")
         self.log.setToolTip(plain_tooltip("Plan doubling values, on a logarithmic scale."))
         self.budget = BudgetField(self._budget)
+        self._first_high = label("to", "muted")
         controls = row(
-            *(self.first, label("to", "muted"), self.highs[0]),
+            *(self.first, self._first_high, self.highs[0]),
             *(self._times, self.second, self._second_high, self.highs[1]),
             *(label("in", "muted"), self.budget, self.log, None),
         )
@@ -141,7 +144,8 @@ class ScalingView(View):
         splitter.addWidget(self._charts)
         splitter.addWidget(holder(lower))
         splitter.setSizes([640, 360])
-        self.arrange(controls, column(splitter))
+        self._by_size, self.against_time = splitter, TimePage(workspace)
+        self.arrange(controls, column(splitter, self.against_time))
 
         self.first.chosen.connect(lambda _: self._choose_dimension(0))
         self.second.chosen.connect(lambda _: self._choose_dimension(1))
@@ -153,12 +157,25 @@ class ScalingView(View):
         workspace.next_run.model_changed.connect(self._clear_highs)
 
     def refresh(self) -> None:
-        if not can_vary(self):
+        names, is_plannable = list(self.workspace.next_run.shapes), bool(self.workspace.next_run.plannable)
+        offered: dict[object, str] = {name: name for name in names} or {None: "fixed shapes"}
+        self.first.offer(offered | ({AGAINST_TIME: AGAINST_TIME[0]} if is_plannable else {}), self.first.key)
+        is_timed = self.first.key == AGAINST_TIME
+        by_size = not is_timed and can_vary(self)
+        self.controls.setVisible(by_size or is_plannable)
+        part: QWidget
+        for part in (self._by_size, self._first_high, self.highs[0], self.log):
+            part.setVisible(by_size)
+        self.against_time.setVisible(is_timed)
+        if not by_size:
+            for part in (self._times, self.second, self._second_high, self.highs[1]):
+                part.hide()
             self.task.cancel()
             self.forget()
+            if is_timed:
+                self.against_time.ask(Question.of(self.workspace, (), Budget(self._budget.nbytes)))
+                self.show_content()
             return
-        names = list(self.workspace.next_run.shapes)
-        self.first.offer({name: name for name in names}, self.first.key)
         others = {name: name for name in names if name != self.first.key}
         self.second.offer({None: "no second dimension", **others}, self.second.key)
         for part in (self._times, self.second):
@@ -167,9 +184,10 @@ class ScalingView(View):
         for widget in (self._second_high, self.highs[1]):
             widget.setVisible(len(varied) == 2)
         highs = tuple(int(field.text()) if field.text() else None for field in self.highs[: len(varied)])
-        asked = _Chart(
-            Question.of(self.workspace, varied, Budget(self._budget.nbytes)), highs, self.log.isChecked()
-        )
+        question = Question.of(self.workspace, varied, Budget(self._budget.nbytes))
+        # Made to fit, every size would lie just under the budget, and the chart would say nothing.
+        question = replace(question, target=replace(question.target, make_fit=False))
+        asked = _Chart(question, highs, self.log.isChecked())
         if asked != self._asked:
             self._asked, self.stage = asked, None
             self._runs_task.cancel()
@@ -177,6 +195,10 @@ class ScalingView(View):
             self.show_busy("Planning", f"Finding the range of {' and '.join(varied)}.")
             self.task.stream(asked.stages, self._show_stage, self.show_error)
         self._find_runs(asked.question)
+
+    @property
+    def busy(self) -> bool:
+        return super().busy or self.against_time.busy
 
     def forget(self) -> None:
         self._asked = None
