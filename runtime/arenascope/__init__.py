@@ -13,6 +13,7 @@ from arenascope.errors import (
 from arenascope.loader import read_tensor
 from arenascope.model import Dimension, Model, TensorInfo, UnsupportedError, load
 from arenascope.plan import MissedFusion, Plan, PlanSlices, PlanStep, PlanTensor, PlanWeight
+from arenascope.rewriting import Rewrite
 from arenascope.session import Session
 from arenascope.sizing.fit import Fit
 from arenascope.stats import Adapter, Heap, SessionInfo
@@ -39,6 +40,7 @@ __all__ = [
     "PlanStep",
     "PlanTensor",
     "PlanWeight",
+    "Rewrite",
     "Session",
     "SessionError",
     "SessionInfo",

@@ -19,6 +19,7 @@ from arenascope.ir.dtype import Array
 from arenascope.ir.graph import Value
 from arenascope.plan import Plan, PlanWeight
 from arenascope.planning import Planner, Target
+from arenascope.rewriting import Rewrite, rewrite_of
 from arenascope.sizing.budget import Budget, Cost
 from arenascope.sizing.fit import Fit, find_fit
 from arenascope.sizing.sizer import Sizer
@@ -95,6 +96,10 @@ class Model:
     def to_bytes(self) -> bytes:
         """The model as one ONNX file that holds all its weights, with its batch freed if it was."""
         return loader.serialized(self._file, self._graph)
+
+    def rewrite(self, shapes: Shapes | None = None, *, cancel: threading.Event | None = None) -> Rewrite:
+        """The model as it is, from which files with slices that suit these shapes can be made."""
+        return rewrite_of(self._file, self._graph, self._resolver, self.resolve(shapes, cancel=cancel))
 
     def weights(
         self, *, optimize: bool = True, cancel: threading.Event | None = None

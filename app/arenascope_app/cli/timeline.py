@@ -92,7 +92,7 @@ def heading(snapshot: Snapshot) -> str:
     """Whose figures these are, and on what."""
     adapter = f" on {snapshot.adapter}" if snapshot.adapter else ""
     software = " (a software adapter)" if snapshot.adapter_kind == "software" else ""
-    mode = ", as written" if snapshot.optimize is False else ""
+    mode = ", as written" * (snapshot.optimize is False) + ", made to fit" * bool(snapshot.make_fit)
     details = (snapshot.runtime_version, short_name(snapshot.provider), snapshot.settings)
     measured = f" ({', '.join(filter(None, details))}, measured)" if snapshot.provider else ""
     adapter = "" if snapshot.adapter == snapshot.provider else adapter

@@ -1,7 +1,7 @@
 """Follows an axis through a graph, by the lanes that its operators declare."""
 
 from arenascope.axes.course import Course, MixingError, Passage, Place, follow
-from arenascope.axes.survey import Survey, UnknownSizesError, Values, trace
+from arenascope.axes.survey import Survey, UnknownSizesError, Values, trace, trace_node
 
 __all__ = [
     "Course",
@@ -13,4 +13,5 @@ __all__ = [
     "Values",
     "follow",
     "trace",
+    "trace_node",
 ]

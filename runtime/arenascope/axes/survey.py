@@ -1,6 +1,7 @@
 """A graph's values at a few sample sizes, and the lanes that hold at all of them."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -46,27 +47,31 @@ def trace(graph: Graph, shapes: Mapping[str, Shape]) -> Values:
 @dataclass
 class _Tracer:
     graph: Graph
-    values: Values
+    values: MutableMapping[str, Tensor]
 
     def __call__(self, *inputs: Tensor) -> list[Tensor]:
         self.values.update(zip((value.name for value in self.graph.inputs), inputs, strict=True))
         for node in self.graph.nodes:
-            check_cancelled()
-            operator = operator_of(node)
-            arguments = {
-                key: _Tracer(value, self.values) if isinstance(value, Graph) else value
-                for key, value in operator.arguments(node).items()
-            }
-            operands = [self.values[name] if name else None for name in node.inputs]
-            exact = all(not each.dtype.is_float for each in operands if each)
-            b = Builder(no_read_back, _INDEX_ELEMENTS) if exact else Builder(no_read_back)
-            b.begin(node.names, node.name)
-            try:
-                results = operator.apply(b, node, operands, arguments)
-            except NeedsDeviceError:
-                raise UnknownSizesError(node) from None
-            self.values.update(zip(node.outputs, results, strict=False))
+            self.values.update(trace_node(node, self.values))
         return [self.values[value.name] for value in self.graph.outputs]
+
+
+def trace_node(node: Node, values: MutableMapping[str, Tensor]) -> Values:
+    """Its results. Those of its subgraphs are added to `values`."""
+    check_cancelled()
+    operator = operator_of(node)
+    arguments = {
+        key: _Tracer(value, values) if isinstance(value, Graph) else value
+        for key, value in operator.arguments(node).items()
+    }
+    operands = [values[name] if name else None for name in node.inputs]
+    exact = all(not each.dtype.is_float for each in operands if each)
+    b = Builder(no_read_back, _INDEX_ELEMENTS) if exact else Builder(no_read_back)
+    b.begin(node.names, node.name)
+    try:
+        return dict(zip(node.outputs, operator.apply(b, node, operands, arguments), strict=False))
+    except NeedsDeviceError:
+        raise UnknownSizesError(node) from None
 
 
 class Survey:
@@ -77,6 +82,11 @@ class Survey:
         self.samples = samples
         self.producers = {name: node for node in graph.nodes for name in node.outputs if name}
         self._lanes: dict[Node, list[Lane | Measure]] = {}
+
+    def led_by(self, sample: int) -> "Survey":
+        other = copy(self)
+        other.samples = [*self.samples[sample:], *self.samples[:sample]]
+        return other
 
     def shapes(self, name: str) -> list[Shape]:
         return [sample[name].shape for sample in self.samples]

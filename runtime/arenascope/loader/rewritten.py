@@ -2,7 +2,9 @@
 
 import io
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
 from typing import IO, Any
 
 import onnx
@@ -28,40 +30,56 @@ _GRAPH, _INITIALIZER = 7, 5  # field numbers of onnx.proto
 DataFile = tuple[str, IO[bytes]]
 """The name of a file beside the model's, and the stream that becomes it."""
 
-Resized = Mapping[str, Mapping[int, str]]
-"""By value and axis: sizes that are no longer as the file declares, each with a suffix for its new name."""
-
 
 def needs_data_file(graph: Graph) -> bool:
     return _weight_bytes(graph) > _MAX_INLINE_BYTES
 
 
 def serialized(file: ModelFile, graph: Graph) -> bytes:
+    if needs_data_file(graph):
+        raise ModelError(
+            f"{file.name} has {format_bytes(_weight_bytes(graph))} of weights, and one ONNX file holds less "
+            "than 2 GiB. Use `rewrite().save`, which adds a data file."
+        )
     stream = io.BytesIO()
-    write(file, graph, stream, resized={} if graph is file.graph else None)
+    _write(file, graph, stream, None, (), keeps_shapes=graph is file.graph)
     return stream.getvalue()
 
 
-def write(
+def save(
+    file: ModelFile,
+    graph: Graph,
+    path: Path,
+    data_path: Path | None = None,
+    *,
+    inner: Sequence[Value],
+    keeps_shapes: bool,
+) -> None:
+    """`graph` was made from the file's. `inner` declares values of it, and with `keeps_shapes` so does the file."""
+    with ExitStack() as stack:
+        data = (data_path.name, stack.enter_context(data_path.open("wb"))) if data_path else None
+        _write(file, graph, stack.enter_context(path.open("wb")), data, inner, keeps_shapes=keeps_shapes)
+    try:
+        onnx.checker.check_model(path)
+    except onnx.checker.ValidationError as error:
+        raise ModelError(f"ONNX's checker refuses what was written of {file.name}: {error}") from None
+
+
+def _write(
     file: ModelFile,
     graph: Graph,
     stream: IO[bytes],
-    data: DataFile | None = None,
+    data: DataFile | None,
+    inner: Sequence[Value],
     *,
-    resized: Resized | None,
+    keeps_shapes: bool,
 ) -> None:
-    """`graph` is the file's, or was made from it. Large weights pass through a piece at a time.
-
-    Without `resized`, the shapes that the file declares for inner values are left out.
-    """
-    if data is None and needs_data_file(graph):
-        raise ModelError(
-            f"{file.name} has {format_bytes(_weight_bytes(graph))} of weights, and one ONNX file holds less "
-            "than 2 GiB. Write it with `arenascope.rewrite`, which can add a data file."
-        )
+    """Large weights pass through a piece at a time."""
     with file.blob.open() as source:
         model = onnx.ModelProto.FromString(wire.skim(source, file.blob.size())[0])
-    writer = _Writer(file.name, graph, model, data, resized)
+    declared = {value.name: _declaration(value) for value in inner}
+    declared |= {text(each.name): each for each in model.graph.value_info if keeps_shapes}
+    writer = _Writer(file.name, graph, model, data, declared)
     head = writer.main_graph().SerializeToString()
     model.ClearField("graph")
     stream.write(model.SerializeToString())
@@ -98,7 +116,9 @@ def _whole(name: str, weight: Weight) -> TensorProto:
 
 def _opening(name: str, weight: Weight) -> bytes:
     """All of an initializer that comes before its contents."""
-    tensor = _described(name, weight).SerializeToString() + wire.field_head(wire.RAW_DATA, weight.nbytes)
+    tensor: bytes = _described(name, weight).SerializeToString() + wire.field_head(
+        wire.RAW_DATA, weight.nbytes
+    )
     return wire.field_head(_INITIALIZER, len(tensor) + weight.nbytes) + tensor
 
 
@@ -111,12 +131,16 @@ class _Writer:
     """Functions are written expanded, and Constant nodes as initializers."""
 
     def __init__(
-        self, name: str, graph: Graph, model: onnx.ModelProto, data: DataFile | None, resized: Resized | None
+        self,
+        name: str,
+        graph: Graph,
+        model: onnx.ModelProto,
+        data: DataFile | None,
+        declared: Mapping[str, ValueInfoProto],
     ) -> None:
         self._name, self._graph, self._model, self._data = name, graph, model, data
         self._old_nodes = {text(node.name): node for node in model.graph.node if node.name}
-        self._declared = {text(each.name): each for each in model.graph.value_info if resized is not None}
-        self._resized = resized or {}
+        self._declared = declared
         self._opsets = _opsets(model, graph)
         self.streamed: dict[str, Weight] = {}
 
@@ -124,6 +148,9 @@ class _Writer:
         """Without the weights that it leaves in `streamed`. It also brings the model's header up to date."""
         model, old, graph = self._model, self._model.graph, self._graph
         proto = self._subgraph(text(old.name) or "model", graph, ChainMap())
+        # By declared shapes, other runtimes fuse nodes and reuse their results.
+        results = {name for node in graph.nodes for name in node.outputs} - {v.name for v in graph.outputs}
+        proto.value_info.extend(self._declared[name] for name in sorted(results & self._declared.keys()))
         proto.doc_string = old.doc_string
         proto.metadata_props.extend(old.metadata_props)
         for made, declared in ((proto.input, old.input), (proto.output, old.output)):
@@ -153,14 +180,7 @@ class _Writer:
             else:
                 proto.initializer.append(_whole(local, weight))
         proto.node.extend(self._node(node, stored) for node in checked(graph.nodes))
-        proto.value_info.extend(self._inner_declarations(graph))
         return proto
-
-    def _inner_declarations(self, graph: Graph) -> Iterator[ValueInfoProto]:
-        """The shapes that the file declares, by which other runtimes fuse nodes and reuse their results."""
-        results = {name for node in graph.nodes for name in node.outputs} - {v.name for v in graph.outputs}
-        for name in sorted(results & self._declared.keys()):
-            yield _with_other_sizes(self._declared[name], self._resized.get(name, {}))
 
     def _outside(self, name: str, weight: Weight, location: str, stream: IO[bytes]) -> TensorProto:
         if weight.nbytes >= MIB:
@@ -218,16 +238,3 @@ def _keep_wording(made: ValueInfoProto, old: ValueInfoProto) -> None:
             dim.dim_param = was.dim_param
         if was.denotation:
             dim.denotation = was.denotation
-
-
-def _with_other_sizes(declared: ValueInfoProto, axes: Mapping[int, str]) -> ValueInfoProto:
-    """Sizes that were equal are still equal where they get the same suffix."""
-    changed = ValueInfoProto()
-    changed.CopyFrom(declared)
-    for axis, dim in enumerate(changed.type.tensor_type.shape.dim):
-        if axis in axes:
-            if size := text(dim.dim_param) or max(dim.dim_value, 0):
-                dim.dim_param = f"{size}{axes[axis]}"
-            else:
-                dim.Clear()
-    return changed

@@ -37,8 +37,11 @@ def sliding(call: Application, kernel: Shape, first_axis: int = 2) -> Iterator[R
     sizes = call.inputs[0][first_axis : first_axis + len(kernel)]
     window = sliding_window(sizes, kernel, ceil_mode=bool(call.argument("ceil_mode")), **named)
     for at, (stride, before) in enumerate(zip(window.strides, window.before, strict=True)):
-        after = (kernel[at] - 1) * window.dilations[at] - before
-        yield Reach(first_axis + at, stride, before=before, after=after)
+        span = (kernel[at] - 1) * window.dilations[at]
+        least = most = before
+        if stride > 1 and str(named["auto_pad"]).startswith("SAME"):  # its padding goes by the size
+            least, most = max(span + 1 - stride, 0) // 2, (span + 1) // 2
+        yield Reach(first_axis + at, stride, before=most, after=span - least)
 
 
 def convolved(call: Application) -> Iterable[Reach]:

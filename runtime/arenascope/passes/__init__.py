@@ -1,5 +1,5 @@
 """Rewrites of a graph that hold at every shape. They run once for each model and mode."""
 
-from arenascope.passes.prepare import Prepared, prepare
+from arenascope.passes.prepare import Prepared, as_written, prepare
 
-__all__ = ["Prepared", "prepare"]
+__all__ = ["Prepared", "as_written", "prepare"]

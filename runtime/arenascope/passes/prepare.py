@@ -66,12 +66,17 @@ def prepare(graph: Graph, *, optimize: bool) -> Prepared:
     graph = _rewritten(
         graph, {}, {name for part in graph.walk() for name in checked(part.defined())}, optimize
     )
+    return replace(as_written(graph), optimize=optimize)
+
+
+def as_written(graph: Graph) -> Prepared:
+    """With the very nodes of `graph`: not even constants are folded."""
     weights = device_weights(graph)
     on_device = set(weights)
     named = {name: weight for part in graph.walk() for name, weight in part.constants.items()}
     tensors = {w: as_tensor(w, on_device=w in on_device, read=is_at_hand(w)) for w in set(named.values())}
     constants = {name: tensors[weight] for name, weight in checked(named.items())}
-    return Prepared(graph, optimize, tuple(weights), constants, _calls(graph))
+    return Prepared(graph, False, tuple(weights), constants, _calls(graph))
 
 
 def _rewritten(graph: Graph, outer_constants: dict[str, Weight], names: set[str], optimize: bool) -> Graph:

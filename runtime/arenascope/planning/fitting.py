@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from arenascope.ir.graph import Graph, Value
-from arenascope.ir.tensor import Kind, Shape, Storage, Tensor
+from arenascope.ir.tensor import Shape
 from arenascope.kernels.builder import UnrepeatableError
 from arenascope.passes import Prepared
 from arenascope.plan import arena_capacity
@@ -17,7 +17,7 @@ from arenascope.planning.schedule import Schedule
 from arenascope.planning.scheduler import schedule
 from arenascope.planning.streaming import REREADS, whole_reads
 from arenascope.planning.target import Target
-from arenascope.planning.weighing import options_of
+from arenascope.planning.weighing import inputs_of, options_of
 from arenascope.slicing import Body, Choice, Options, Part, Rewriter, Terms, choose
 from arenascope.slicing.load import BUS_BYTES_A_SECOND
 from arenascope.units import MIB
@@ -63,11 +63,7 @@ class _Fitting:
 
     @cached_property
     def _options(self) -> Options:
-        inputs = self._prepared.graph.inputs
-        storages = [
-            Storage(v.name, v.dtype, tuple(self._shapes[v.name]), Kind.INPUT) for v in inputs if v.dtype
-        ]
-        return options_of(self._prepared, {each.name: Tensor(each, each.shape) for each in storages})
+        return options_of(self._prepared, inputs_of(self._prepared, self._shapes))
 
     def _planned(self, prepared: Prepared) -> Schedule:
         return schedule(prepared, Run(self._shapes), self._plain_target, None)

@@ -1,17 +1,17 @@
 """Lowers a graph as it is, to tell `slicing/` what each node makes and takes."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import accumulate
 
 import numpy as np
 
-from arenascope.axes import Survey
+from arenascope.axes import Survey, Values
 from arenascope.cancellation import checked
 from arenascope.fusion import fuse, without_dead_steps
 from arenascope.ir.graph import Node
 from arenascope.ir.step import Step
-from arenascope.ir.tensor import Storage, Tensor
+from arenascope.ir.tensor import Kind, Shape, Storage, Tensor
 from arenascope.kernels.builder import Builder, NeedsDeviceError, no_read_back
 from arenascope.passes import Prepared
 from arenascope.planning.lifetimes import Lifetime, find_lifetimes
@@ -36,16 +36,37 @@ class _Noting(Lowering):
         self.values[name] = result
 
 
-def options_of(
-    prepared: Prepared, inputs: Mapping[str, Tensor], outside: Collection[Storage] = ()
-) -> Options:
-    """Up to the first node whose sizes depend on the data. `outside` storages do not count."""
-    b = Builder(no_read_back)
-    lowering = _Noting(prepared, b)
+def inputs_of(prepared: Prepared, shapes: Mapping[str, Shape]) -> Values:
+    storages = [
+        Storage(v.name, v.dtype, tuple(shapes[v.name]), Kind.INPUT) for v in prepared.graph.inputs if v.dtype
+    ]
+    return {each.name: Tensor(each, each.shape) for each in storages}
+
+
+def values_of(prepared: Prepared, inputs: Mapping[str, Tensor]) -> Values:
+    return _lowered(prepared, inputs).values
+
+
+def _lowered(prepared: Prepared, inputs: Mapping[str, Tensor]) -> _Noting:
+    lowering = _Noting(prepared, Builder(no_read_back))
     lowering.values |= inputs
     with np.errstate(all="ignore"), suppress(NeedsDeviceError):
         lowering.run([inputs[value.name] for value in prepared.graph.inputs])
-    ground = Ground(Survey(prepared.graph, [lowering.values]))
+    return lowering
+
+
+def options_of(
+    prepared: Prepared,
+    inputs: Mapping[str, Tensor],
+    outside: Collection[Storage] = (),
+    others: Sequence[Values] = (),
+) -> Options:
+    """Up to the first node whose sizes depend on the data. `outside` storages do not count.
+
+    Each node can be cut in that way at the sizes of `others` too.
+    """
+    lowering = _lowered(prepared, inputs)
+    ground = Ground(Survey(prepared.graph, [lowering.values, *others]))
     places = {node: at for at, node in enumerate(ground.nodes[: ground.traced])}
     lasting = [name for name, at in ground.last_read.items() if at >= ground.traced and name in ground.values]
     kept = {ground.values[name].storage for name in lasting}

@@ -1,12 +1,12 @@
 """Cuts stretches of a graph into slices that give the same results in less memory."""
 
 from arenascope.slicing.choice import Choice, Part, Terms, choose
-from arenascope.slicing.ground import Ground
+from arenascope.slicing.ground import Ground, Side
 from arenascope.slicing.load import Effort, Load, Stay
 from arenascope.slicing.options import Options
 from arenascope.slicing.rewrite import SLICES, TRANSFER, Body, Result, Rewriter
-from arenascope.slicing.stretch import Cut, Division, Stretch
-from arenascope.slicing.trail import stretch_of
+from arenascope.slicing.stretch import Cut, Division, Slicing, Stretch
+from arenascope.slicing.trail import stretch_like
 
 __all__ = [
     "SLICES",
@@ -22,9 +22,11 @@ __all__ = [
     "Part",
     "Result",
     "Rewriter",
+    "Side",
+    "Slicing",
     "Stay",
     "Stretch",
     "Terms",
     "choose",
-    "stretch_of",
+    "stretch_like",
 ]

@@ -1,6 +1,7 @@
 """A graph at concrete shapes, and the way back through each node from a cut of its result."""
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass
 from fractions import Fraction
 from math import prod
@@ -65,6 +66,13 @@ class Ground:
             if at >= self.traced or any(node.subgraphs())
             for name in self.reads[at]
         }
+
+    def at_sample(self, sample: int) -> "Ground":
+        """The same nodes, at the sizes of another of the survey's samples."""
+        other = copy(self)
+        other.survey, other._crossings = self.survey.led_by(sample), {}
+        other.values = other.survey.samples[0]
+        return other
 
     def may_move(self, name: str) -> bool:
         """Whether a value can wait on the host."""

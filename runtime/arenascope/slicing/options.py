@@ -10,6 +10,7 @@ from arenascope.cancellation import check_cancelled, checked
 from arenascope.ir.tensor import Storage, TensorList
 from arenascope.slicing.ground import Ground
 from arenascope.slicing.load import Effort, Load
+from arenascope.slicing.stretch import Stretch
 from arenascope.slicing.trail import Trail
 
 Names = frozenset[str]
@@ -77,6 +78,16 @@ class Options:
                 for option in self._along(last, seed, axis)
             ]
         return self._ending[last]
+
+    def withdraw(self, stretch: Stretch) -> None:
+        """It is offered no more, nor are those that go on from it further back."""
+        last = self.boundaries.index(stretch.end)
+        self._ending[last] = [
+            each
+            for each in self.ending_at(last)
+            if (each.seed, each.axis) != (stretch.seed, stretch.axis)
+            or self.boundaries[each.first] > stretch.start
+        ]
 
     def _alive_at(self, at: int) -> Names:
         made_at, last_read = self.ground.made_at, self.ground.last_read

@@ -43,6 +43,9 @@ class Stretch:
     operands: Mapping[tuple[Node, int], Cut]  # by reader and position: one value may be cut in two ways
     results: tuple[str, ...]
     units: int  # that the slices share out; the halos come on top
+    seed: str  # the value whose cut along `axis` it was found from
+    axis: int
+    unit: int  # of the seed
 
 
 class Range(NamedTuple):

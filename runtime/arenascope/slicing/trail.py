@@ -35,8 +35,10 @@ class Operand:
 class Trail:
     """The stretch that ends before the node at `end` and cuts `seed` along `axis`. It grows at its start."""
 
-    def __init__(self, ground: Ground, end: int, seed: str, axis: int) -> None:
+    def __init__(self, ground: Ground, end: int, seed: str, axis: int, like: Stretch | None = None) -> None:
+        """With `like`, which is of other sizes, only its nodes join."""
         self._ground = ground
+        self._like = like
         self._seed = seed
         self._axis = axis
         self.start = self.end = end
@@ -61,7 +63,7 @@ class Trail:
         wants = {out: self._wants[name] for out, name in enumerate(node.outputs) if name in self._wants}
         lasting = [n for n in node.outputs if n in self._late or ground.last_read.get(n, -1) >= self.end]
         hopes = wants or {node.outputs.index(name): self._guess(name) for name in lasting[:1]}
-        if joined := self._agreed(node, hopes):
+        if (self._like is None or node in self._like.nodes) and (joined := self._agreed(node, hopes)):
             self._join(at, node, *joined)
             self.results += lasting
         elif wants:
@@ -76,6 +78,8 @@ class Trail:
     def _guess(self, name: str) -> Want | None:
         """For a further result. A wrong guess only makes the stretch less useful."""
         shape, seed = self._ground.shape(name), self._ground.shape(self._seed)
+        if self._like and (cut := self._like.cuts.get(name)):
+            return Want(cut.side, Fraction(cut.unit, self._like.unit))
         own = shape[self._axis] if self._axis < len(shape) else 0
         if own == self.extent:
             return Want(Side(self._axis), _ONE)
@@ -97,7 +101,7 @@ class Trail:
             if crossing.reach:
                 rates.append(want.rate / crossing.reach.factor)
             unit = lcm(self.unit, *(rate.denominator for rate in rates))
-            if 2 * unit > self.extent:
+            if 2 * unit > self.extent and not self._like:
                 return None
             self.unit = unit
         return crossing, want.rate
@@ -150,6 +154,9 @@ class Trail:
             operands=operands,
             results=tuple(reversed(self.results)),
             units=min(sound + present, default=0),
+            seed=self._seed,
+            axis=self._axis,
+            unit=self.unit,
         )
 
 
@@ -162,9 +169,16 @@ def _halo(crossing: Crossing, inputs: list[Cut], extent: int) -> tuple[int, int]
     return max(first, 0), max(extent - 1 - last, 0)
 
 
-def stretch_of(ground: Ground, start: int, end: int, seed: str, axis: int) -> Stretch:
+def stretch_like(ground: Ground, like: Stretch) -> Stretch:
+    """At the sizes of this ground, as far as its nodes can be cut there."""
+    return stretch_of(ground, like.start, like.end, like.seed, like.axis, like)
+
+
+def stretch_of(
+    ground: Ground, start: int, end: int, seed: str, axis: int, like: Stretch | None = None
+) -> Stretch:
     """As much of the nodes from `start` to before `end` as can follow that cut of `seed`, which one makes."""
-    trail = Trail(ground, end, seed, axis)
+    trail = Trail(ground, end, seed, axis, like)
     while trail.start > start and trail.extend():
         pass
     return trail.stretch()
