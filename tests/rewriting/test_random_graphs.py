@@ -13,9 +13,7 @@ SEEDS = range(45)
 
 
 def sliced(data, shape, share):
-    model = arenascope.load(data)
-    peak = model.plan({"x": shape}, optimize=False).required_bytes
-    return model.rewrite({"x": shape}).sliced(peak * share)
+    return arenascope.load(data).rewrite({"x": shape}).sliced(share)
 
 
 def other_shapes(shape, seed):

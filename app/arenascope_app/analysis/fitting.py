@@ -57,14 +57,18 @@ class FitAnswer:
         return " x ".join(str(need.dimensions[name]) for name in self.varied) if need else None
 
     @property
+    def unsliced_text(self) -> str:
+        if (plain := self.unsliced) is None:
+            return ""
+        return f"Left whole, {plain.sizes(plain.leading.dimensions) if plain.leading else 'nothing'} fits."
+
+    @property
     def remarks(self) -> tuple[str, ...]:
         """The notes, and what a prediction holds for."""
         need, remarks = self.leading, list(self.notes)
         if need and need.plan and (remedies := remedies_text(need.plan)):
             remarks.append(remedies)
-        if (plain := self.unsliced) is not None:
-            most = plain.sizes(plain.leading.dimensions) if plain.leading else "nothing"
-            remarks.append(f"Without being made to fit, {most} fits.")
+        remarks += filter(None, [self.unsliced_text])
         if need and need.prediction:
             remarks.append(need.trust)
             if need.prediction.high_bytes > need.total_bytes:

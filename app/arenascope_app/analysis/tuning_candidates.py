@@ -7,6 +7,7 @@ that is there, so what the arena holds would depend on which shapes happen to re
 from dataclasses import dataclass, replace
 
 from arenascope import format_bytes
+from arenascope_app.monitor.runtime import AnyModel
 from arenascope_app.monitor.target import Target
 from arenascope_app.ort.settings import CPU, SHRINKAGE, STRATEGY
 from arenascope_app.ort.snippets import FilledInput
@@ -32,6 +33,7 @@ class Candidate:
     title: str
     target: Target
     warm_up: tuple[FilledInput, ...] = ()  # the inputs of one run before the traffic
+    model: AnyModel | None = None  # another file for the same inputs
 
 
 def _candidate(

@@ -50,6 +50,7 @@ class Replayed:
     heaviest: Shapes  # the request that set the peak
     version: str
     repeated_arena_bytes: int  # once the requests in `then` have run as well
+    repeated_ms: float | None  # the mean of their fastest runs
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Bench:
             # Shrinking apart from the run frees the same regions, and lets the peak be read first.
             shrinks, client.settings = bool(client.settings.run), replace(client.settings, run={})
             held, fixed, host, times = [], [0], [0], []
-            peak, heaviest = 0, requests[0]
+            peak, heaviest, fastest = 0, requests[0], dict[str, float]()
             for index, shapes in enumerate((*requests, *then)):
                 ms, counters, usage = self._run(client, shapes), _counters(client), client.usage()
                 held.append(counters.held)
@@ -81,6 +82,9 @@ class Bench:
                     fixed.append((usage.gpu_bytes or 0) - counters.held)
                     if counters.peak_in_use > peak:
                         peak, heaviest = counters.peak_in_use, shapes
+                else:
+                    spec = format_spec(shapes)
+                    fastest[spec] = min(ms, fastest.get(spec, ms))
                 if shrinks:
                     client.trim()
                 self.progress(doing, index + 1, total)
@@ -88,7 +92,9 @@ class Bench:
             measured = Measured(
                 client.constant_bytes, arena, max(fixed), loaded.in_use, peak, max(host), fmean(times)
             )
-            return Replayed(measured, heaviest, client.version, max(held))
+            return Replayed(
+                measured, heaviest, client.version, max(held), fmean(fastest.values()) if then else None
+            )
 
     def race(
         self, before: Candidate, after: Candidate, requests: Sequence[Shapes], bound: float
@@ -114,7 +120,7 @@ class Bench:
         return fmean(fastest[0]), fmean(fastest[1])
 
     def _open(self, candidate: Candidate) -> OrtClient:
-        client = open_client(candidate.target, self.model, self.cancel)
+        client = open_client(candidate.target, candidate.model or self.model, self.cancel)
         client.memory_limit = self.memory_limit
         return client
 
@@ -132,7 +138,7 @@ class Bench:
 def _counters(client: OrtClient) -> Counters:
     if client.counters is None:
         raise UnavailableError(
-            f"{why_no_counters(client)}, so there is nothing to tune by. Tuning takes the CPU or CUDA "
+            f"{why_no_counters(client)}, so there is nothing to search by. That takes the CPU or CUDA "
             "provider of ONNX Runtime 1.23 or later, with its arena on."
         )
     return client.counters

@@ -18,6 +18,7 @@ from arenascope_app.cli import (
     plan,
     run,
     scale,
+    shrink,
     tune,
     watch,
 )
@@ -30,6 +31,7 @@ _COMMANDS = {
     "fit": fit,
     "scale": scale,
     "tune": tune,
+    "shrink": shrink,
     "analyze": analyze,
     "watch": watch,
     "compare": compare,

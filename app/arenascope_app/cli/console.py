@@ -5,7 +5,8 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
 from tqdm import tqdm
@@ -86,6 +87,18 @@ def progress_bar(description: str, total: int | None = None, **style: Any) -> "t
 def advance(bar: "tqdm[NoReturn]", done: int, total: int) -> None:
     bar.total = total
     bar.update(done - bar.n)
+
+
+@contextmanager
+def stages(description: str) -> Iterator[Callable[[str, int, int], None]]:
+    """One bar for work that says what it is doing, and its runs: done, and in all."""
+    with progress_bar(description, unit="run") as bar:
+
+        def progress(doing: str, done: int, total: int) -> None:
+            bar.set_description_str(doing, refresh=False)
+            advance(bar, done, total)
+
+        yield progress
 
 
 def last_of(results: Iterator[Result], description: str, count: int, unit: str) -> Result:

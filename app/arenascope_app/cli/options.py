@@ -96,6 +96,11 @@ def add_make_fit(parser: argparse.ArgumentParser, within: str = "--budget") -> N
     )
 
 
+def add_requests(parser: argparse.ArgumentParser, default: int) -> None:
+    words = f"run a sample of N where there are more (default {default})"
+    parser.add_argument("--requests", type=at_least(1), default=default, metavar="N", help=words)
+
+
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="answer in JSON")
 

@@ -40,13 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="RATIO",
         help=f"the most time that the settings may cost (default {MAX_SLOWDOWN})",
     )
-    parser.add_argument(
-        "--requests",
-        type=flags.at_least(1),
-        default=MOST_REQUESTS,
-        metavar="N",
-        help=f"run a sample of N where there are more (default {MOST_REQUESTS})",
-    )
+    flags.add_requests(parser, MOST_REQUESTS)
     parser.add_argument(
         "--memory-limit", type=flags.typed(parse_size), metavar="SIZE", help="stop any trial that takes more"
     )
@@ -60,13 +54,7 @@ def execute(options: argparse.Namespace) -> Exit:
     rows = [shapes for shapes in options.shape for _ in range(_REPEATS)]
     if options.shapes:
         rows += flags.replay_of(options, model).rows
-    with console.progress_bar("Tuning", unit="run") as bar:
-
-        def progress(doing: str, done: int, total: int) -> None:
-            bar.set_description_str(doing, refresh=False)
-            bar.total = total
-            bar.update(done - bar.n)
-
+    with console.stages("Tuning") as progress:
         tuning = tune(
             model,
             rows,

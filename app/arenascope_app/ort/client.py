@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from numpy.typing import NDArray
 
-from arenascope import InputError, OutOfMemoryError, TensorInfo, format_bytes
+from arenascope import InputError, ModelError, OutOfMemoryError, TensorInfo, format_bytes
 from arenascope_app.monitor.process_memory import ProcessMemory, Usage, free_host_bytes
 from arenascope_app.ort import tensors
 from arenascope_app.ort.errors import ChildLostError, UnavailableError, refusal_to_open, refusal_to_run
@@ -220,6 +220,20 @@ class OrtClient:
         return Ran(
             reply["seconds"] * 1000, self.counters, text, arrays, peak if samples_gpu and peak else None
         )
+
+    def convert(
+        self, kind: str, source: Path, target: Path, *, is_large: bool, cancel: Event | None = None
+    ) -> None:
+        """To `float16`, `int8` or `int4`, by ONNX Runtime's own tools. No model need be open."""
+        paths = {"source": str(source), "target": str(target)}
+        reply, _ = self._call({"do": "convert", "kind": kind, **paths, "is_large": is_large}, cancel=cancel)
+        if reply.get("kind") in ("ModuleNotFoundError", "ImportError"):
+            raise UnavailableError(
+                f"The converter for {kind} does not start in {self.python}: {reply['error']}. "
+                "Install onnx and onnx-ir there."
+            )
+        if "error" in reply:
+            raise ModelError(f"ONNX Runtime's converter for {kind} failed: {reply['error']}")
 
     def end_trace(self, cancel: Event | None = None) -> Traced | None:
         """None where the version or the provider cannot be traced."""

@@ -4,6 +4,7 @@ import io
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -55,7 +56,7 @@ def save(
     inner: Sequence[Value],
     keeps_shapes: bool,
 ) -> None:
-    """`graph` was made from the file's. `inner` declares values of it, and with `keeps_shapes` so does the file."""
+    """`graph` was made from the file's. `inner` declares values, and with `keeps_shapes` so does the file."""
     with ExitStack() as stack:
         data = (data_path.name, stack.enter_context(data_path.open("wb"))) if data_path else None
         _write(file, graph, stack.enter_context(path.open("wb")), data, inner, keeps_shapes=keeps_shapes)
@@ -147,6 +148,12 @@ class _Writer:
     def main_graph(self) -> GraphProto:
         """Without the weights that it leaves in `streamed`. It also brings the model's header up to date."""
         model, old, graph = self._model, self._model.graph, self._graph
+        listed = [each for each in old.input if model.ir_version >= _SEPARATE_WEIGHTS]  # these may be fed
+        read = {name for node in checked(graph.nodes) for name in node.reads()}
+        read.update(text(each.name) for each in (*listed, *old.output))
+        graph = self._graph = replace(
+            graph, constants={k: v for k, v in graph.constants.items() if k in read}
+        )
         proto = self._subgraph(text(old.name) or "model", graph, ChainMap())
         # By declared shapes, other runtimes fuse nodes and reuse their results.
         results = {name for node in graph.nodes for name in node.outputs} - {v.name for v in graph.outputs}
@@ -157,8 +164,7 @@ class _Writer:
             by_name = {text(each.name): each for each in declared}
             for each in made:
                 _keep_wording(each, by_name[each.name])
-        if model.ir_version >= _SEPARATE_WEIGHTS:  # then a weight that is listed as an input may be fed
-            proto.input.extend(each for each in old.input if text(each.name) in graph.constants)
+        proto.input.extend(each for each in listed if text(each.name) in graph.constants)
         del model.functions[:], model.opset_import[:]
         model.opset_import.extend(helper.make_opsetid(*item) for item in self._opsets.items())
         model.ir_version = max(model.ir_version, _SEPARATE_WEIGHTS)

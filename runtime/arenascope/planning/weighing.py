@@ -60,12 +60,14 @@ def options_of(
     inputs: Mapping[str, Tensor],
     outside: Collection[Storage] = (),
     others: Sequence[Values] = (),
+    folded: Collection[str] = (),
 ) -> Options:
     """Up to the first node whose sizes depend on the data. `outside` storages do not count.
 
-    Each node can be cut in that way at the sizes of `others` too.
+    Nor do the values in `folded`. Each cut that is offered suits the sizes of `others` too.
     """
     lowering = _lowered(prepared, inputs)
+    outside = {*outside, *(lowering.values[name].storage for name in folded if name in lowering.values)}
     ground = Ground(Survey(prepared.graph, [lowering.values, *others]))
     places = {node: at for at, node in enumerate(ground.nodes[: ground.traced])}
     lasting = [name for name, at in ground.last_read.items() if at >= ground.traced and name in ground.values]

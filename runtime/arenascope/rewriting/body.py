@@ -21,7 +21,7 @@ from arenascope.rewriting.geometry import Geometry, OneSizeOnlyError
 from arenascope.rewriting.sizes import Size, Sizes
 from arenascope.slicing import Stretch
 
-# ONNX Runtime fuses by small constants that it finds in the body, and copies others from the GPU on each trip.
+# ONNX Runtime fuses by the small constants in a body, and would fetch outer ones from the GPU on each trip.
 _SMALL_ELEMENTS = 16
 _FUSED_WITH_READER = "DequantizeLinear"
 

@@ -21,7 +21,7 @@ class Rewrite:
     """Made by `Model.rewrite`. `sliced` and `last_token` each start from the model as it is."""
 
     changes: tuple[str, ...]  # in words, at the shapes that were given
-    is_least: bool  # less room would give no smaller slices
+    is_least: bool  # a smaller share would save no more
     _file: loader.ModelFile = field(repr=False)
     _graph: Graph = field(repr=False)
     _slicer: Slicer = field(repr=False)
@@ -34,13 +34,13 @@ class Rewrite:
         """The files that `save` reads."""
         return (*filter(None, [self._file.path]), *self._file.data_paths)
 
-    def sliced(self, tensor_bytes: int, *, cancel: threading.Event | None = None) -> "Rewrite":
-        """With Scans over slices, so that the tensors alive at once take about `tensor_bytes`, if they can.
+    def sliced(self, share: float, *, cancel: threading.Event | None = None) -> "Rewrite":
+        """With Scans over slices, so that about this share of the tensors' peak is alive at once, if it can.
 
         The outputs are the same, at every size. What another runtime then holds is for a run to show.
         """
         with brief_collections, cancellable(cancel), holding(self._lock):
-            graph, slicings, is_least = self._slicer.within(max(int(tensor_bytes), 1))
+            graph, slicings, is_least = self._slicer.within(max(int(self._slicer.peak_bytes * share), 1))
             inner = tuple(self._slicer.declared(name) for each in slicings for name in each.stretch.results)
         changes = tuple(map(_described, slicings))
         return replace(self, changes=changes, is_least=is_least, _graph=graph, _inner=inner)

@@ -18,6 +18,7 @@ from arenascope.slicing import Ground, Options, Slicing, Terms, choose
 
 _MOST_SLICES = 4096
 _MOST_ROUNDS = 40
+_SLACK = 1.05
 
 
 class Sliced(NamedTuple):
@@ -29,21 +30,28 @@ class Sliced(NamedTuple):
 class Slicer:
     def __init__(self, graph: Graph, opset: int, resolver: Resolver, sizes: Mapping[str, int]) -> None:
         self.opset = max(opset, OLDEST_OPSET)
-        self._old = graph if opset >= OLDEST_OPSET else None
+        self._is_old = opset < OLDEST_OPSET
         self._graph, self._resolver, self._sizes = graph, resolver, sizes
         self._all_moved = False
 
     @cached_property
     def options(self) -> Options:
-        prepared = as_written(self._old or upgraded(self._graph))
+        prepared = as_written(upgraded(self._graph) if self._is_old else self._graph)
         samples = samples_of(prepared, self._resolver, self._sizes)
         self._all_moved = samples.all_moved
         inputs = inputs_of(prepared, self._resolver.case(self._sizes).binding.shapes)
-        return options_of(prepared, inputs, others=samples.values[1:])
+        folded = set(prepared.constants)  # a runtime computes these as it loads
+        for node in prepared.graph.nodes:
+            folded.update(node.outputs if folded.issuperset(node.reads()) else ())
+        return options_of(prepared, inputs, others=samples.values[1:], folded=folded)
 
     @property
     def ground(self) -> Ground:
         return self.options.ground
+
+    @property
+    def peak_bytes(self) -> int:
+        return int(self.options.load.live.max(initial=0))
 
     def draft(self, prefix: str, graph: Graph) -> Sizes:
         return Sizes(prefix, names_in(graph), self.opset)
@@ -58,6 +66,10 @@ class Slicer:
         grounds = [self.ground.at_sample(at) for at in range(len(self.ground.survey.samples))]
         for _ in range(_MOST_ROUNDS):
             choice = choose(self.options, Terms(room, _MOST_SLICES, has_host=False))
+            if is_least := choice.excess > 0:  # slices that go below the floor would only cost time
+                choice = choose(
+                    self.options, Terms(int((room + choice.excess) * _SLACK), _MOST_SLICES, has_host=False)
+                )
             wanted = [part.slicing for part in choice.parts if part.slicing]
             graph, written = self.ground.survey.graph, []
             for slicing in reversed(wanted):
@@ -68,4 +80,4 @@ class Slicer:
                     self.options.withdraw(slicing.stretch)
             if len(written) == len(wanted):
                 break
-        return Sliced(graph, written[::-1], choice.excess > 0)
+        return Sliced(graph, written[::-1], is_least)

@@ -228,7 +228,9 @@ class EmptyState(QWidget):
         busy: bool = False,
         action: tuple[str, Callable[[], object]] | None = None,
     ) -> None:
-        self._glyph.show_glyph(icon, "warning" if icon == "warning" else "disabled")
+        self._glyph.setVisible(bool(icon))
+        if icon:
+            self._glyph.show_glyph(icon, "warning" if icon == "warning" else "disabled")
         self.title.setText(title)
         self.detail.setText(detail)
         self.detail.setVisible(bool(detail))

@@ -3,6 +3,7 @@
 from functools import partial
 from threading import Event
 
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QBoxLayout, QTabWidget
 
@@ -22,6 +23,7 @@ from arenascope_app.gui.views.fit_difference import DifferencePage
 from arenascope_app.gui.views.fit_other import OtherRuntime
 from arenascope_app.gui.views.fit_page import Page
 from arenascope_app.gui.views.fit_proof import ProofControls
+from arenascope_app.gui.views.fit_shrink import ShrinkPage
 from arenascope_app.gui.views.fit_table import TablePage
 from arenascope_app.gui.views.fit_traffic import TrafficPage
 from arenascope_app.gui.views.fit_trials import Trials
@@ -35,6 +37,7 @@ from arenascope_app.monitor.snapshot import OUR_RUNTIME
 _LABELS_WIDTH = 125  # of the words and spaces between the controls
 _SIDE_BY_SIDE_WIDTH = 640
 _SHORTCUTS = BUDGETS[:4]
+_PAGES = ("Why", "Difference", "Table", "Traffic", "Tune", "Make it fit")
 
 
 def _measure(question: Question, carry_out: CarryOut, cancel: Event) -> FitAnswer:
@@ -62,7 +65,8 @@ class FitView(View):
             shortcut.setProperty("role", "chip")
             shortcut.setAccessibleName(f"Budget of {format_bytes(size)}")
         budget = (label("in"), self.budget, *self.shortcuts.values())
-        controls = row(label("Largest"), self.dimension, *budget, None, self.headroom)
+        self._largest = label("Largest")
+        controls = row(self._largest, self.dimension, *budget, None, self.headroom)
         controls.setStretchFactor(self.dimension, 100)
         self.dimension.setMaximumWidth(200)
 
@@ -73,6 +77,10 @@ class FitView(View):
         self.card.actions_row.addLayout(row(self.proof.button, self.peak_button, None))
         self.why, self.table, self.traffic = WhyPage(workspace), TablePage(workspace), TrafficPage(workspace)
         self.difference, self.tune = DifferencePage(workspace), TunePage(workspace, self.traffic)
+        self.shrink = ShrinkPage(workspace)
+        self._remedies_link = button("Make it fit", self._show_remedies_alone, "link")
+        self.message.extras.addWidget(self._remedies_link, 0, Qt.AlignmentFlag.AlignHCenter)
+        self._remedies_of: object = None  # a model with nothing to vary, whose remedies were asked for
         self.other = OtherRuntime(self, workspace)
         self._cards = row(self.card, self.other.card, spacing=8)
         for index in range(2):
@@ -81,8 +89,8 @@ class FitView(View):
         self.pages.setProperty("role", "bare")
         self.pages.tabBar().setAccessibleName("More about the answer")
         self.pages.setMinimumHeight(230)
-        pages = (self.why, self.difference, self.table, self.traffic, self.tune)
-        for page, title in zip(pages, ("Why", "Difference", "Table", "Traffic", "Tune"), strict=True):
+        pages = (self.why, self.difference, self.table, self.traffic, self.tune, self.shrink)
+        for page, title in zip(pages, _PAGES, strict=True):
             self.pages.addTab(page, title)
         notices = (self.proof.notice, self.other.proof.notice, self.aside, self.other.notice)
         content = column(self._cards, *notices, self.pages, spacing=8)
@@ -112,11 +120,21 @@ class FitView(View):
         )
 
     def refresh(self) -> None:
+        run = self.workspace.next_run
+        is_fixed = run.plannable is not None and not run.shapes
+        is_alone = is_fixed and self._remedies_of is run.model
+        self._remedies_link.setVisible(is_fixed)
+        self._largest.setText("Make it fit" if is_alone else "Largest")
+        for part in (self.dimension, self.card, self.pages.tabBar()):
+            part.setVisible(not is_alone)
         try:
-            question = self._question()
+            question = self._fixed_question() if is_alone else self._question()
         except InputError as error:
             question = None
             self.show_message("No room", str(error), icon="warning")
+        if is_alone and question is not None:
+            self._show_only_remedies(question)
+            return
         if question is not None and question == self._asked:
             if self.answer is not None:
                 self._show_answer(self.answer)
@@ -154,6 +172,31 @@ class FitView(View):
             return Question.of(workspace, (grows,), budget)
         ratio = grows.ratio or tuple(workspace.next_run.shapes[name] for name in grows.names)
         return Question.of(workspace, grows.names, budget, ratio)
+
+    def _fixed_question(self) -> Question:
+        self.controls.show()
+        self._check_shortcut()
+        return Question.of(self.workspace, (), Budget(self._budget.nbytes, self.headroom.key))
+
+    def _show_remedies_alone(self) -> None:
+        self._remedies_of = self.workspace.next_run.model
+        self.refresh()
+
+    def _show_only_remedies(self, question: Question) -> None:
+        self.task.cancel()
+        self.other.forget()
+        self._asked = self.answer = None
+        for part in (
+            self.other.card,
+            self.other.notice,
+            self.other.proof.notice,
+            self.proof.notice,
+            self.aside,
+        ):
+            part.hide()
+        self.pages.setCurrentWidget(self.shrink)
+        self.shrink.ask(question)
+        self.show_content()
 
     def _ask_pages(self, question: Question | None) -> None:
         for page in self.findChildren(Page):
@@ -214,6 +257,7 @@ class FitView(View):
             self.difference: not (is_measured or self.other.card.isHidden()),
             self.table: not is_measured and bool(answer.held),
             self.traffic: not is_measured,
+            self.shrink: self.workspace.next_run.plannable is not None,
         }
         for page, is_offered in offered.items():
             self.pages.setTabVisible(self.pages.indexOf(page), is_offered)

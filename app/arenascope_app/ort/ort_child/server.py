@@ -92,6 +92,12 @@ class _Server:
         ]
         return {"seconds": seconds}
 
+    def convert(self, *_: Any, **request: Any) -> dict[str, Any]:
+        from . import converters
+
+        converters.convert(**request)
+        return {}
+
     def end_trace(self, *_: Any) -> Any:
         return self._session.end_trace()
 
