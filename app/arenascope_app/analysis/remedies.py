@@ -110,7 +110,7 @@ class Shrinking:
             return ""
         shapes = " and ".join(", ".join(f"{k}={v}" for k, v in each.items()) for each in self.compared_at)
         effect = difference_text(self.difference, exact=set(self.chosen).isdisjoint(CONVERSIONS))
-        return f"On ONNX Runtime{shapes and ' at '}{shapes}, the outputs are {effect}."
+        return f"Both files were run{shapes and ' at '}{shapes}, and the outputs are {effect}."
 
     def python_lines(self, path: str) -> str:
         """Empty where the file needs no other settings."""

@@ -38,9 +38,12 @@ class _Row(NamedTuple):
     staging_bytes: float
     constant_bytes: float
     streamed_bytes: float
+    waiting_bytes: float
     required_bytes: float
     retained_bytes: float
     data_dependent: float
+    make_fit: float
+    memory_limit: float
     output_bytes: float
     callers: float
     runs_in_flight: float
@@ -98,7 +101,7 @@ class SessionLabels:
         is_run = self._history.codes("event")[new] == _RUN
         shapes, settings = (self._history.codes(name)[new] for name in ("shapes", "setting"))
         columns = {name: self._history.column(name)[new] for name in _Row._fields}
-        notable = ~is_run | (columns["data_dependent"] == 1) | (not is_ours)
+        notable = ~is_run | (columns["data_dependent"] == 1) | (columns["make_fit"] == 1) | (not is_ours)
         notable[0] = True
         run_offsets = np.flatnonzero(is_run)
         notable[run_offsets[np.unique(shapes[run_offsets], return_index=True)[1]]] = True
@@ -135,6 +138,8 @@ def _label_ours(past: _Past, shapes: object, row: _Row) -> tuple[Label, int]:
     is_first_use = not past.visits or past.arena == 0 or has_moved
     # Where shapes depend on data, the same inputs' shapes with another need are another plan.
     key = (shapes, row.required_bytes) if row.data_dependent == 1 else shapes
+    if row.make_fit == 1:  # and there the plan goes with the room
+        key = shapes, row.required_bytes, row.memory_limit > 0 and row.memory_limit
     is_repeat = key in past.visits
     past.visits[key] = 1
     grew, is_high = row.arena_bytes > past.arena, past.is_high("arena_bytes", row.arena_bytes)
@@ -142,7 +147,8 @@ def _label_ours(past: _Past, shapes: object, row: _Row) -> tuple[Label, int]:
     may_fill = not is_repeat or is_high or has_moved
     # A new plan or a larger arena may take more buffers. Nothing may add to the weights.
     risen = [name for name in _BUFFERS if past.is_high(name, getattr(row, name))]
-    allocated = row.device_allocations > past.allocations and not grew and not is_first_use
+    host_grew = past.is_high("waiting_bytes", row.waiting_bytes) and not is_repeat
+    allocated = row.device_allocations > past.allocations and not (grew or host_grew or is_first_use)
     adds_weights = "constant_bytes" in risen and not has_moved
     if (risen and not may_fill) or adds_weights or allocated or (grew and not is_needed):
         label = Label.UNEXPLAINED

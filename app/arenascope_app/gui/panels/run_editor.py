@@ -65,7 +65,7 @@ class RunEditor(Card):
             scroller = Scroller(column(part), least)
             scroller.setMaximumHeight(int(most * line))
             self.body.addWidget(scroller)
-        self.body.addWidget(self.make_fit)
+        self.body.addWidget(self.make_fit, 0, Qt.AlignmentFlag.AlignLeft)
         self.body.addLayout(row(self.as_written, STRETCH, label("Repeat", "muted"), self.repeats))
         self.body.addLayout(row(self.run_button, self.sweep_button))
         workspace.next_run.model_changed.connect(self._build_fields)

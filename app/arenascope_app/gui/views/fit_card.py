@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from PySide6.QtWidgets import QFrame
+from PySide6.QtWidgets import QFrame, QSizePolicy
 
 from arenascope_app.analysis.fitting import FitAnswer
 from arenascope_app.analysis.needs import PARTS, Need
@@ -34,7 +34,8 @@ class AnswerCard(QFrame):
         self.reason = label(wrap=True)
         self.notes = label(role="muted", wrap=True)
         self.actions_row = row()
-        title = column(row(self.whose, None, self.binds), self.headline, self.conditions, spacing=0)
+        title = column(self.whose, self.headline, row(self.conditions, self.binds), spacing=0)
+        self.binds.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
         words = column(self.reason, self.notes, spacing=4)
         self.setLayout(
             column(title, self.usage, words, None, self.actions_row, spacing=8, margins=(14, 10, 14, 12))

@@ -65,7 +65,7 @@ class ShrinkPage(Page):
         self.copy_button = button("Copy the settings", self._copy_lines)
         self.toggle_button = button("Choose it too", self._toggle)
         actions = row(self.write_button, self.copy_button, self.toggle_button, None)
-        content = column(self.headline, self.details, self.table, actions)
+        content = column(self.headline, self.details, actions, self.table)
         content.setStretchFactor(self.table, 1)
         self.arrange(column(self.ours), content)
         self.table.row_selected.connect(self._select)
@@ -199,7 +199,8 @@ def _on_ours(question: Question, is_answered: bool, cancel: Event) -> Iterator[s
     whole, plan = space.whole.plan(), space.plan()
     text = f"{space.origin.text}: the next run needs {format_bytes(plan.total_bytes)}"
     if plan.total_bytes < whole.total_bytes:
-        text += f" in place of {format_bytes(whole.total_bytes)}, in roughly {plan.time_against(whole):.1f} times the time"
+        ratio = plan.time_against(whole)
+        text += f" in place of {format_bytes(whole.total_bytes)}, in roughly {ratio:.1f} times the time"
     elif plan.total_bytes <= question.budget.room:
         text += ", with no slices"
     yield (text := f"{text}. {floor_text(plan)}".strip())

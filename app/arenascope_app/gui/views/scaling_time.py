@@ -28,7 +28,7 @@ from arenascope_app.monitor.failures import describe
 from arenascope_app.monitor.snapshot import OUR_RUNTIME
 
 _HIGHEST_RATIO = 5  # the floor can take hundreds of times as long, which would flatten the rest
-_PREDICTED = LegendEntry("Predicted", "required", "dash", "Roughly, for a large GPU on PCIe 4.")
+_PREDICTED = LegendEntry("Predicted for a large GPU", "required", "dash", "Roughly, on PCIe 4.")
 _MEASURED = LegendEntry("Measured", "total", "dot", "The median of three runs on the adapter in use.")
 
 
