@@ -36,10 +36,10 @@ class Case(NamedTuple):
 
 
 CASES = [
-    Case("bert", {"batch": 32, "length": 512}, 48),
-    Case("bert", {"batch": 32, "length": 512}, 24),
-    Case("bert", {"batch": 4096, "length": 512}, 256, 0, peer_batch=32),
-    Case("bert", {"batch": 1, "length": 128}, 32, 0),
+    Case("minilm", {"batch_size": 32, "sequence_length": 512}, 48),
+    Case("minilm", {"batch_size": 32, "sequence_length": 512}, 24),
+    Case("minilm", {"batch_size": 4096, "sequence_length": 512}, 256, 0, peer_batch=32),
+    Case("minilm", {"batch_size": 1, "sequence_length": 128}, 32, 0),
     Case("resnet50", {"batch": 32}, 48),
     Case("dense-upscaler", {"batch": 1, "height": 256, "width": 256}, 96),
     Case("vae", {"height": 64, "width": 64}, 256),
@@ -80,15 +80,18 @@ def try_case(case, folder, only_plan):
     feeds = model.make_inputs(case.shapes)
     rows = case.peer_batch
     ms, info, wanted = timed(model, {name: array[-rows:] for name, array in feeds.items()} if rows else feeds)
-    ms *= case.shapes["batch"] / rows if rows else 1
+    ms *= len(next(iter(feeds.values()))) / rows if rows else 1
     fitted_ms, fitted, outputs = timed(model, feeds, memory_limit=budget, make_fit=True)
     error = max(np.abs(outputs[name][-len(x) :] - x).max() / np.abs(x).max() for name, x in wanted.items())
     print(
         f"  {fitted_ms:.2f} ms against {ms:.2f}: ratio {fitted_ms / ms:.2f}; largest difference {error:.1e}"
     )
+    if not rows:
+        print(f"  predicted ratio {plan.time_against(whole):.2f}")
     for name, each in (("whole", info), ("made to fit", fitted)):
         ledger, driver = each.constant_bytes + each.arena_bytes, each.driver_usage_bytes or 0
-        print(f"  {name}: ledger {ledger / MIB:.0f} MiB, driver {driver / MIB:.0f} MiB", flush=True)
+        figures = f"ledger {ledger / MIB:.0f} MiB, driver {driver / MIB:.0f} MiB"
+        print(f"  {name}: {figures}, {each.gpu_ms or 0:.2f} ms on the GPU", flush=True)
     return error <= LARGEST_ERROR and fitted.constant_bytes + fitted.arena_bytes == plan.total_bytes
 
 

@@ -1,4 +1,7 @@
-"""The models of make_fit.py, exported from PyTorch with seeded random weights."""
+"""The models of make_fit.py. All but MiniLM are exported from PyTorch, with seeded random weights."""
+
+import shutil
+from types import SimpleNamespace
 
 from prediction_models import SUBJECTS as PREDICTED
 from prediction_models import Subject, images, timm_model, wrapped
@@ -49,8 +52,14 @@ def _vae_decoder():
     return nn.Sequential(*layers, normed(128, 3))
 
 
+def _download_minilm(path):
+    from huggingface_hub import hf_hub_download
+
+    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+
+
 SUBJECTS = {
-    "bert": PREDICTED["bert"],  # of MiniLM's size
+    "minilm": SimpleNamespace(title="MiniLM", export=_download_minilm),
     "resnet50": PREDICTED["resnet50"],
     "vit-b": Subject("ViT-B/16", (), (), timm_model("vit_base_patch16_224"), images()),
     "dense-upscaler": Subject("upscaler", (), (), _upscaler, images(32, free=True)),
