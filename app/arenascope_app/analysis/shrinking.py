@@ -33,6 +33,7 @@ MOST_REQUESTS = 60
 _HOST_SHARE = 0.8
 _MOST_FILES, _MOST_SHARES, _MOST_WITH_SETTINGS = 7, 20, 3
 _LARGEST_SHARE, _CLOSE, _TIE = 0.85, 1.2, 1.03
+_BY_DATA = "Sizes depend on the data: other inputs of the same shapes may need more, so leave headroom."
 _TOO_LARGE = (OutOfMemoryError, ChildLostError)
 
 
@@ -90,7 +91,7 @@ class _Search:
         self._witness = Witness(model, self._sizes, on_ort, bench.values, bench.cancel)
         self._before: Figure | None = None
         self._shortage: Exception | None = None
-        self.notes: list[str] = []
+        self.notes = [_BY_DATA] * any(plan.partial or plan.upper_bound for plan in plans)
 
     def answer(self, lossy: list[str], offers_lossy: bool) -> Shrinking:
         whole = self._model.rewrite(self._sizes, cancel=self._cancel)

@@ -65,10 +65,10 @@ class Slicer:
     def within(self, room: int) -> Sliced:
         grounds = [self.ground.at_sample(at) for at in range(len(self.ground.survey.samples))]
         for _ in range(_MOST_ROUNDS):
-            choice = choose(self.options, Terms(room, _MOST_SLICES, has_host=False))
+            choice = choose(self.options, Terms(room, _MOST_SLICES, is_for_file=True))
             if is_least := choice.excess > 0:  # slices that go below the floor would only cost time
                 choice = choose(
-                    self.options, Terms(int((room + choice.excess) * _SLACK), _MOST_SLICES, has_host=False)
+                    self.options, Terms(int((room + choice.excess) * _SLACK), _MOST_SLICES, is_for_file=True)
                 )
             wanted = [part.slicing for part in choice.parts if part.slicing]
             graph, written = self.ground.survey.graph, []

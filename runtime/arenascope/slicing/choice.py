@@ -23,7 +23,7 @@ _COUNTS_TRIED = 4  # a few more slices may come out even
 class Terms:
     room: int
     most_slices: int
-    has_host: bool = True
+    is_for_file: bool = False  # nothing can wait on the host, and results are joined by a copy
     is_inner: bool = False  # the graph is one slice of another
     streamed_share: float = 0  # of the weights
     on_host: Names = frozenset()  # the inputs that are there in any case
@@ -96,7 +96,7 @@ class _Search:
         options, terms = self._options, self._terms
         least = terms.room // _SMALL_SHARE
         lives: dict[str, int] = {}
-        for names in options.alive if terms.has_host else ():
+        for names in () if terms.is_for_file else options.alive:
             for name in names:
                 if options.ground.may_move(name) and options.held_bytes([name]) > least:
                     lives[name] = lives.get(name, 0) + 1
@@ -154,6 +154,8 @@ class _Search:
         need = max(
             fixed + cut_bytes * share(step), around + option.whole_bytes + gathered * bool(option.whole_bytes)
         )
+        if terms.is_for_file:
+            need = max(need, options.held_bytes(options.alive[last]) + gathered)
         moving = self._bus(names - earlier.on_host) + self._bus(on_host & option.read_whole)
         added = seconds(step) + moving + 2 * gathered / DEVICE_BYTES_A_SECOND
         excess = max(earlier.excess, need - terms.room)
