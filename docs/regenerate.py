@@ -12,6 +12,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from PySide6.QtWidgets import QApplication
 
 from arenascope_app.gui import glossary
+from arenascope_app.gui.views.scaling import AGAINST_TIME
 from support.window import (
     button_named,
     click,
@@ -59,8 +60,12 @@ def write_images():
         run_shapes(window, batch=64)
         capture("failure")
 
-        window.workspace.setup.set_memory_limit(None)
+        click_tab(window, "Scaling")
         window.notices.withdraw("run")
+        window.tabs.view("Scaling").first.choose(AGAINST_TIME)
+        capture("make-fit")
+
+        window.workspace.setup.set_memory_limit(None)
         type_into(window.editor.fields["batch"], 16)
         click_tab(window, "Compare")
         click(button_named(window.tabs.view("Compare"), "Fused against as written"))
