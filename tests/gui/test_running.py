@@ -143,7 +143,7 @@ def test_charts_grow_while_the_queue_runs_and_cancel_stops_it(linear):
 
 
 def test_loading_shows_progress_and_can_be_cancelled(window, monkeypatch):
-    def upload_until_cancelled(*_, progress, cancel):
+    def upload_until_cancelled(*_, progress, cancel, **__):
         progress(3 << 30, 6 << 30)
         assert cancel.wait(30)
         raise arenascope.CancelledError("Loading was cancelled.")
