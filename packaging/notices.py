@@ -8,6 +8,7 @@ import sys
 import sysconfig
 from collections.abc import Iterable, Iterator
 from importlib import metadata
+from itertools import takewhile
 from pathlib import Path
 
 LICENSES = Path(__file__).parent / "licenses"
@@ -58,6 +59,9 @@ def _packages(unclaimed: set[Path]) -> Iterator[Section]:
         if is_bundled and name not in {"arenascope", *_QT_PACKAGES}:
             own = sorted(file for file in files if any(part.endswith(".dist-info") for part in file.parts))
             texts = [_read(file) for file in own if _LICENSE_FILE.search(f"{file.parent.name}/{file.name}")]
+            if name == "nvidia-ml-py":  # its licence is the comment that its one module opens with
+                lines = _read(Path(str(package.locate_file("pynvml.py")))).splitlines()
+                texts = ["\n".join(line.lstrip("#") for line in takewhile(str.strip, lines))]
             if not texts:
                 sys.exit(f"{package.name} is in the bundle and has no licence file. Add it to {__file__}.")
             yield f"{package.name} {package.version}", "\n\n".join(dict.fromkeys(texts))

@@ -2,9 +2,9 @@
 
     python tests/benchmarks/sliced_families.py --folder DIR [--files-only] [MODEL...]
 
-The models are those of prediction.py that are exported from PyTorch, or any that DIR has already. Each is made
-to fit a third of its arena on our runtime, and is written with slices and run on ONNX Runtime's CPU provider, at
-those shapes and at others. Exits with 1 if an output differs.
+The models are those of prediction.py that are exported from PyTorch, or any that DIR has already. Each is
+made to fit a third of its arena on our runtime. It is also written with slices and run on ONNX Runtime's CPU
+provider, at those shapes and at others. Exits with 1 if an output differs.
 """
 
 import argparse
