@@ -74,9 +74,10 @@ def test_a_file_of_the_first_release_opens():
     assert Judge(recording.history).verdict().verdict == "no-leak"
 
 
-def test_every_column_of_the_first_release_is_still_written_the_same(tmp_path):
-    export_csv(open_history(FIRST_FORMAT).history, tmp_path / "again.csv")
-    for old, new in zip(records(FIRST_FORMAT), records(tmp_path / "again.csv"), strict=True):
+@pytest.mark.parametrize("released", sorted(FIRST_FORMAT.parent.glob("history-*.csv")), ids=lambda p: p.name)
+def test_every_column_of_each_release_is_still_written_the_same(tmp_path, released):
+    export_csv(open_history(released).history, tmp_path / "again.csv")
+    for old, new in zip(records(released), records(tmp_path / "again.csv"), strict=True):
         assert old.items() <= new.items()
 
 
