@@ -8,7 +8,6 @@ from arenascope import Rewrite, format_bytes
 from arenascope_app.analysis.shrink_files import LAST_TOKEN, Workshop, hand_over
 from arenascope_app.analysis.shrink_gauges import Figure
 from arenascope_app.analysis.tuning_candidates import Candidate
-from arenascope_app.ort.settings import full_name, parse_settings
 from arenascope_app.ort.snippets import python_lines
 
 SLICES, SETTINGS = "slices", "settings"
@@ -116,9 +115,7 @@ class Shrinking:
         """Empty where the file needs no other settings."""
         if SETTINGS not in self.chosen:
             return ""
-        target = self._chosen.target
-        settings = parse_settings(full_name(target.provider), target.options, optimize=target.optimize)
-        return python_lines(path, settings, self._chosen.warm_up)
+        return python_lines(path, self._chosen.settings, self._chosen.warm_up)
 
     def write(self, path: Path, cancel: Event | None = None) -> list[Path]:
         return hand_over(self._rewrite, path, self._sources, cancel)

@@ -1,7 +1,7 @@
 """The files that a shrinking tries, in a folder of its own, and the one that it hands over."""
 
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
@@ -36,9 +36,8 @@ class Workshop:
         rewrite.save(path, cancel=self._cancel)
         return arenascope.load(path, cancel=self._cancel)
 
-    def changed(self, model: Model, sizes: Mapping[str, int], remedy: str) -> Model:
-        """By a remedy that changes the outputs."""
-        rewrite = model.rewrite(sizes, cancel=self._cancel)
+    def changed(self, model: Model, rewrite: Rewrite, remedy: str) -> Model:
+        """By a remedy that changes the outputs. `rewrite` is the model's, as it is."""
         if remedy == LAST_TOKEN:
             if (rewrite := rewrite.last_token(cancel=self._cancel)).changes:
                 return self.saved(rewrite)

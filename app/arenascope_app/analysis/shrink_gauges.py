@@ -15,7 +15,6 @@ from arenascope_app.analysis.tuning_trials import Bench
 from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME
 from arenascope_app.monitor.spec import Shapes
 from arenascope_app.ort.errors import ChildLostError
-from arenascope_app.ort.snippets import FilledInput
 
 _REPEATS = 2  # of the heaviest requests: the default settings take more at a shape's second run
 
@@ -75,10 +74,7 @@ class RunningGauge:
         return None
 
     def settings(self, candidate: Candidate, heaviest: Shapes) -> list[Candidate]:
-        assert isinstance(self._bench.model, Model)
-        inputs = self._bench.model.make_inputs(heaviest, values=self._bench.values)
-        filled = [FilledInput.like(name, array) for name, array in inputs.items()]
-        warm_up = tuple(filter(None, filled)) if all(filled) else ()
+        warm_up = tuning_candidates.warm_up_at(self._bench.model, heaviest, self._bench.values)
         found = [each for each in tuning_candidates.exact_regions(candidate.target, warm_up) if each.warm_up]
         if len(self._sample.requests) == 1 or not found:  # then the first request is its own warm-up
             found = [tuning_candidates.scout(candidate.target), *found[1:]]

@@ -1,7 +1,8 @@
 """Finds the quickest file, and if need be settings, with which a model's requests fit a budget."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from threading import Event
 
@@ -77,15 +78,14 @@ class _Search:
         self, model: Model, bench: Bench, sample: TrafficSample, budget: int, target: Target
     ) -> None:
         self._model, self._bench, self._budget, self._cancel = model, bench, budget, bench.cancel
-        self._gauge, self._workshop = (
-            GAUGES[target.runtime](bench, sample),
-            Workshop(target.python, bench.cancel),
-        )
+        self._gauge = GAUGES[target.runtime](bench, sample)
+        self._workshop = Workshop(target.python, bench.cancel)
         plans = [
             model.plan(each, optimize=False, values=bench.values, cancel=bench.cancel)
             for each in sample.heavy
         ]
         self._sizes = dict(max(plans, key=lambda plan: plan.required_bytes).dimensions)
+        self._whole = model.rewrite(self._sizes, cancel=bench.cancel)
         self._original = Candidate("the original", target)
         on_ort = target if target.runtime == ONNX_RUNTIME else Target(runtime=ONNX_RUNTIME)
         self._witness = Witness(model, self._sizes, on_ort, bench.values, bench.cancel)
@@ -94,32 +94,29 @@ class _Search:
         self.notes = [_BY_DATA] * any(plan.partial or plan.upper_bound for plan in plans)
 
     def answer(self, lossy: list[str], offers_lossy: bool) -> Shrinking:
-        whole = self._model.rewrite(self._sizes, cancel=self._cancel)
-        original = self._tried(whole, self._original)
+        original = self._tried(self._whole, self._original)
         self._before = original.figure if original else self._gauge.unrun(self._original)
-        base = self._with(lossy)
-        rewrite = base.rewrite(self._sizes, cancel=self._cancel)
+        base, rewrite = self._with(lossy)
         start = (
             self._tried(rewrite, replace(self._original, title="the new file", model=base))
             if lossy
             else original
         )
         chosen, remedies = (start, []) if start and self._fits(start) else self._exact(rewrite, base, start)
-        is_changed = bool(lossy or chosen.rewrite.changes)
-        final = replace(chosen.candidate, model=self._workshop.saved(chosen.rewrite)) if is_changed else None
-        gap = None
-        if final is not None and self._fits(chosen):
-            assert isinstance(final.model, Model)
+        final, gap = chosen.candidate, None
+        if (lossy or chosen.rewrite.changes) and self._fits(chosen):
+            saved = self._workshop.saved(chosen.rewrite)
+            final = replace(final, model=saved)
             self._bench.progress("Comparing the outputs", 0, 1)
-            gap, own = self._witness.confirm(final.model, base, last_token=LAST_TOKEN in lossy)
+            gap, own = self._witness.confirm(saved, base, last_token=LAST_TOKEN in lossy)
             remedies = [replace(each, difference=own) if each.name == SLICES else each for each in remedies]
         if lossy or (offers_lossy and not (original and self._fits(original))):
-            remedies += filter(
-                None, (self._offer(name, name in lossy) for name in (LOSSY if offers_lossy else lossy))
-            )
+            for name in LOSSY if offers_lossy else lossy:
+                made = (base, start.figure) if start and lossy == [name] else None
+                remedies += filter(None, [self._offer(name, name in lossy, made)])
         ratio = None
         if original and chosen is not original and self._fits(chosen):
-            ratio = self._gauge.time_ratio(self._original, final or chosen.candidate)
+            ratio = self._gauge.time_ratio(self._original, final)
         if ratio and sum(each.chosen for each in remedies) == 1:
             remedies = [replace(each, time_ratio=ratio) if each.chosen else each for each in remedies]
         return Shrinking(
@@ -133,7 +130,7 @@ class _Search:
             tuple(self.notes),
             chosen.candidate,
             chosen.rewrite,
-            whole.sources,
+            self._whole.sources,
             self._workshop,
         )
 
@@ -185,7 +182,7 @@ class _Search:
             remedies.append(
                 self._remedy(SLICES, bool(chosen.rewrite.changes), sliced.figure, sliced.rewrite.changes)
             )
-        elif not files:
+        else:
             self.notes.append("No stretch around the peak could be sliced so that it holds at every size.")
         if tuned or has_settings:
             title = (chosen if has_settings or not tuned else tuned).candidate.title
@@ -196,8 +193,9 @@ class _Search:
         """Closes in on the largest slices that fit. An arena grows in doublings, so each is run."""
 
         def toward_budget(figure: Figure | None) -> float:
-            spare = figure.held_bytes - (figure.total_bytes - self._budget) if figure else 0
-            return spare / max(figure.held_bytes, 1) if figure else 0
+            if figure is None:
+                return 0
+            return (figure.held_bytes - (figure.total_bytes - self._budget)) / max(figure.held_bytes, 1)
 
         tried: dict[tuple[str, ...], _Tried | None] = {(): None}
         share, fitting, over = min(max(toward_budget(whole), 0.02), _LARGEST_SHARE), 0.0, math.inf
@@ -222,21 +220,28 @@ class _Search:
                 share *= min(max(toward_budget(found.figure if found else None), 0.3), 0.75)
         return list(filter(None, tried.values()))
 
-    def _with(self, lossy: Sequence[str]) -> Model:
-        model = self._model
+    def _with(self, lossy: Sequence[str]) -> tuple[Model, Rewrite]:
+        model, rewrite = self._model, self._whole
         for name in lossy:
             self._bench.progress(f"Making {TITLES[name].lower()}", 0, 1)
-            model = self._workshop.changed(model, self._sizes, name)
-        return model
+            model = self._workshop.changed(model, rewrite, name)
+            rewrite = model.rewrite(self._sizes, cancel=self._cancel)
+        return model, rewrite
 
-    def _offer(self, name: str, is_chosen: bool) -> Remedy | None:
+    @contextmanager
+    def _alone(self, name: str) -> Iterator[tuple[Model, Figure]]:
+        """The original with this remedy, as a file that goes afterwards."""
+        model, _ = self._with([name])
         try:
-            model = self._with([name])
-            try:
-                figure = self._gauge.figure(replace(self._original, title=TITLES[name].lower(), model=model))
+            yield model, self._gauge.figure(replace(self._original, title=TITLES[name].lower(), model=model))
+        finally:
+            self._workshop.discard(model)
+
+    def _offer(self, name: str, is_chosen: bool, made: tuple[Model, Figure] | None) -> Remedy | None:
+        """`made` is the original with this remedy, where that has been measured already."""
+        try:
+            with nullcontext(made) if made else self._alone(name) as (model, figure):
                 gap = self._witness.difference_of(model, last_token=name == LAST_TOKEN)
-            finally:
-                self._workshop.discard(model)
         except NotApplicableError:
             return None
         except (*_TOO_LARGE, InputError, ModelError, UnavailableError) as error:

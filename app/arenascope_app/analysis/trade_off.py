@@ -47,8 +47,7 @@ class TradeOff:
 
 
 def trade_off(space: ShapeSpace) -> Iterator[TradeOff]:
-    """Ever longer curves. The last one ends at the floor."""
-    space = space.on(replace(space.target, make_fit=True))
+    """Ever longer curves, for a target with `make_fit`. The last one ends at the floor."""
     whole = space.whole.plan()
     if whole.partial:
         raise MustMeasureError(f"From node {whole.partial_from} on, the memory depends on the data.")
@@ -61,9 +60,11 @@ def trade_off(space: ShapeSpace) -> Iterator[TradeOff]:
     floor = replace(space, room=0).plan()
     budgets = {whole.constant_bytes + int(whole.arena_bytes * share) for share in _ARENA_SHARES}
     budgets |= {int(whole.total_bytes * share) for share in _SHARES}
-    for budget in [*sorted((each for each in budgets if each > floor.total_bytes), reverse=True), None]:
-        most = curve.deals[-1].total_bytes * _WORTH_LISTING
-        if (budget := budget or floor.total_bytes) < most:
+    for budget in [
+        *sorted((each for each in budgets if each > floor.total_bytes), reverse=True),
+        floor.total_bytes,
+    ]:
+        if budget < curve.deals[-1].total_bytes * _WORTH_LISTING:
             found = deal(replace(space, room=budget).plan(), budget)
             better = (each for each in curve.deals[1:] if each.predicted_ratio < found.predicted_ratio)
             yield (curve := replace(curve, deals=(curve.deals[0], *better, found)))

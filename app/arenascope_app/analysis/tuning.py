@@ -10,14 +10,12 @@ from arenascope_app.analysis import tuning_candidates as candidates
 from arenascope_app.analysis.traffic import TrafficSample
 from arenascope_app.analysis.tuning_candidates import Candidate
 from arenascope_app.analysis.tuning_trials import Bench, Measured, Replayed, TuneProgress
-from arenascope_app.monitor.onnx_runtime import make_inputs
 from arenascope_app.monitor.runtime import AnyModel, Values
 from arenascope_app.monitor.snapshot import ONNX_RUNTIME
 from arenascope_app.monitor.spec import Shapes
 from arenascope_app.monitor.target import Target
 from arenascope_app.ort.errors import ChildLostError
-from arenascope_app.ort.settings import full_name, parse_settings
-from arenascope_app.ort.snippets import FilledInput, cpp_lines, python_lines
+from arenascope_app.ort.snippets import cpp_lines, python_lines
 
 MAX_SLOWDOWN = 1.15
 MOST_REQUESTS = 200
@@ -147,9 +145,7 @@ class _Search:
                 )
             proof = _Proof(self._present, self._baseline.measured, self._baseline)
         chosen = proof.candidate
-        settings = parse_settings(
-            full_name(chosen.target.provider), chosen.target.options, optimize=chosen.target.optimize
-        )
+        settings = chosen.settings
         path = str(self._bench.model.path)
         return Tuning(
             target=chosen.target,
@@ -185,10 +181,8 @@ class _Search:
                     dict(candidate.target.options)[candidates.FIRST_REGION]
                 ):
                     break  # it was enough
-        inputs = make_inputs(self._bench.model, self._heaviest, self._bench.values)
-        filled = [FilledInput.like(name, array) for name, array in inputs.items()]
-        del inputs
-        for candidate in candidates.exact_regions(base, tuple(filter(None, filled)) if all(filled) else ()):
+        warm_up = candidates.warm_up_at(self._bench.model, self._heaviest, self._bench.values)
+        for candidate in candidates.exact_regions(base, warm_up):
             self._screen(candidate)
         self._trials[scout] = self._trials.pop(scout)  # its figure depends most on the order of requests
 

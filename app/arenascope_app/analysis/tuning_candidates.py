@@ -7,9 +7,11 @@ that is there, so what the arena holds would depend on which shapes happen to re
 from dataclasses import dataclass, replace
 
 from arenascope import format_bytes
-from arenascope_app.monitor.runtime import AnyModel
+from arenascope_app.monitor.onnx_runtime import make_inputs
+from arenascope_app.monitor.runtime import AnyModel, Values
+from arenascope_app.monitor.spec import Shapes
 from arenascope_app.monitor.target import Target
-from arenascope_app.ort.settings import CPU, SHRINKAGE, STRATEGY
+from arenascope_app.ort.settings import CPU, SHRINKAGE, STRATEGY, Settings, full_name, parse_settings
 from arenascope_app.ort.snippets import FilledInput
 
 FIRST_REGION = "initial_chunk_size_bytes"
@@ -34,6 +36,18 @@ class Candidate:
     target: Target
     warm_up: tuple[FilledInput, ...] = ()  # the inputs of one run before the traffic
     model: AnyModel | None = None  # another file for the same inputs
+
+    @property
+    def settings(self) -> Settings:
+        return parse_settings(
+            full_name(self.target.provider), self.target.options, optimize=self.target.optimize
+        )
+
+
+def warm_up_at(model: AnyModel, shapes: Shapes, values: Values) -> tuple[FilledInput, ...]:
+    """Empty where an input cannot be written as a few lines."""
+    filled = [FilledInput.like(name, array) for name, array in make_inputs(model, shapes, values).items()]
+    return tuple(filter(None, filled)) if all(filled) else ()
 
 
 def _candidate(

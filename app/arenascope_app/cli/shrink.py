@@ -110,13 +110,9 @@ def _say(name: str, found: Shrinking, written: list[Path], lines: str) -> None:
 
 
 def _saving(remedy: Remedy) -> str | None:
-    return (
-        None
-        if remedy.saved_bytes is None
-        else console.size(remedy.saved_bytes)
-        if remedy.saved_bytes > 0
-        else "nothing"
-    )
+    if remedy.saved_bytes is None:
+        return None
+    return console.size(remedy.saved_bytes) if remedy.saved_bytes > 0 else "nothing"
 
 
 def _figure_json(figure: Figure | None) -> dict[str, Any] | None:

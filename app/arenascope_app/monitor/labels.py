@@ -53,7 +53,7 @@ class _Row(NamedTuple):
 
 
 _BUFFERS = ("live_allocations", "staging_bytes", "constant_bytes")
-_COUNTERS = ("arena_bytes", "device_allocations", "streamed_bytes", *_BUFFERS)
+_COUNTERS = ("arena_bytes", "device_allocations", *_BUFFERS)
 _RUN = EVENTS.index("run")
 
 

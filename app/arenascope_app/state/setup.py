@@ -125,8 +125,8 @@ class Setup:
         if optimize != self.target.optimize:
             self.set_target(replace(self.asked[self.runtime], optimize=optimize))
 
-    def set_make_fit(self, make_fit: bool) -> None:
-        self.set_target(replace(self.asked[OUR_RUNTIME], make_fit=make_fit), choose=False)
+    def set_make_fit(self, make_fit: bool, *, choose: bool = False) -> None:
+        self.set_target(replace(self.asked[OUR_RUNTIME], make_fit=make_fit), choose=choose)
 
     def set_adapter(self, request: int | str | None) -> None:
         self.set_target(replace(self.asked[OUR_RUNTIME], adapter=request), choose=False)

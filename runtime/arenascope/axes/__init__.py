@@ -1,7 +1,7 @@
 """Follows an axis through a graph, by the lanes that its operators declare."""
 
 from arenascope.axes.course import Course, MixingError, Passage, Place, follow
-from arenascope.axes.survey import Survey, UnknownSizesError, Values, trace, trace_node
+from arenascope.axes.survey import Survey, UnknownSizesError, Values, inputs_of, trace, trace_node
 
 __all__ = [
     "Course",
@@ -12,6 +12,7 @@ __all__ = [
     "UnknownSizesError",
     "Values",
     "follow",
+    "inputs_of",
     "trace",
     "trace_node",
 ]

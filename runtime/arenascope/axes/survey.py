@@ -38,10 +38,14 @@ def trace(graph: Graph, shapes: Mapping[str, Shape]) -> Values:
             is_index = weight.dtype.is_integer and weight.dtype.bits >= 32 and weight.size <= _INDEX_ELEMENTS
             read = is_at_hand(weight) or (is_index and not weight.problem())
             values[name] = as_tensor(weight, on_device=True, read=read)
-    storages = [Storage(v.name, v.dtype, shapes[v.name], Kind.INPUT) for v in graph.inputs if v.dtype]
     with np.errstate(all="ignore"):
-        _Tracer(graph, values)(*(Tensor(storage, storage.shape) for storage in storages))
+        _Tracer(graph, values)(*inputs_of(graph, shapes).values())
     return values
+
+
+def inputs_of(graph: Graph, shapes: Mapping[str, Shape]) -> Values:
+    storages = [Storage(v.name, v.dtype, tuple(shapes[v.name]), Kind.INPUT) for v in graph.inputs if v.dtype]
+    return {each.name: Tensor(each, each.shape) for each in storages}
 
 
 @dataclass

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 
+from arenascope.axes import inputs_of
 from arenascope.ir.graph import Graph, Value
 from arenascope.ir.tensor import Shape
 from arenascope.kernels.builder import UnrepeatableError
@@ -17,7 +18,7 @@ from arenascope.planning.schedule import Schedule
 from arenascope.planning.scheduler import schedule
 from arenascope.planning.streaming import REREADS, whole_reads
 from arenascope.planning.target import Target
-from arenascope.planning.weighing import inputs_of, options_of
+from arenascope.planning.weighing import options_of
 from arenascope.slicing import Body, Choice, Options, Part, Rewriter, Terms, choose
 from arenascope.slicing.load import BUS_BYTES_A_SECOND
 from arenascope.units import MIB
@@ -63,7 +64,7 @@ class _Fitting:
 
     @cached_property
     def _options(self) -> Options:
-        return options_of(self._prepared, inputs_of(self._prepared, self._shapes))
+        return options_of(self._prepared, inputs_of(self._prepared.graph, self._shapes))
 
     def _planned(self, prepared: Prepared) -> Schedule:
         return schedule(prepared, Run(self._shapes), self._plain_target, None)

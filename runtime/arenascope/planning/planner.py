@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Hashable
-from dataclasses import replace
 
 from arenascope import passes
 from arenascope.cancellation import brief_collections, check_cancelled, holding
@@ -61,8 +60,6 @@ class Planner:
                 self._fitted(tuple(run.shapes.items()), target) if target.make_fit else self.prepared(target)
             )
             made = schedule(prepared, run, target, execute and _after(answers, execute))
-        if target.make_fit:
-            made = replace(made, budget_bytes=target.budget_bytes)
         self._cache.add(run, target, made)
         return made
 

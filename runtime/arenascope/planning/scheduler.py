@@ -139,6 +139,7 @@ class _Scheduler:
             lowering.shapes,
             self._foreseen or bound is not None,
             bound,
+            self._budget_bytes,
         )
 
     def _as_output(self, name: str, tensor: Tensor) -> Tensor:

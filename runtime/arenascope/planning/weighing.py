@@ -11,7 +11,7 @@ from arenascope.cancellation import checked
 from arenascope.fusion import fuse, without_dead_steps
 from arenascope.ir.graph import Node
 from arenascope.ir.step import Step
-from arenascope.ir.tensor import Kind, Shape, Storage, Tensor
+from arenascope.ir.tensor import Storage, Tensor
 from arenascope.kernels.builder import Builder, NeedsDeviceError, no_read_back
 from arenascope.passes import Prepared
 from arenascope.planning.lifetimes import Lifetime, find_lifetimes
@@ -34,13 +34,6 @@ class _Noting(Lowering):
 
     def _note(self, name: str, result: Tensor) -> None:
         self.values[name] = result
-
-
-def inputs_of(prepared: Prepared, shapes: Mapping[str, Shape]) -> Values:
-    storages = [
-        Storage(v.name, v.dtype, tuple(shapes[v.name]), Kind.INPUT) for v in prepared.graph.inputs if v.dtype
-    ]
-    return {each.name: Tensor(each, each.shape) for each in storages}
 
 
 def values_of(prepared: Prepared, inputs: Mapping[str, Tensor]) -> Values:

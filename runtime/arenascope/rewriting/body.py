@@ -115,7 +115,6 @@ class Body(Sizes):
 
     def _copy(self, name: str, *, corrected: bool) -> str:
         """The value as the body can read it. With `corrected`, it is the whole graph's."""
-        corrected = corrected or name not in self._following
         pending = [name]
         while pending:
             if self._found(pending[-1], corrected) is not None:
@@ -128,8 +127,12 @@ class Body(Sizes):
                 self._repeat(node, corrected)
         return self._found(name, corrected) or ""
 
+    def _key(self, name: str, corrected: bool) -> tuple[str, bool]:
+        """What follows from no cut value needs no correcting, so one copy serves both ways."""
+        return name, corrected or name not in self._following
+
     def _found(self, name: str, corrected: bool) -> str | None:
-        key = name, corrected or name not in self._following
+        key = self._key(name, corrected)
         if (weight := self._weights.get(name)) and weight.size <= _SMALL_ELEMENTS and key not in self._copies:
             self._copies[key] = self.name()
             self.constants[self._copies[key]] = weight
@@ -149,7 +152,7 @@ class Body(Sizes):
         if read and corrected and (entry := self._entry(node, read[0])) is not None:
             outputs[0] = self._resized(node.outputs[0], outputs[0], entry, read[0], self, to_whole=True)
         for name, copy in zip(node.outputs, outputs, strict=True):
-            self._copies[name, corrected or name not in self._following] = copy
+            self._copies[self._key(name, corrected)] = copy
 
     def _entry(self, node: Node, read: str) -> int | None:
         """Where the node tells the size that is cut."""

@@ -1,6 +1,6 @@
 """What of one slicing stays the same at every size, found by cutting each sample alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from math import prod
@@ -75,8 +75,8 @@ class Geometry:
         return axes if narrower and in_step else []
 
 
-def geometry_of(grounds: Sequence[Ground], slicing: Slicing, is_outside: Callable[[str], bool]) -> Geometry:
-    """`is_outside` tells the values that exist ahead of the slices."""
+def geometry_of(grounds: Sequence[Ground], slicing: Slicing, following: set[str]) -> Geometry:
+    """The values in `following` do not exist ahead of the slices."""
     first = slicing.stretch
     stretches = [first, *(stretch_like(ground, first) for ground in grounds[1:])]
     if any(_outline(each) != _outline(first) for each in stretches):
@@ -84,7 +84,7 @@ def geometry_of(grounds: Sequence[Ground], slicing: Slicing, is_outside: Callabl
     rulers = (
         operand
         for operand in first.operands
-        if is_outside(operand[0].inputs[operand[1]])
+        if operand[0].inputs[operand[1]] not in following
         and len({s.operands[operand].unit for s in stretches}) == 1
     )
     # One that has all the free sizes tells best how large a slice may be.

@@ -13,8 +13,8 @@ def with_last_token(ground: Ground, draft: Sizes) -> tuple[Graph, list[str]]:
     """And the outputs that have changed."""
     graph, changed = ground.survey.graph, []
     for output in graph.outputs:
-        if chain := _widening_chain(ground, output.name):
-            graph = _taking_last(graph, *chain[-1], draft)
+        if widening := _widening(ground, output.name):
+            graph = _taking_last(graph, *widening, draft)
             shape = output.shape and tuple(1 if at == _TOKENS else dim for at, dim in enumerate(output.shape))
             outputs = (replace(each, shape=shape) if each is output else each for each in graph.outputs)
             graph = replace(graph, outputs=tuple(outputs))
@@ -22,18 +22,18 @@ def with_last_token(ground: Ground, draft: Sizes) -> tuple[Graph, list[str]]:
     return replace(graph, constants=graph.constants | draft.constants), changed
 
 
-def _widening_chain(ground: Ground, output: str) -> list[tuple[Node, int]]:
-    """From the output backwards: nodes that nothing else needs, each with the input that has the tokens."""
+def _widening(ground: Ground, output: str) -> tuple[Node, int] | None:
+    """The node that widens the tokens for this output alone, and its input that has them."""
     survey = ground.survey
-    if len(ground.values[output].shape if output in ground.made_at.keys() & ground.values else ()) != 3:
-        return []
+    if output not in ground.made_at or output not in ground.values or len(ground.shape(output)) != 3:
+        return None
     if len(set(survey.sizes(output, _TOKENS))) == 1 or len(set(survey.sizes(output, 2))) > 1:
-        return []
+        return None
     readers = [
         *(value.name for value in survey.graph.outputs),
         *(n for node in survey.graph.nodes for n in node.reads()),
     ]
-    chain, name = [], output
+    name = output
     while name in ground.made_at and readers.count(name) == 1:
         node = ground.nodes[ground.made_at[name]]
         crossing = ground.crossing(node, 0, Side(_TOKENS)) if node.outputs == (name,) else None
@@ -44,11 +44,11 @@ def _widening_chain(ground: Ground, output: str) -> list[tuple[Node, int]]:
             or list(crossing.inputs.values()) != [Side(_TOKENS)]
         ):
             break
-        chain.append((node, position := next(iter(crossing.inputs))))
+        (position,) = crossing.inputs
         name = node.inputs[position]
         if ground.values[name].size < ground.values[output].size:
-            return chain
-    return []
+            return node, position
+    return None
 
 
 def _taking_last(graph: Graph, node: Node, position: int, draft: Sizes) -> Graph:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from arenascope.axes import Values
+from arenascope.axes import Values, inputs_of
 from arenascope.errors import InputError, ModelError
 from arenascope.inputs.resolver import Resolver
 from arenascope.passes import Prepared
-from arenascope.planning.weighing import inputs_of, values_of
+from arenascope.planning.weighing import values_of
 
 Candidates = Callable[[int], Sequence[int]]
 """Sizes for the n-th dimension, the most telling first. No two dimensions get the same."""
@@ -41,12 +41,15 @@ class Samples(NamedTuple):
 
 
 def samples_of(prepared: Prepared, resolver: Resolver, sizes: Mapping[str, int]) -> Samples:
-    first = values_of(prepared, inputs_of(prepared, resolver.case(sizes).binding.shapes))
+    def values_at(tried: Mapping[str, int]) -> Values:
+        return values_of(prepared, inputs_of(prepared.graph, resolver.case(tried).binding.shapes))
+
+    first = values_at(sizes)
     free = {name: sizes[name] for name in resolver.signature.free}
 
     def traced(tried: Mapping[str, int]) -> Values | None:
         with suppress(InputError, ModelError):
-            values = values_of(prepared, inputs_of(prepared, resolver.case(tried).binding.shapes))
+            values = values_at(tried)
             return values if values.keys() >= first.keys() else None
         return None
 

@@ -22,7 +22,7 @@ _ALLOW_ZERO_OPSET = 14
 def with_scan(graph: Graph, grounds: list[Ground], slicing: Slicing, outer: Sizes) -> Graph:
     """`graph` is that of the grounds, in which only later stretches have been replaced."""
     following = followers(grounds[0].survey.graph, slicing.stretch)
-    geometry = geometry_of(grounds, slicing, lambda name: name not in following)
+    geometry = geometry_of(grounds, slicing, following)
     return _Scan(graph, geometry, outer, following).graph()
 
 
@@ -88,8 +88,8 @@ class _Scan:
         return units, outer.most(outer.over_up(units, count), 1), count
 
     def _size(self, draft: Sizes, name: str, axis: int, alias: str = "") -> Size:
-        has_one_size = len(self._geometry.grounds) == 1 and not any(
-            not isinstance(dim, int) for value in self._graph.inputs for dim in value.shape or [None]
+        has_one_size = len(self._geometry.grounds) == 1 and all(
+            isinstance(dim, int) for value in self._graph.inputs for dim in value.shape or [None]
         )
         return self._ground.shape(name)[axis] if has_one_size else draft.size(alias or name, axis)
 

@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from arenascope.axes import inputs_of
 from arenascope.inputs.resolver import Resolver
 from arenascope.ir.draft import names_in
 from arenascope.ir.graph import Graph, Value
 from arenascope.passes import as_written
-from arenascope.planning.weighing import inputs_of, options_of
+from arenascope.planning.weighing import options_of
 from arenascope.rewriting.geometry import OneSizeOnlyError
 from arenascope.rewriting.opset import upgraded
 from arenascope.rewriting.samples import samples_of
@@ -39,7 +40,7 @@ class Slicer:
         prepared = as_written(upgraded(self._graph) if self._is_old else self._graph)
         samples = samples_of(prepared, self._resolver, self._sizes)
         self._all_moved = samples.all_moved
-        inputs = inputs_of(prepared, self._resolver.case(self._sizes).binding.shapes)
+        inputs = inputs_of(prepared.graph, self._resolver.case(self._sizes).binding.shapes)
         folded = set(prepared.constants)  # a runtime computes these as it loads
         for node in prepared.graph.nodes:
             folded.update(node.outputs if folded.issuperset(node.reads()) else ())

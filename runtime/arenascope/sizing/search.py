@@ -61,8 +61,7 @@ class Search:
         """Now and then a plan that aims at the budget itself comes out a little below the floor."""
         self._floors = growth
         while (size := self.next_value) is not None:
-            case, schedule = growth.schedule(size)
-            if self._budget.judge(schedule.to_plan(case.binding.dimensions), schedule).limit:
+            if self._verdict_along(growth, size).limit:
                 return
             for each in [each for each, verdict in self.verdicts.items() if verdict.limit]:
                 del self.verdicts[each], self.survey.taken[each]
@@ -95,8 +94,7 @@ class Search:
             return
         verdict = self._budget.judge(plan, schedule)
         if self._floors and verdict.limit:
-            case, floor = self._floors.schedule(size)
-            verdict = self._budget.judge(floor.to_plan(case.binding.dimensions), floor)
+            verdict = self._verdict_along(self._floors, size)
             self.survey.work += _FLOOR_WORK
         elif self._floors:
             load, live_load = (each * _FAR_BELOW_THE_FLOOR for each in (verdict.load, verdict.live_load))
@@ -108,6 +106,10 @@ class Search:
             self.largest = max(size, self.largest or 0)
         else:
             self.first_over = min(size, self.first_over or size)
+
+    def _verdict_along(self, growth: Growth, size: int) -> Verdict:
+        case, schedule = growth.schedule(size)
+        return self._budget.judge(schedule.to_plan(case.binding.dimensions), schedule)
 
     def _last_fitting_before(self, end: int) -> int | None:
         return max(

@@ -93,7 +93,7 @@ class ShrinkPage(Page):
     def _turn_on(self) -> None:
         assert self._question is not None
         setup, room = self.workspace.setup, self._question.budget.room
-        setup.set_target(replace(setup.asked[OUR_RUNTIME], make_fit=True))
+        setup.set_make_fit(True, choose=True)
         if setup.adapter is None or room < setup.adapter.memory_bytes:
             setup.set_memory_limit(room)
 

@@ -153,7 +153,7 @@ class TimePage(Page):
     def _use(self) -> None:
         if self._chosen is not None and self.curve is not None:
             setup, limit = self.workspace.setup, self._chosen.budget_bytes
-            setup.set_target(replace(setup.asked[OUR_RUNTIME], make_fit=True))
+            setup.set_make_fit(True, choose=True)
             setup.set_memory_limit(limit)
 
     def _measure(self) -> None:
