@@ -1,5 +1,6 @@
 """Plan and measure the GPU memory of ONNX models. Importing this needs no Vulkan driver and no Qt."""
 
+from arenascope.conversation.stages import Stage
 from arenascope.errors import (
     AdapterError,
     CancelledError,
@@ -12,7 +13,7 @@ from arenascope.errors import (
 )
 from arenascope.loader import read_tensor
 from arenascope.model import Dimension, Model, TensorInfo, UnsupportedError, load
-from arenascope.plan import MissedFusion, Plan, PlanSlices, PlanStep, PlanTensor, PlanWeight
+from arenascope.plan import Generation, MissedFusion, Plan, PlanSlices, PlanStep, PlanTensor, PlanWeight
 from arenascope.rewriting import Rewrite
 from arenascope.session import Session
 from arenascope.sizing.fit import Fit
@@ -29,6 +30,7 @@ __all__ = [
     "Dimension",
     "Error",
     "Fit",
+    "Generation",
     "Heap",
     "InputError",
     "MissedFusion",
@@ -44,6 +46,7 @@ __all__ = [
     "Session",
     "SessionError",
     "SessionInfo",
+    "Stage",
     "TensorInfo",
     "UnsupportedError",
     "adapters",

@@ -1,8 +1,10 @@
 """A loaded model: what it takes and gives, and what it needs, all without a device."""
 
+import os
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import MappingProxyType
@@ -10,6 +12,12 @@ from types import MappingProxyType
 from arenascope import loader
 from arenascope.batching import fixed_batch, free_batch
 from arenascope.cancellation import brief_collections, cancellable, checked
+from arenascope.conversation.conventions import checked_pairs, find_pairs
+from arenascope.conversation.generation import GenerationPlanner
+from arenascope.conversation.keeping import KeepingPlanner
+from arenascope.conversation.resolver import CONTEXT, GenerationResolver, beyond_stated_context
+from arenascope.conversation.source import Source
+from arenascope.conversation.stages import Stage, is_decoder
 from arenascope.errors import InputError, ModelError
 from arenascope.inputs.binding import Shapes, checked_size
 from arenascope.inputs.feeds import Values
@@ -63,8 +71,14 @@ class Model:
             graph, dimension, exported = free_batch(graph, opset, file.name)
             chosen = {dimension: batch}
         self._file, self._graph = file, graph
-        self._planner = Planner(graph)
-        self._resolver = Resolver(graph, self._planner, chosen)
+        self._source = Source.of(file, graph, chosen)
+        self._planner, self._resolver = self._source.planner, self._source.resolver
+        self._base: Model | None = None
+        self._generating: Model | None = None
+        self.stages: tuple[Stage, ...] = ()
+        self.state: Mapping[str, str] = MappingProxyType(find_pairs(graph))
+        self.capacity: int | None = None
+        self.can_generate: bool = is_decoder(graph)
         self.batch: int | None = batch
         self.fixed_batch: int | None = exported
         self._sizers: dict[Target, Sizer] = {}
@@ -74,10 +88,7 @@ class Model:
         self.opsets: Mapping[str, int] = MappingProxyType(file.opsets)
         self.operators: Mapping[str, int] = MappingProxyType(file.operators)
         self.warnings: tuple[str, ...] = file.warnings
-        self.inputs = tuple(
-            TensorInfo(each.name, str(each.dtype), each.axes)
-            for each in checked(self._resolver.signature.inputs.values())
-        )
+        self.inputs = _inputs_info(self._resolver)
         self.outputs = tuple(_output_info(value) for value in checked(graph.outputs))
 
     def __repr__(self) -> str:
@@ -86,7 +97,67 @@ class Model:
     @property
     def dimensions(self) -> tuple[Dimension, ...]:
         """The free dimensions; derived ones are left out. The first use plans, to find valid defaults."""
-        return tuple(Dimension(name, size) for name, size in self._resolver.defaults().sizes.items())
+        sizes = self._resolver.defaults().sizes.items()
+        return tuple(Dimension(name, size) for name, size in sizes if not (self.stages and name == CONTEXT))
+
+    @property
+    def base(self) -> "Model":
+        """The model that `generating` or `keeping_state` was called on, or else this one."""
+        return self._base or self
+
+    @property
+    def keeps_state(self) -> bool:
+        return isinstance(self._planner, KeepingPlanner)
+
+    def generating(
+        self, *, encoder: str | os.PathLike[str] | None = None, cancel: threading.Event | None = None
+    ) -> "Model":
+        """The model whose one run is a whole generation. Its dimensions are `batch`, `prompt` and `new`.
+
+        A `context` may be given, or varied, in place of the prompt. The other files of an export, such as its
+        `encoder`, are looked for beside this one.
+        """
+        if encoder is None and self.stages:
+            return self
+        if encoder is None and self.base._generating:
+            return self.base._generating
+        with brief_collections, cancellable(cancel):
+            planner = GenerationPlanner(self._source, None if encoder is None else Path(encoder))
+        made = self._with(planner, GenerationResolver(planner))
+        made.stages, made.outputs = planner.stages, (TensorInfo("tokens", "int64", ("batch", "new")),)
+        made.inputs = made.inputs[:-1]
+        if encoder is None:
+            self.base._generating = made
+        return made
+
+    def keeping_state(
+        self,
+        state: Mapping[str, str] | None = None,
+        capacity: int | None = None,
+        *,
+        cancel: threading.Event | None = None,
+    ) -> "Model":
+        """The model whose runs leave their `state` on the device. That maps inputs to the outputs that feed
+        them, and is by default what was found by name. States that grow get room for `capacity` positions.
+        """
+        pairs = checked_pairs(self._graph, state) if state else dict(self.base.state)
+        if not pairs:
+            raise InputError(
+                f"No state was found in {self.name}. Name each input with the output that feeds it "
+                "(--keep-state INPUT=OUTPUT)."
+            )
+        capacity = None if capacity is None else checked_size("The capacity", capacity, lowest=1)
+        with brief_collections, cancellable(cancel):
+            made = self._with(KeepingPlanner(self._source, pairs, capacity), self._source.resolver)
+        made.state, made.capacity = MappingProxyType(pairs), capacity
+        made.outputs = tuple(output for output in made.outputs if output.name not in pairs.values())
+        return made
+
+    def _with(self, planner: Planner, resolver: Resolver) -> "Model":
+        made = copy(self.base)
+        made._base, made._planner, made._resolver, made._sizers = self.base, planner, resolver, {}
+        made.inputs = _inputs_info(resolver)
+        return made
 
     def with_batch(self, batch: int | None, *, cancel: threading.Event | None = None) -> "Model":
         """The model that `load` gives with this `batch`, without reading the file again."""
@@ -99,7 +170,8 @@ class Model:
 
     def rewrite(self, shapes: Shapes | None = None, *, cancel: threading.Event | None = None) -> Rewrite:
         """The model as it is, from which files with slices that suit these shapes can be made."""
-        return rewrite_of(self._file, self._graph, self._resolver, self.resolve(shapes, cancel=cancel))
+        sizes = self.base.resolve(shapes, cancel=cancel)
+        return rewrite_of(self._file, self._graph, self._source.resolver, sizes)
 
     def weights(
         self, *, optimize: bool = True, cancel: threading.Event | None = None
@@ -156,14 +228,15 @@ class Model:
     ) -> int | None:
         """The smallest step in which a dimension can move from its size in `shapes`, or None if it cannot."""
         with brief_collections, cancellable(cancel):
-            case = self._resolver.case(shapes, values)
+            case = self._resolver.case_to_vary([dimension], shapes, values)
             return sizer_of(self, Target.of(optimize)).stride(case, dimension)
 
     def make_inputs(
         self, shapes: Shapes | None = None, seed: int = 0, *, values: Values | None = None
     ) -> dict[str, Array]:
         """Valid contents for every input, the same for the same seed."""
-        return self._resolver.inputs(self._resolver.case(shapes, values)).make_all(seed)
+        made = self._resolver.inputs(self._resolver.case(shapes, values)).make_all(seed)
+        return {each.name: made[each.name] for each in self.inputs}
 
     def fit(
         self,
@@ -189,7 +262,7 @@ class Model:
         sizer = sizer_of(self, Target.of(optimize, adapter)).within(budget.room if make_fit else None)
         names = [vary] if isinstance(vary, str) else list(vary)
         with brief_collections, cancellable(cancel):
-            case = self._resolver.case(shapes, values)
+            case = self._resolver.case_to_vary(names, shapes, values)
             inputs = case.binding.signature.inputs
             given = {
                 label
@@ -197,7 +270,8 @@ class Model:
                 for label in (name, *((name in inputs and inputs[name].axes) or ()))
             }
             in_ratio = len(names) > 1 and given.issuperset(names)
-            return find_fit(sizer, case, budget, names, in_ratio)
+            fit = find_fit(sizer, case, budget, names, in_ratio)
+        return replace(fit, notes=(*fit.notes, *beyond_stated_context(self.stages, fit.plan)))
 
 
 class UnsupportedError(ModelError):
@@ -260,6 +334,11 @@ def load(
 def sizer_of(model: Model, target: Target) -> Sizer:
     """How the rest of the runtime plans a model. It shares the model's cache of plans."""
     return model._sizers.setdefault(target, Sizer(model._resolver, model._planner, target))
+
+
+def _inputs_info(resolver: Resolver) -> tuple[TensorInfo, ...]:
+    inputs = resolver.signature.inputs.values()
+    return tuple(TensorInfo(each.name, str(each.dtype), each.axes) for each in checked(inputs))
 
 
 def _output_info(value: Value) -> TensorInfo:

@@ -25,8 +25,8 @@ class PlanStep:
 class PlanTensor:
     """A tensor in the arena. It holds `offset` to `offset + nbytes` from `first_step` to `last_step`.
 
-    `kind` is `input`, `output`, `intermediate` or `scratch`. A tensor that is overwritten in place hands
-    its bytes over at the step that does so, and counts as alive only before it.
+    `kind` is `input`, `output`, `intermediate`, `scratch` or `cache`. A tensor that is overwritten in place
+    hands its bytes over at the step that does so, and counts as alive only before it.
     """
 
     name: str
@@ -92,6 +92,17 @@ class PlanSlices:
         return f"{self.count:,} slices, each {share} along axis {self.axis} of {self.tensor}"
 
 
+@dataclass(frozen=True, slots=True)
+class Generation:
+    """What a whole generation adds to the plan of its worst `phase`: `encoder`, `prompt` or `decoding`."""
+
+    phase: str
+    working_bytes: Mapping[str, int]  # what each phase needs of the arena beside the cache
+    logits_bytes: int
+    bytes_per_token: int  # that the cache grows by, in one conversation
+    prompt_pieces: int  # more than one only under `make_fit`
+
+
 Layout = tuple[tuple[PlanStep, ...], tuple[PlanTensor, ...], tuple[MissedFusion, ...], tuple[PlanSlices, ...]]
 
 
@@ -126,6 +137,8 @@ class Plan:
     waiting_bytes: int = 0  # the arena for tensors that wait on the host, which are not among `tensors`
     budget_bytes: int | None = None  # that it was made to fit
     _duration: Callable[[], float] = field(default=float, repr=False)
+    cache_bytes: int = 0  # the state that is kept between runs; it is part of the arena
+    generation: Generation | None = None
 
     @property
     def partial(self) -> bool:
@@ -198,7 +211,9 @@ class Plan:
 
     def breakdown(self, step: int, arena_bytes: int | None = None) -> dict[str, int]:
         """The arena at `step` by kind of tensor, `gaps` and `idle`. The parts add up to `arena_bytes`."""
-        parts = dict.fromkeys(("input", "output", "intermediate", "scratch"), 0)
+        parts = dict.fromkeys(
+            ("input", "output", "intermediate", "scratch", *["cache"] * bool(self.cache_bytes)), 0
+        )
         for tensor in self.alive_at(step):
             parts[tensor.kind] += tensor.nbytes
         parts["gaps"] = self.required_bytes - sum(parts.values())

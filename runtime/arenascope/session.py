@@ -4,19 +4,24 @@ import operator
 import os
 import threading
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple, Self, TypeVar
 
-from arenascope.cancellation import brief_collections, cancellable
+from arenascope.cancellation import brief_collections, cancellable, holding
+from arenascope.conversation.keeping import KeepingPlanner
+from arenascope.conversation.resolver import generation_inputs
 from arenascope.errors import DeviceLostError, InputError, ModelError, OutOfMemoryError, SessionError
 from arenascope.execution.admission import Admission, MemoryClaim
+from arenascope.execution.arena import SharedArena
+from arenascope.execution.conversation import Conversation, Generating, OnToken
 from arenascope.execution.engine import Engine, RunState
-from arenascope.execution.executor import Executor
+from arenascope.execution.executor import Executor, States
 from arenascope.execution.weights import Progress
 from arenascope.inputs.binding import Shapes
 from arenascope.inputs.feeds import Values
 from arenascope.ir.dtype import Array
+from arenascope.ir.weight import Weight
 from arenascope.model import Model, load, sizer_of
 from arenascope.plan import Plan
 from arenascope.planning import Target
@@ -34,7 +39,7 @@ class _Open(NamedTuple):
 
     device: Device
     engine: Engine
-    executor: Executor
+    runners: dict[Model, Executor]  # for the session's model and, once it has generated, for that
 
 
 class Session:
@@ -45,7 +50,7 @@ class Session:
     weights, and setting `cancel` stops it with `CancelledError`. Calls from several threads take turns.
 
     With `make_fit`, a run above the limit, or above what the device has free, is sliced and keeps weights on
-    the host, as far as it must.
+    the host, as far as it must. With `share_arena` it uses the arena of that session, and they take turns.
     """
 
     def __init__(
@@ -58,23 +63,28 @@ class Session:
         progress: Progress | None = None,
         cancel: threading.Event | None = None,
         make_fit: bool = False,
+        share_arena: "Session | None" = None,
     ) -> None:
         self.memory_limit = memory_limit
         self._make_fit = bool(make_fit)
         self.model = model_or_path if isinstance(model_or_path, Model) else load(model_or_path, cancel=cancel)
         with cancellable(cancel):
-            weights = sizer_of(self.model, Target.of(optimize)).weights()
-        if problem := next(filter(None, (weight.problem() for weight in weights)), None):
-            raise ModelError(problem)
-        device = open_device(adapter)
+            weights = _sound(sizer_of(self.model, Target.of(optimize)).weights())
+        shared = share_arena and share_arena._require_open().engine.arena
+        device = shared.device if shared and adapter is None else open_device(adapter)
+        if shared and shared.device is not device:
+            raise InputError("Sessions that share an arena must be on the same adapter.")
+        arena = shared or SharedArena(device)
         self._physical = device.physical
         self.adapter: Adapter = device.physical.current_adapter()
-        self._ledger = Ledger(device)
+        self._ledger = Ledger(device, arena.ledger)
         self._sizer = sizer_of(self.model, Target.of(optimize, self.adapter))
         self._admission = Admission(self._sizer, device.physical, self._ledger, make_fit=self._make_fit)
         with cancellable(cancel):
             on_host = self._admission.admit_weights(weights, self.memory_limit)
         self._last: tuple[Plan, RunState] | None = None
+        self._weights: Sequence[Weight] = weights  # those that are loaded
+        self._conversation: Conversation | None = None
 
         self._lock = threading.Lock()
         self._closing = threading.Event()
@@ -83,8 +93,11 @@ class Session:
         self._open: _Open | None = None
         try:
             with self._lock:
-                engine = Engine(device, self._ledger, cleanup)
-            self._open = _Open(device, engine, Executor(self._sizer, engine, self._admission))
+                engine = Engine(device, self._ledger, arena, cleanup)
+            executor = Executor(self._sizer, engine, self._admission)
+            self._open = _Open(device, engine, {self.model: executor})
+            if isinstance(self._sizer.planner, KeepingPlanner):
+                self._conversation = Conversation(executor, engine, self._sizer.planner)
             self._use_device(lambda _: engine.load(weights, progress, on_host=on_host), cancel)
         except BaseException as error:
             if isinstance(error, DeviceLostError):
@@ -133,7 +146,7 @@ class Session:
             schedule = self._sizer.within(self._admission.budget(self.memory_limit)).schedule(case)
             claim = MemoryClaim(case.binding.dimensions, values or {}, self.memory_limit)
             if certain := schedule.certain_segments:
-                self._admission.admit(certain, claim)
+                self._admission.admit(certain, claim, schedule.cache)
         host_bytes = sum(feed.nbytes for feed in schedule.segments[0].feeds.values())
         host_bytes += sum(result.nbytes for segment in certain[-1:] for result in segment.results)
         for segment in certain[-1:]:
@@ -146,29 +159,69 @@ class Session:
     def run(
         self, feeds: Mapping[str, Array], *, cancel: threading.Event | None = None, profile: bool = False
     ) -> dict[str, Array]:
-        """The outputs in the graph's order, as new arrays. `profile` times the steps one by one."""
+        """The outputs in the graph's order, as new arrays. `profile` times the steps one by one.
+
+        If the model keeps its state, that is not among them, and feeds that leave it out go on from it.
+        """
+        if self.model.stages:
+            raise InputError("This model generates: call generate, or open a session of its base.")
 
         def work(parts: _Open) -> dict[str, Array]:
-            state = RunState(bool(profile))
-            results, plan = parts.executor.run(feeds, self.memory_limit, state)
+            state, executor = RunState(bool(profile)), self._executor(parts, self.model)
+            if self._conversation:
+                results, plan = self._conversation.run(feeds, self.memory_limit, state)
+            else:
+                parts.engine.cache.free()
+                results, plan, _ = executor.run(*executor.checked(feeds), self.memory_limit, state, States())
             self._last = plan, state
             return dict(zip([output.name for output in self.model.outputs], results, strict=True))
 
         return self._use_device(work, cancel)
 
+    def generate(
+        self,
+        input_ids: Array | Mapping[str, Array],
+        new_tokens: int,
+        *,
+        on_token: OnToken | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Array:
+        """Begins a conversation for each row, and decodes greedily. Gives the new tokens, [batch, new_tokens].
+
+        In place of token ids it takes what the encoder does, such as Whisper's features, or all inputs of
+        `model.generating()` by name. `on_token` gets each new column as it comes, and may call `info`.
+        """
+        model = self.model.generating(cancel=cancel)
+        inputs = generation_inputs(model.stages, model.inputs[0].name, input_ids, new_tokens)
+
+        def work(parts: _Open) -> Array:
+            state = RunState()
+            generating = Generating(self._executor(parts, model), parts.engine, self.memory_limit, state)
+            tokens, plan = generating.run(inputs, on_token)
+            self._last = plan, state
+            return tokens
+
+        return self._use_device(work, cancel)
+
+    def new_conversation(self) -> None:
+        """Free the cache. The next run starts from the states in its feeds, or else from zeros."""
+        self._use_device(lambda parts: parts.engine.cache.free())
+
     def trim(self) -> None:
-        """Give the arena back. The next run allocates what it needs."""
+        """Give the arena back, and the cache with it. The next run allocates what it needs."""
 
         def work(parts: _Open) -> None:
             parts.engine.trim()
-            parts.executor.residence.reset()
+            parts.engine.cache.free()
+            parts.runners[self.model].residence.reset()
 
         self._use_device(work)
 
     def info(self) -> SessionInfo:
         """The counters now. It does not wait for a run, and still answers after a failure or `close`."""
         accounts = self._ledger.accounts
-        weights, arena = accounts[Purpose.WEIGHTS], accounts[Purpose.ARENA]
+        weights, arena, cache = accounts[Purpose.WEIGHTS], accounts[Purpose.ARENA], accounts[Purpose.CACHE]
+        parts = self._open
         usage, budget = self._physical.usage_and_budget() or (None, None)
         plan, state = self._last or (None, None)
         return SessionInfo(
@@ -176,10 +229,11 @@ class Session:
             streamed_bytes=accounts[Purpose.STREAMED].nbytes,
             waiting_bytes=accounts[Purpose.WAITING].nbytes,
             constant_buffers=weights.buffers,
-            arena_bytes=arena.nbytes,
+            arena_bytes=arena.nbytes + cache.nbytes,
+            cache_bytes=parts.engine.cache.layout.nbytes if parts else 0,
             required_bytes=plan.required_bytes if plan else 0,
-            arena_allocations=arena.allocations,
-            device_allocations=weights.allocations + arena.allocations,
+            arena_allocations=arena.allocations + cache.allocations,
+            device_allocations=weights.allocations + arena.allocations + cache.allocations,
             staging_bytes=accounts[Purpose.STAGING].nbytes + accounts[Purpose.BOOKKEEPING].nbytes,
             driver_usage_bytes=usage,
             driver_budget_bytes=budget,
@@ -198,7 +252,8 @@ class Session:
     def close(self) -> None:
         """Release everything on the device. A run on another thread ends with `CancelledError`."""
         self._release()
-        self._open = None
+        self._open = self._conversation = None
+        self._ledger.leave_arena()
 
     def __enter__(self) -> Self:
         return self
@@ -214,21 +269,52 @@ class Session:
             raise DeviceLostError("The device was lost earlier. Start a new session.")
         return parts
 
+    def _executor(self, parts: _Open, model: Model) -> Executor:
+        """With that model's weights on the device. A generation may need an encoder's too."""
+        if model not in parts.runners:
+            sizer = sizer_of(model, self._sizer.target)
+            admission = Admission(sizer, self._physical, self._ledger, make_fit=self._make_fit)
+            parts.runners[model] = Executor(sizer, parts.engine, admission)
+        executor = parts.runners[model]
+        if (weights := executor.sizer.weights()) is not self._weights and weights != self._weights:
+            on_host = executor.admission.admit_weights(_sound(weights), self.memory_limit)
+            self._weights = ()
+            parts.engine.trim()
+            parts.engine.cache.free()
+            parts.engine.load(weights, None, on_host=on_host)
+        self._weights = weights
+        return executor
+
     def _use_device(self, work: Callable[[_Open], Result], cancel: threading.Event | None = None) -> Result:
         """However `work` ends, the device is idle afterwards, so that anything may be freed."""
         with self._lock:
             parts = self._require_open()
             try:
-                with cancellable(self._closing, _CLOSING), cancellable(cancel):
-                    return work(parts)
-            except BaseException as error:
-                if isinstance(error, DeviceLostError):
-                    parts.device.lost = True
-                parts.engine.recover()
-                if isinstance(error, MemoryError):
-                    message = f"Out of host memory. {error} Use smaller shapes, or close other programs."
-                    raise OutOfMemoryError(message, shortage="host") from error
-                raise
+                with (
+                    cancellable(self._closing, _CLOSING),
+                    cancellable(cancel),
+                    holding(parts.engine.arena.turn),
+                ):
+                    return _or_recover(work, parts)
+            except MemoryError as error:
+                message = f"Out of host memory. {error} Use smaller shapes, or close other programs."
+                raise OutOfMemoryError(message, shortage="host") from error
+
+
+def _or_recover(work: Callable[[_Open], Result], parts: _Open) -> Result:
+    try:
+        return work(parts)
+    except BaseException as error:
+        if isinstance(error, DeviceLostError):
+            parts.device.lost = True
+        parts.engine.recover()
+        raise
+
+
+def _sound(weights: Sequence[Weight]) -> Sequence[Weight]:
+    if problem := next(filter(None, (weight.problem() for weight in weights)), None):
+        raise ModelError(problem)
+    return weights
 
 
 def _release(device: Device, cleanup: ExitStack, lock: "threading.Lock", closing: threading.Event) -> None:

@@ -56,3 +56,4 @@ class SessionInfo:
     plan_ms: float  # spent on planning and recording in the last run; 0 for a cached plan
     streamed_bytes: int = 0  # weights on the host, under `make_fit`
     waiting_bytes: int = 0  # the arena for tensors that wait on the host, under `make_fit`
+    cache_bytes: int = 0  # the state that is kept between runs; it is part of `arena_bytes`

@@ -34,11 +34,12 @@ def test_python_and_glsl_name_the_same_operations():
 
 def test_params_are_packed_by_name():
     shader = arenascope_shaders.load("elementwise_float")
-    block = shader.pack({"result": {"storage": "x", "strides": [7, 9]}}, {"x": 1 << 40}.__getitem__)
+    block = shader.pack(*shader.numbers({"result": {"storage": "x", "strides": [7, 9]}}, {"x": 1 << 40}.get))
     assert struct.unpack_from("<QIIIII", block) == (1 << 40, 0, 0, 7, 9, 0)
 
 
 @pytest.mark.parametrize("params", [{"invocations": 1 << 32}, {"invocations": -1}, {"sizes": [1] * 9}])
 def test_a_param_that_does_not_fit_is_named(params):
+    shader = arenascope_shaders.load("elementwise_float")
     with pytest.raises(OverflowError, match=next(iter(params))):
-        arenascope_shaders.load("elementwise_float").pack(params, int)
+        shader.pack(*shader.numbers(params, int))

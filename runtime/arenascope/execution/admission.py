@@ -19,6 +19,7 @@ from arenascope.ir.segment import Segment
 from arenascope.ir.tensor import Storage
 from arenascope.ir.weight import Weight
 from arenascope.plan import Plan, arena_capacity
+from arenascope.planning.kept import Cache
 from arenascope.sizing.budget import Budget
 from arenascope.sizing.sizer import Sizer
 from arenascope.units import MIB, format_bytes
@@ -96,27 +97,31 @@ class Admission:
         passing = accounts[Purpose.WEIGHTS].nbytes if moves else 0
         return passing + max(0, segment.waiting_bytes - accounts[Purpose.WAITING].nbytes)
 
-    def admit(self, segments: Sequence[Segment], claim: MemoryClaim) -> None:
+    def admit(self, segments: Sequence[Segment], claim: MemoryClaim, cache: Cache) -> None:
         """The arena that `segments` need."""
         constant = self._weight_bytes - sum([weight.nbytes for weight in segments[-1].streamed])
         required = max(segment.required_bytes for segment in segments)
-        arena = arena_capacity(required)
+        arena = arena_capacity(required) + arena_capacity(cache.required_bytes)
         needed = constant + arena
         limit = self._exceeded(needed, claim.memory_limit)
-        if limit is None and max(required, *[each.waiting_bytes for each in segments]) <= self._block_bytes:
+        spans = required, cache.required_bytes, *[each.waiting_bytes for each in segments]
+        if limit is None and max(spans) <= self._block_bytes:
             return
         if limit and constant > limit.nbytes and not self._make_fit:
             raise self._weights_refusal(limit, claim)
         storages = list(dict.fromkeys(storage for segment in segments for storage in segment.offsets))
+        storages += [slot.storage() for slot in cache.slots]
         largest = max((storage.nbytes for storage in storages), default=0)
         shortage: Shortage
         if limit:
             shortage, figures = "arena", (needed, limit.nbytes)
             parts = f"{format_bytes(constant)} weights, {format_bytes(arena)} arena"
+            parts += f", of which {format_bytes(cache.nbytes)} is cache" if cache.slots else ""
             what = f"needs {format_bytes(needed)} ({parts}) and {limit.clause}"
             storages = [storage for storage in storages if not storage.on_host]
             if self._make_fit:
                 node = peak_node(max(segments, key=lambda segment: segment.required_bytes))
+                node = "the cache" if cache.nbytes > required else node
                 what = (
                     f"needs at least {format_bytes(needed)} even with make_fit, and {limit.clause}. "
                     f"That floor is set by {node}"
@@ -181,7 +186,7 @@ class Admission:
             f"the {format_bytes(self._block_bytes)} that {self._physical.adapter.name} can allocate at once"
         )
 
-    def _room(self, claim: MemoryClaim) -> int:
+    def room(self, claim: MemoryClaim) -> int:
         room = self._device_limit().nbytes
         return room if claim.memory_limit is None else min(room, claim.memory_limit)
 
@@ -201,7 +206,7 @@ class Admission:
         """The sentence that offers `make_fit`, if a plan shows that it would do."""
         if self._make_fit:
             return ""
-        room = self._room(claim)
+        room = self.room(claim)
         budget = room if room == claim.memory_limit else int(room * _ROOM_TAKEN) // MIB * MIB
         plan = made_to_fit(self._sizer.within(budget), claim.dimensions, claim.values)
         if plan is None:
@@ -215,7 +220,7 @@ class Admission:
         return f"With make_fit (--make-fit) {subject} runs in {format_bytes(plan.total_bytes)}. "
 
     def _hint(self, claim: MemoryClaim) -> Hint | None:
-        room = self._room(claim)
+        room = self.room(claim)
         sizer = self._sizer.within(self.budget(claim.memory_limit))
         budget = Budget(room, replace(self._physical.adapter, memory_bytes=room))
         return find_hint(sizer, claim.dimensions, claim.values, budget, self.last_run)

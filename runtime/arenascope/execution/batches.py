@@ -1,17 +1,17 @@
-"""Divides a segment's dispatches among submits. It needs no device.
+"""Divides a segment's dispatches among submits.
 
 Short submits let a cancel through, and stay far below the two seconds after which a desktop resets its GPU.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import arenascope_shaders
 from arenascope.cancellation import checked
-from arenascope.ir.segment import Literal, Segment
-from arenascope.ir.step import Capabilities, Dispatch, Step
+from arenascope.execution.packing import Packed
+from arenascope.ir.segment import Segment
+from arenascope.ir.step import Step
 from arenascope.units import KIB, ceil_div, round_up
 from arenascope.vk.commands import Groups
 from arenascope.vk.stream import TIMESTAMPS
@@ -22,7 +22,7 @@ PARAMS_BYTES = 256 * KIB
 MAX_LAUNCHES = TIMESTAMPS // 2 - 1
 """Two submits are in flight, and a profile takes a timestamp after each launch."""
 
-_WORK_PER_BYTE = 16  # a device multiplies about this much faster than it moves memory
+Pack = Callable[[Step, int], Sequence[Packed]]
 
 
 class Pace(NamedTuple):
@@ -40,14 +40,15 @@ def pace_of(adapter_kind: str) -> Pace:
 
 
 class Launch(NamedTuple):
-    """A dispatch or a part of one; with no `dispatch`, the transfer of a `Literal` step."""
+    """A dispatch or a part of one, or a transfer. It is number `position` among those of its step."""
 
     step: int
+    position: int
     waits: bool  # for all launches before it
-    dispatch: Dispatch | None = None
-    groups: Groups = (0, 0, 0)
-    base: Groups = (0, 0, 0)
-    work: int = 0
+    packed: Packed
+    groups: Groups
+    base: Groups
+    work: int
 
 
 @dataclass
@@ -60,11 +61,11 @@ class Batch:
     work: int = 0
 
 
-def batches(segment: Segment, device: Capabilities, pace: Pace, alignment: int) -> list[Batch]:
+def batches(segment: Segment, pack: Pack, pace: Pace, alignment: int) -> list[Batch]:
     """At least one, even with nothing to launch."""
     done = [Batch()]
-    for launch in _launches(segment, device, pace):
-        size = arenascope_shaders.load(launch.dispatch.shader).params_bytes if launch.dispatch else 0
+    for launch in _launches(segment, pack, pace):
+        size = len(launch.packed.block) if launch.packed.shader else 0
         batch = done[-1]
         if batch.launches and (
             batch.work + launch.work > pace.work
@@ -79,27 +80,17 @@ def batches(segment: Segment, device: Capabilities, pace: Pace, alignment: int) 
     return done
 
 
-def _launches(segment: Segment, device: Capabilities, pace: Pace) -> Iterator[Launch]:
+def _launches(segment: Segment, pack: Pack, pace: Pace) -> Iterator[Launch]:
     waits = False  # a step that launches nothing hands its barrier on
-    made: dict[int, tuple[Step, list[Dispatch]]] = {}  # most steps are the same on each trip of a loop
+    made: dict[int, tuple[Step, Sequence[Packed]]] = {}  # most steps are the same on each trip of a loop
     for index, step, barrier in checked(segment.played()):
         waits |= barrier
-        if isinstance(step, Literal):
-            yield Launch(index, waits)
-            waits = False
-            continue
         if index not in made or made[index][0] is not step:
-            made[index] = step, [dispatch for dispatch in step.dispatches(device) if all(dispatch.groups)]
-        dispatches = made[index][1]
-        for position, dispatch in enumerate(dispatches):
-            work = max(dispatch.work, _memory_work(step) // len(dispatches))
-            for groups, base, share in _parts(dispatch.groups, work, pace):
-                yield Launch(index, waits or position > 0, dispatch, groups, base, share)
+            made[index] = step, pack(step, index)
+        for position, packed in enumerate(made[index][1]):
+            for groups, base, share in _parts(packed.groups, packed.work, pace):
+                yield Launch(index, position, waits or position > 0, packed, groups, base, share)
                 waits = False
-
-
-def _memory_work(step: Step) -> int:
-    return _WORK_PER_BYTE * sum(tensor.nbytes for tensor in step.writes)
 
 
 def _parts(groups: Groups, work: int, pace: Pace) -> Iterator[tuple[Groups, Groups, int]]:

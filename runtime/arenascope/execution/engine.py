@@ -3,7 +3,7 @@
 import struct
 import time
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import wait
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -13,19 +13,23 @@ import numpy as np
 
 from arenascope.cancellation import check_cancelled
 from arenascope.errors import InputError
-from arenascope.execution.arena import Arena
-from arenascope.execution.recording import FAULT_BYTES, RecordedSegment, Recorder, Submit, step_name
+from arenascope.execution.arena import Arena, CacheArena, SharedArena
+from arenascope.execution.packing import Offsets, Packing, step_name
+from arenascope.execution.recording import FAULT_BYTES, STAGED_AT, RecordedSegment, Recorder, Submit
 from arenascope.execution.transfers import Span, Transfers, slot_loads
 from arenascope.execution.weights import Progress, WeightStore
 from arenascope.ir.dtype import Array, device_bytes, host_array
-from arenascope.ir.segment import HOST_BASE, Segment
-from arenascope.ir.tensor import Storage, Tensor
+from arenascope.ir.segment import CACHE_BASE, HOST_BASE, Derivation, Segment
+from arenascope.ir.tensor import Kind, Storage, Tensor
 from arenascope.ir.weight import Weight
+from arenascope.plan import arena_capacity
+from arenascope.planning.kept import Cache
 from arenascope.vk.device import Device
 from arenascope.vk.memory import Buffer, Ledger, Purpose
 from arenascope.vk.stream import Stream
 
 _MAX_RECORDINGS = 256
+_MAX_CHANGING = 6
 
 
 @dataclass
@@ -41,24 +45,33 @@ class RunState:
 class Engine:
     """`cleanup` releases it. The device is idle between calls, provided that `recover` follows a failure."""
 
-    def __init__(self, device: Device, ledger: Ledger, cleanup: ExitStack) -> None:
+    def __init__(self, device: Device, ledger: Ledger, arena: SharedArena, cleanup: ExitStack) -> None:
         self._block_bytes = device.physical.adapter.max_allocation_bytes
         self._ledger = ledger
         self._recordings: OrderedDict[tuple[Segment, bool], RecordedSegment] = OrderedDict()
+        self._changing: list[tuple[Segment, RecordedSegment]] = []  # the latest first
         cleanup.callback(self._recordings.clear)
+        cleanup.callback(self._changing.clear)
+        arena.join(cleanup)
         cleanup.callback(ledger.close)
         self._stream = Stream(device, cleanup)
         self._transfers = Transfers(ledger, self._stream, cleanup)
-        self._recorder = Recorder(device, ledger, self._stream, self._transfers)
         self.weights = WeightStore(ledger, self._transfers, self._block_bytes)
-        self.arena = Arena(ledger, self._block_bytes)
+        self.arena = arena
         self.host_arena = Arena(ledger, self._block_bytes, Purpose.WAITING)
+        self.cache = CacheArena(ledger, self._block_bytes)
+        self._locate = partial(_locate, self.weights, arena, self.host_arena, self.cache)
+        self._recorder = Recorder(device, ledger, self._stream, self._transfers, self._locate)
+        self._epochs = arena.epoch, self.cache.epoch
 
     @property
     def held_bytes(self) -> int:
         return self._ledger.device_bytes
 
     def load(self, weights: Sequence[Weight], progress: Progress | None, *, on_host: bool = False) -> None:
+        """In place of any others."""
+        self._forget_all()
+        self.weights.unload()
         self.weights.load(weights, progress, on_host=on_host)
         self._stream.wait()
 
@@ -66,6 +79,7 @@ class Engine:
         self._stream.drain()
 
     def trim(self) -> None:
+        """The cache stays."""
         self._forget_all()
         self.arena.free()
         self.host_arena.free()
@@ -77,6 +91,36 @@ class Engine:
         else:
             self.trim()
         self.weights.stream(segment.streamed)
+
+    def begin_conversation(self, layout: Cache, states: Mapping[str, Array]) -> None:
+        self.cache.lay_out(layout)
+        filled = {slot.name: slot for slot in layout.slots if states[slot.name].size}
+
+        def padded(name: str) -> Array:
+            slot, array = filled[name], states[name]
+            room = [(0, size - given) for size, given in zip(slot.shape, array.shape, strict=True)]
+            return device_bytes(np.pad(array, room) if room else array, slot.dtype)
+
+        self.cache.is_intact = False
+        for name, slot in filled.items():
+            span = Span(padded(name), slot.nbytes, *self.cache.locate(slot.offset))
+            self._transfers.upload(slot_loads([span]), lambda array: array)
+        self._stream.wait()
+
+    def set_aside(self, layout: Cache, largest: Segment, room: int) -> None:
+        """All that a generation needs. What is too much is freed first."""
+        if arena_capacity(layout.required_bytes) != self.cache.capacity:
+            self.cache.free()
+        if largest.streamed != self.weights.streamed:
+            self.move_weights(largest)
+        needed = self.held_bytes + arena_capacity(layout.required_bytes) - self.cache.capacity
+        if largest.required_bytes > self.arena.capacity or needed > room:
+            self.grow(largest)
+        self.cache.lay_out(layout)
+
+    def packing(self, derivation: Derivation) -> Packing:
+        self._forget_stale()
+        return self._recorder.packer.derived(derivation)
 
     def forget(self, segments: Sequence[Segment]) -> None:
         for segment in segments:
@@ -90,7 +134,7 @@ class Engine:
         saved = [np.empty(storage.nbytes, np.uint8) for storage in carried]
 
         def spans() -> list[Span[int]]:
-            return [Span(i, s.nbytes, *self._locate(segment, s)) for i, s in enumerate(carried)]
+            return [Span(i, s.nbytes, *self._locate(segment.offsets, s)) for i, s in enumerate(carried)]
 
         self._transfers.download(list(slot_loads(spans())), saved)
         required_bytes = max(segment.required_bytes, at_least)
@@ -101,11 +145,25 @@ class Engine:
         self._transfers.upload(slot_loads(spans()), saved.__getitem__)
         self._stream.wait()
 
-    def run(self, segment: Segment, feeds: Mapping[str, Array], state: RunState) -> list[Array]:
-        """The segment's results, as new arrays. The arena must be large enough."""
-        recording = self._recordings.get((segment, state.profile)) or self._record(segment, state)
-        self._recordings.move_to_end((segment, state.profile))
+    def run(
+        self,
+        segment: Segment,
+        feeds: Mapping[str, Array],
+        state: RunState,
+        packing: Packing | None = None,
+        meanwhile: Callable[[], None] | None = None,
+    ) -> list[Array]:
+        """The segment's results, as new arrays. The arena must be large enough.
+
+        A `packing` has its dispatches at another size. `meanwhile` is called while the device works.
+        """
+        self._forget_stale()
         transfers, stream = self._transfers, self._stream
+        if packing is not None:
+            recording = self._changed(segment, packing, state)
+        else:
+            recording = self._recordings.get((segment, state.profile)) or self._record(segment, state)
+            self._recordings.move_to_end((segment, state.profile))
 
         inputs = {name: _device_layout(feeds[name], storage) for name, storage in segment.feeds.items()}
         if len(recording.uploads) == 1:
@@ -128,6 +186,8 @@ class Engine:
             check_cancelled()
             in_flight.append((stream.submit(submit.commands), submit))
 
+        if meanwhile:
+            meanwhile()
         if len(recording.downloads) > 1:
             transfers.download(recording.downloads, results)
         for number, submit in in_flight:
@@ -147,19 +207,36 @@ class Engine:
     def _forget_all(self) -> None:
         while self._recordings:
             self._recorder.discard(self._recordings.popitem()[1])
+        while self._changing:
+            self._recorder.discard(self._changing.pop()[1])
+        self._recorder.packer.forget()
 
-    def _locate(self, segment: Segment, storage: Storage) -> tuple[Buffer, int]:
-        if storage.weight is not None and storage not in segment.offsets:
-            return self.weights.places[storage.weight]
-        if storage.on_host:
-            return self.host_arena.locate(segment.offsets[storage] - HOST_BASE)
-        return self.arena.locate(segment.offsets[storage])
+    def _forget_stale(self) -> None:
+        """Another session may have replaced the arena."""
+        if self._epochs != (epochs := (self.arena.epoch, self.cache.epoch)):
+            self._forget_all()
+            self._epochs = epochs
+
+    def _changed(self, segment: Segment, packing: Packing, state: RunState) -> RecordedSegment:
+        """Commands that were recorded for another size mostly serve, with other parameters."""
+        started = time.perf_counter()
+        suited = (r for s, r in self._changing if s is segment and r.staged and r.staged.take(packing))
+        if (recording := next(suited, None)) is None:
+            if len(self._changing) >= _MAX_CHANGING:
+                self._recorder.discard(self._changing.pop()[1])
+            recording = self._recorder.record(segment, False, packing)
+            self._changing.insert(0, (segment, recording))
+        if recording.staged:
+            blocks = np.frombuffer(recording.staged.blocks, np.uint8)
+            self._transfers.staging.write(STAGED_AT, blocks, 0, len(blocks))
+        state.plan_ms += (time.perf_counter() - started) * 1000
+        return recording
 
     def _record(self, segment: Segment, state: RunState) -> RecordedSegment:
         started = time.perf_counter()
         if len(self._recordings) >= _MAX_RECORDINGS:
             self._recorder.discard(self._recordings.popitem(last=False)[1])
-        recording = self._recorder.record(segment, partial(self._locate, segment), state.profile)
+        recording = self._recorder.record(segment, state.profile)
         self._recordings[segment, state.profile] = recording
         state.plan_ms += (time.perf_counter() - started) * 1000
         return recording
@@ -183,6 +260,18 @@ class Engine:
             raise InputError(
                 f"{step_name(step)}: {step.describe_fault(value)}. Check the values of the inputs."
             )
+
+
+def _locate(
+    weights: WeightStore, arena: Arena, host_arena: Arena, cache: Arena, offsets: Offsets, storage: Storage
+) -> tuple[Buffer, int]:
+    if storage.weight is not None and storage not in offsets:
+        return weights.places[storage.weight]
+    if storage.on_host:
+        return host_arena.locate(offsets[storage] - HOST_BASE)
+    if storage.kind is Kind.CACHE:
+        return cache.locate(offsets[storage] - CACHE_BASE)
+    return arena.locate(offsets[storage])
 
 
 def _device_layout(array: Array, storage: Storage) -> Array:

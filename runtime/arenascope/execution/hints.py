@@ -50,7 +50,9 @@ def made_to_fit(sizer: Sizer, dimensions: Mapping[str, int], values: Values) -> 
 def peak_node(segment: Segment) -> str:
     """Where the most is alive on the device, in words."""
     steps, results = segment.steps, {result.storage for result in segment.results}
-    lifetimes = find_lifetimes(steps, [*segment.feeds.values(), *segment.carried], results, in_place=True)
+    lifetimes = find_lifetimes(
+        steps, [*segment.feeds.values(), *segment.carried, *segment.cached], results, in_place=True
+    )
     live = live_bytes(lifetimes, len(steps))[1:]
     named = [at for at, step in enumerate(steps) if step.nodes]
     return f"node {steps[max(named, key=live.__getitem__)].nodes[0]}" if named else "the inputs"

@@ -1,17 +1,17 @@
 """Turns a placed segment into command buffers that can be submitted again and again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import accumulate
 
 import arenascope_shaders
 from arenascope.cancellation import check_cancelled, checked
-from arenascope.errors import InputError
 from arenascope.execution.batches import PARAMS_BYTES, Batch, Launch, batches, pace_of
-from arenascope.execution.transfers import Piece, Span, Transfers, slot_loads
-from arenascope.ir.dtype import device_bytes
+from arenascope.execution.packing import Locate, Packer, Packing
+from arenascope.execution.transfers import SLOT_BYTES, Piece, Span, Transfers, slot_loads
 from arenascope.ir.segment import Segment
-from arenascope.ir.step import MAX_GROUPS, Dispatch, Step
-from arenascope.ir.tensor import Storage, Tensor
+from arenascope.ir.tensor import Tensor
 from arenascope.vk.commands import Barrier, CommandBuffer
 from arenascope.vk.device import Device
 from arenascope.vk.memory import Buffer, Ledger, Purpose
@@ -19,10 +19,9 @@ from arenascope.vk.pipelines import Pipeline, Variant
 from arenascope.vk.stream import TIMESTAMPS, Stream
 
 FAULT_BYTES = 16
+STAGED_AT = SLOT_BYTES  # the first slot is for the inputs and results
 _MAX_BLOCK_BYTES = 2048  # of one shader's parameters
 _FAULT_OFFSET = PARAMS_BYTES + _MAX_BLOCK_BYTES
-
-Locate = Callable[[Storage], tuple[Buffer, int]]
 
 
 @dataclass
@@ -32,6 +31,37 @@ class Submit:
     commands: CommandBuffer
     first_timestamp: int
     timed_steps: list[int] = field(default_factory=list)
+
+
+class StagedParams:
+    """The parameter blocks of a recording that takes them from the staging buffer, so that they can change."""
+
+    def __init__(self, packing: Packing, divided: Sequence[Batch]) -> None:
+        self._recorded = self._latest = packing
+        self.blocks = bytearray().join(map(_blocks, divided))
+        self.starts = list(accumulate([batch.params_bytes for batch in divided], initial=0))
+        self._places: dict[tuple[int, int], list[int]] = {}
+        for batch, start in zip(divided, self.starts, strict=False):
+            for launch, offset in zip(batch.launches, batch.params_offsets, strict=True):
+                self._places.setdefault((launch.step, launch.position), []).append(start + offset)
+
+    def take(self, packing: Packing) -> bool:
+        """False if the commands do not suit these dispatches, or a submit would grow too long."""
+        changed = [
+            at for at, (new, old) in enumerate(zip(packing, self._latest, strict=True)) if new is not old
+        ]
+        for at in changed:
+            if len(packing[at]) != len(self._recorded[at]):
+                return False
+            for new, old in zip(packing[at], self._recorded[at], strict=True):
+                if new[:3] != old[:3] or (new.work > 2 * old.work if new.shader else new.block != old.block):
+                    return False
+        for at in changed:
+            for position, new in enumerate(packing[at]):
+                for start in self._places[at, position] if new.shader else ():
+                    self.blocks[start : start + len(new.block)] = new.block
+        self._latest = packing
+        return True
 
 
 @dataclass(eq=False)
@@ -48,29 +78,37 @@ class RecordedSegment:
     host_feeds: list[Span[str]]
     host_results: list[Span[int]]
     submits: list[Submit] = field(default_factory=list)
+    staged: StagedParams | None = None
 
 
 class Recorder:
     """Every submit first writes its own parameter blocks into one small buffer that all plans share."""
 
-    def __init__(self, device: Device, ledger: Ledger, stream: Stream, transfers: Transfers) -> None:
+    def __init__(
+        self, device: Device, ledger: Ledger, stream: Stream, transfers: Transfers, locate: Locate
+    ) -> None:
         self._device = device
         self._stream = stream
         self._transfers = transfers
+        self._locate = locate
         self._params = ledger.allocate(Purpose.BOOKKEEPING, _FAULT_OFFSET + FAULT_BYTES)
         self._binding = stream.uniform_binding(self._params, _MAX_BLOCK_BYTES)
+        address = self._params.address
+        self.packer = Packer(device.physical.capabilities, locate, address, address + _FAULT_OFFSET)
 
-    def record(self, segment: Segment, locate: Locate, profile: bool) -> RecordedSegment:
-        physical = self._device.physical
-        pace = pace_of(physical.adapter.kind)
-        divided = batches(segment, physical.capabilities, pace, physical.uniform_alignment)
-        launched = (launch.dispatch for batch in divided for launch in batch.launches if launch.dispatch)
-        dispatches = {id(dispatch): dispatch for dispatch in launched}.values()
-        variants = {id(dispatch): _variant(dispatch) for dispatch in checked(dispatches)}
-        packed: dict[int, bytes] = {}
-        feeds = [Span(name, s.nbytes, *locate(s)) for name, s in segment.feeds.items() if s.nbytes]
+    def record(self, segment: Segment, profile: bool, changing: Packing | None = None) -> RecordedSegment:
+        """`changing` has the segment's dispatches at one size, and other sizes' are to take their place."""
+        physical, offsets = self._device.physical, segment.offsets
+        packing = changing or (segment.derivation and self.packer.derived(segment.derivation))
+        pack = (lambda _, at: packing[at]) if packing else partial(self.packer.step, offsets=offsets)
+        divided = batches(segment, pack, pace_of(physical.adapter.kind), physical.uniform_alignment)
+        kinds = {launch.packed[:2] for batch in divided for launch in checked(batch.launches)}
+        variants = {kind: _variant(*kind) for kind in kinds if kind[0]}
+        feeds = [
+            Span(name, s.nbytes, *self._locate(offsets, s)) for name, s in segment.feeds.items() if s.nbytes
+        ]
         results = [
-            Span(index, result.nbytes, *_locate_view(result, locate))
+            Span(index, result.nbytes, *self._locate_view(segment, result))
             for index, result in enumerate(segment.results)
             if result.nbytes and not result.known
         ]
@@ -80,17 +118,21 @@ class Recorder:
             host_feeds=[span for span in feeds if span.buffer.on_host],
             host_results=[span for span in results if span.buffer.on_host],
             pipelines=self._device.pipelines.get(variants.values()),
-            reports_faults=any("fault" in arenascope_shaders.load(d.shader).members for d in dispatches),
+            reports_faults=any("fault" in arenascope_shaders.load(name).members for name, _ in variants),
         )
-        pipelines = {key: recording.pipelines[variant] for key, variant in variants.items()}
+        if changing and len(recording.uploads) <= 1 and len(recording.downloads) <= 1:
+            staged = StagedParams(changing, divided)
+            recording.staged = (
+                staged if STAGED_AT + len(staged.blocks) <= self._transfers.report_offset else None
+            )
+        pipelines = {kind: recording.pipelines[variant] for kind, variant in variants.items()}
         try:
             for index, batch in enumerate(divided):
                 check_cancelled()
-                params = self._pack(batch, segment, locate, packed)
                 submit = Submit(self._stream.command_buffer(), index % 2 * TIMESTAMPS // 2)
                 recording.submits.append(submit)
-                self._open(submit.commands, recording, params, first=index == 0)
-                self._launch(submit, batch, segment, locate, pipelines, profile)
+                self._open(submit.commands, recording, batch, index)
+                self._launch(submit, batch, segment, pipelines, profile)
                 self._close(submit.commands, recording, last=index == len(divided) - 1)
         except BaseException:
             self.discard(recording)
@@ -101,48 +143,19 @@ class Recorder:
         while recording.submits:
             self._stream.free(recording.submits.pop().commands)
 
-    def _pack(self, batch: Batch, segment: Segment, locate: Locate, packed: dict[int, bytes]) -> bytes:
-        """`packed` keeps each dispatch's block, for its later trips."""
+    def _locate_view(self, segment: Segment, tensor: Tensor) -> tuple[Buffer, int]:
+        buffer, offset = self._locate(segment.offsets, tensor.storage)
+        return buffer, offset + tensor.offset * tensor.dtype.bits // 8
 
-        def address(operand: Tensor | Storage) -> int:
-            if isinstance(operand, Storage):
-                operand = Tensor(operand, ())
-            if not operand.storage.nbytes:
-                return self._params.address  # never accessed; but null would mean that it was omitted
-            buffer, offset = _locate_view(operand, locate)
-            return buffer.address + offset
-
-        blocks = bytearray(batch.params_bytes)
-        for launch, offset in zip(batch.launches, batch.params_offsets, strict=True):
-            if launch.dispatch is None:
-                continue
-            if (block := packed.get(id(launch.dispatch))) is not None:
-                blocks[offset : offset + len(block)] = block
-                continue
-            shader = arenascope_shaders.load(launch.dispatch.shader)
-            params = launch.dispatch.params
-            if "fault" in shader.members:
-                params = {
-                    **params,
-                    "fault": {"address": self._params.address + _FAULT_OFFSET, "step": launch.step},
-                }
-            if max(launch.dispatch.groups) > MAX_GROUPS:
-                raise _too_large(
-                    segment.steps[launch.step], f"it takes {list(launch.dispatch.groups)} workgroups"
-                )
-            try:
-                block = packed[id(launch.dispatch)] = shader.pack(params, address)
-                blocks[offset : offset + shader.params_bytes] = block
-            except OverflowError as error:
-                raise _too_large(segment.steps[launch.step], str(error)) from error
-        return bytes(blocks)
-
-    def _open(
-        self, commands: CommandBuffer, recording: RecordedSegment, params: bytes, *, first: bool
-    ) -> None:
+    def _open(self, commands: CommandBuffer, recording: RecordedSegment, batch: Batch, index: int) -> None:
+        first = index == 0
         commands.begin()
         commands.barrier(Barrier.ALL)  # the submit before may still be reading its parameters
-        commands.update(self._params, 0, params)
+        if recording.staged is None:
+            commands.update(self._params, 0, _blocks(batch))
+        elif batch.params_bytes:
+            region = (STAGED_AT + recording.staged.starts[index], 0, batch.params_bytes)
+            commands.copy(self._transfers.staging, self._params, [region])
         if first and recording.reports_faults:
             commands.update(self._params, _FAULT_OFFSET, bytes(FAULT_BYTES))
         if first and len(recording.uploads) == 1:
@@ -154,8 +167,7 @@ class Recorder:
         submit: Submit,
         batch: Batch,
         segment: Segment,
-        locate: Locate,
-        pipelines: dict[int, Pipeline],
+        pipelines: dict[tuple[object, ...], Pipeline],
         profile: bool,
     ) -> None:
         commands, launches = submit.commands, batch.launches
@@ -168,14 +180,12 @@ class Recorder:
         ):
             if barrier:
                 commands.barrier(barrier)
-            if launch.dispatch is None:
+            if launch.packed.shader is None:
                 storage = segment.steps[launch.step].writes[0].storage
-                assert storage.data is not None
-                commands.update(*locate(storage), device_bytes(storage.data, storage.dtype).tobytes())
+                commands.update(*self._locate(segment.offsets, storage), launch.packed.block)
             else:
-                commands.bind(
-                    pipelines[id(launch.dispatch)], self._device.pipelines.layout, self._binding, offset
-                )
+                pipeline = pipelines[launch.packed[:2]]
+                commands.bind(pipeline, self._device.pipelines.layout, self._binding, offset)
                 commands.dispatch(launch.groups, launch.base)
             if pool is not None and (profile or launch is launches[-1]):
                 submit.timed_steps.append(launch.step)
@@ -198,7 +208,7 @@ def _barriers(launches: Sequence[Launch], serial: bool) -> list[Barrier | None]:
     starts = [index for index, launch in enumerate(launches) if index == 0 or launch.waits or serial]
     ends = [*starts[1:], len(launches)]
     transfers = [
-        any(launch.dispatch is None for launch in launches[start:end])
+        any(launch.packed.shader is None for launch in launches[start:end])
         for start, end in zip(starts, ends, strict=False)
     ]
     barriers: list[Barrier | None] = [None] * len(launches)
@@ -207,27 +217,13 @@ def _barriers(launches: Sequence[Launch], serial: bool) -> list[Barrier | None]:
     return barriers
 
 
-def _variant(dispatch: Dispatch) -> Variant:
-    shader = arenascope_shaders.load(dispatch.shader)
-    constants = sorted((shader.constant_ids[name], int(value)) for name, value in dispatch.constants.items())
-    return Variant(shader.name, shader.spirv, tuple(constants))
+def _blocks(batch: Batch) -> bytes:
+    blocks = bytearray(batch.params_bytes)
+    for launch, offset in zip(batch.launches, batch.params_offsets, strict=True):
+        if launch.packed.shader:
+            blocks[offset : offset + len(launch.packed.block)] = launch.packed.block
+    return bytes(blocks)
 
 
-def _locate_view(tensor: Tensor, locate: Locate) -> tuple[Buffer, int]:
-    buffer, offset = locate(tensor.storage)
-    return buffer, offset + tensor.offset * tensor.dtype.bits // 8
-
-
-def step_name(step: Step) -> str:
-    """For messages: the file's nodes behind a step."""
-    return (
-        f"Node{'s' * (len(step.nodes) > 1)} {', '.join(step.nodes)}"
-        if step.nodes
-        else f"A {step.primitive} step"
-    )
-
-
-def _too_large(step: Step, detail: str) -> InputError:
-    return InputError(
-        f"{step_name(step)}: too large for the {step.primitive} kernel ({detail}). Use smaller shapes."
-    )
+def _variant(shader: str, constants: tuple[tuple[int, int], ...]) -> Variant:
+    return Variant(shader, arenascope_shaders.load(shader).spirv, constants)

@@ -37,6 +37,11 @@ class WeightStore:
         self.streamed = frozenset(filled if on_host else ())
         upload_weights(self.places, self._transfers, progress)
 
+    def unload(self) -> None:
+        for buffer in {buffer for buffer, _ in self.places.values()}:
+            self._ledger.free(buffer)
+        self.places = {}
+
     def stream(self, streamed: frozenset[Weight]) -> None:
         """All pass through the host, so the device never holds more than before or after.
 

@@ -11,6 +11,7 @@ from arenascope.fusion.views import as_read
 from arenascope.ir.dtype import REALS
 from arenascope.ir.factors import is_moderate, joint_factor
 from arenascope.ir.step import Step
+from arenascope.ir.symbolic import key_of
 from arenascope.ir.tensor import Shape, Tensor
 from arenascope.kernels.attention import MAX_HEAD_SIZE, Attention
 from arenascope.kernels.elementwise import POSITIONS, Expression
@@ -145,7 +146,7 @@ def _merge(flow: Flow, match: Match, second: Matmul) -> None:
     reason = "has heads or masks that cannot be lined up with the scores without a copy"
     # Repeated keys and values, as for grouped heads, are views only once the head axis is split as they are.
     shapes = [*_source_shapes(flow, second.y), first.out.shape, *match.shapes]
-    for batch in dict.fromkeys(shape[:-2] for shape in shapes):
+    for batch in {key_of(*shape[:-2]): shape[:-2] for shape in shapes}.values():
         if math.prod(batch) * queries * keys != first.out.size:
             continue
         views = [t.view((*batch, *t.shape[-2:])) for t in (first.x, first.y, second.y, second.out)]
@@ -198,9 +199,8 @@ def _at_source(
         if source is None or source.dtype is not tensor.dtype or min(source.strides) < 0:
             break
         # Reading a slice at its source would keep all of the source alive.
-        if source.storage.nbytes > tensor.storage.nbytes and not flow.needed_from(
-            source.storage, link[0] + 1
-        ):
+        stays_anyway = flow.needed_from(source.storage, link[0] + 1)
+        if not stays_anyway and source.storage.nbytes > tensor.storage.nbytes:
             break
         if not flow.complete_before([source], link[0]):
             break

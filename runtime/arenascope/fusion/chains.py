@@ -6,6 +6,7 @@ from arenascope.cancellation import check_cancelled
 from arenascope.fusion.flow import Flow
 from arenascope.fusion.views import as_read, as_written
 from arenascope.ir.dtype import HALVES, DType
+from arenascope.ir.symbolic import key_of, preferences
 from arenascope.ir.tensor import Storage, Tensor
 from arenascope.kernels.elementwise import Apply, Elementwise, Expression, substitute
 from arenascope.kernels.operations import OPERATIONS, ROUNDINGS, Domain
@@ -51,7 +52,8 @@ def _saves_memory(flow: Flow, writer: Elementwise, written_at: int, read_at: int
     """Merging keeps the writer's operands alive in place of its result, across all steps between the two."""
     operands = {tensor.storage for tensor in writer.reads if tensor.storage.weight is None}
     prolonged = sum(s.nbytes for s in operands if s.data is None and not flow.needed_from(s, read_at))
-    return prolonged <= writer.out.nbytes * _SLACK or flow.adjacent(written_at, read_at)
+    with preferences():
+        return not prolonged or flow.adjacent(written_at, read_at) or prolonged <= writer.out.nbytes * _SLACK
 
 
 def _joint_domain(writer: Elementwise, reader: Elementwise) -> Domain | None:
@@ -118,9 +120,7 @@ def _merged(writer: Elementwise, reader: Elementwise, storage: Storage, domain: 
 
 
 def _identity(view: Tensor) -> object:
-    if 1 not in view.shape:
-        return view.storage, view.shape, view.strides, view.offset
-    strides = tuple(
-        [stride if size > 1 else 0 for size, stride in zip(view.shape, view.strides, strict=True)]
-    )
-    return view.storage, view.shape, strides, view.offset
+    strides = view.strides
+    if 1 in view.shape:
+        strides = tuple([stride if size > 1 else 0 for size, stride in zip(view.shape, strides, strict=True)])
+    return view.storage, key_of(*view.shape, *strides, view.offset)

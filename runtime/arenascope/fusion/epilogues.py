@@ -7,7 +7,7 @@ from arenascope.fusion.flow import Flow, factor_of, single_operation
 from arenascope.fusion.views import as_written
 from arenascope.ir.factors import joint_factor
 from arenascope.ir.step import Step
-from arenascope.ir.tensor import Tensor
+from arenascope.ir.tensor import Kind, Tensor
 from arenascope.kernels.attention import Attention
 from arenascope.kernels.elementwise import Expression
 from arenascope.kernels.epilogue import ACTIVATIONS, Contraction, Epilogue
@@ -39,6 +39,8 @@ def _absorb_next(flow: Flow, at: int) -> bool:
         return False
     # The follower's work moves up, so its other operand must be ready and its result must be its own.
     if not flow.complete_before(others, at) or flow.sole_writer(result.storage) != link[1]:
+        return False
+    if result.storage.kind is Kind.CACHE:  # steps in between may still read what it held
         return False
     moved = [as_written(tensor, views[0], step.out.shape) for tensor in (result, *others)]
     out, other = (*moved, None)[:2]

@@ -8,7 +8,7 @@ from arenascope.ir.tensor import Shape, Tensor, coalesce, dense_strides
 
 def as_read(operand: Tensor, view: Tensor) -> Tensor | None:
     """An operand of the writer, arranged as `view` arranges the result. None if no strides do that."""
-    if view.shape == operand.shape and view.is_whole:
+    if view.is_whole and view.shape == operand.shape:
         return operand
     sizes, (steps,) = coalesce(operand.shape, [operand.strides])
     if len(sizes) <= 1:

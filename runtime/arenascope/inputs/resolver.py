@@ -1,7 +1,7 @@
 """Completes a caller's sizes and values with defaults, and makes a run of them."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -53,6 +53,10 @@ class Resolver:
     def case(self, shapes: Shapes | None, values: Values | None = None) -> Case:
         given = GivenValues(self.signature, values)
         return Case(bind(self.signature, shapes, self.defaults, given.shapes), given)
+
+    def case_to_vary(self, names: Collection[str], shapes: Shapes | None, values: Values | None) -> Case:
+        """The `case`, in terms that have these dimensions."""
+        return self.case(shapes, values)
 
     def resized(self, case: Case, sizes: Mapping[str, int]) -> Case:
         """At `sizes`, with those of its values that still apply there."""

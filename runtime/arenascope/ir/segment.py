@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from arenascope.ir.step import Capabilities, Dispatch, Step
 from arenascope.ir.tensor import Storage, Tensor
@@ -9,6 +10,18 @@ from arenascope.ir.weight import Weight
 
 HOST_BASE = 1 << 512
 """The offset at which the host's arena starts. No shape makes the device's reach it."""
+
+CACHE_BASE = 1 << 511
+"""Likewise for the cache."""
+
+StepsAt = Callable[..., tuple[Sequence[Step], dict[Storage, int]] | None]
+
+
+class Derivation(NamedTuple):
+    """`steps_at(*numbers)` gives a segment's steps and offsets again, or None. It can be traced."""
+
+    steps_at: StepsAt
+    numbers: tuple[int, ...]
 
 
 @dataclass(eq=False, kw_only=True)
@@ -97,6 +110,8 @@ class Segment:
     required_bytes: int
     waiting_bytes: int = 0  # of the host's arena
     streamed: frozenset[Weight] = frozenset()  # the weights that are on the host while it runs
+    cached: tuple[Storage, ...] = ()  # they hold state before it and after it
+    derivation: Derivation | None = None
 
     def played(self) -> Iterator[tuple[int, Step, bool]]:
         """Each step as it runs, on every trip: its position in `steps`, and whether it must wait."""

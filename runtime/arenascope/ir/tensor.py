@@ -9,6 +9,7 @@ import numpy as np
 
 from arenascope.errors import ShapeError
 from arenascope.ir.dtype import Array, DType
+from arenascope.ir.symbolic import current_trace, plain
 from arenascope.ir.weight import Weight
 
 Shape = tuple[int, ...]
@@ -21,6 +22,7 @@ class Kind(StrEnum):
     INTERMEDIATE = "intermediate"
     SCRATCH = "scratch"
     WEIGHT = "weight"
+    CACHE = "cache"  # it outlasts the run, in a place of its own
 
 
 class Storage:
@@ -49,8 +51,13 @@ class Storage:
         return f"<{self.kind} {self.name} {self.dtype}{list(self.shape)}>"
 
 
-@lru_cache(maxsize=1024)
 def dense_strides(shape: Shape) -> Shape:
+    """A lookup would pin a trace to the sizes."""
+    return _dense_strides.__wrapped__(shape) if current_trace() else _dense_strides(shape)
+
+
+@lru_cache(maxsize=1024)
+def _dense_strides(shape: Shape) -> Shape:
     strides = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):
         strides[axis - 1] = strides[axis] * shape[axis]
@@ -115,15 +122,14 @@ class Tensor:
         """This view of `flat`, a host array that stands for the storage."""
         if self.size == 0:
             return np.empty(self.shape, flat.dtype)
-        item = flat.itemsize
-        return np.ndarray(self.shape, flat.dtype, flat, self.offset * item, [s * item for s in self.strides])
+        return strided(flat, self.shape, self.strides, self.offset)
 
     def numpy(self) -> Array:
         """The elements of a `known` or empty tensor."""
         if self.size == 0:
             return np.empty(self.shape, self.dtype.numpy)
         assert self.storage.data is not None
-        return self.over(self.storage.data)
+        return self.over(plain(self.storage.data))
 
     def permute(self, order: Sequence[int]) -> "Tensor":
         shape = tuple([self.shape[axis] for axis in order])
@@ -222,6 +228,11 @@ class TensorList(Tensor):
         longer._shared.append(item)
         longer.count = self.count + 1
         return longer
+
+
+def strided(flat: Array, shape: Shape, strides: Shape, offset: int) -> Array:
+    item = flat.itemsize
+    return np.ndarray(shape, flat.dtype, flat, offset * item, [stride * item for stride in strides])
 
 
 def coalesce(shape: Shape, strides: Sequence[Shape]) -> tuple[list[int], list[list[int]]]:

@@ -12,7 +12,7 @@ from arenascope.ir.step import Capabilities, Dispatch, Step, spread
 from arenascope.ir.tensor import Kind, Storage, Tensor
 from arenascope.kernels.attention_tiling import CHUNK, Heads, choose_tiling
 from arenascope.kernels.builder import Builder
-from arenascope.kernels.launch import MAX_LOOP, WORD
+from arenascope.kernels.launch import MAX_LOOP, WORD, spans
 from arenascope.kernels.walk import MAX_AXES, divisor, require_countable
 from arenascope.units import ceil_div
 
@@ -156,8 +156,7 @@ class Attention(Step):
             "keep_when": int(self.keep_when),
             "empty_row": 0.0 if self.zero_empty_rows or not keys else math.nan,
         }
-        for begin in range(0, max(keys, 1), self._keys_per_launch):
-            end = min(begin + self._keys_per_launch, keys)
+        for begin, end in spans(keys, self._keys_per_launch):
             yield Dispatch(
                 tiling.shader,
                 spread(tiles),

@@ -44,7 +44,7 @@ def result_bounds(
             return None
         answer = int((known[0] == known[1]) == (operation == "eq"))
         return answer, answer
-    ends = [int(_MONOTONIC[operation](*end)) for end in product(*known)]
+    ends = [_MONOTONIC[operation](*end) + 0 for end in product(*known)]  # truth values become numbers
     return min(ends), max(ends)
 
 

@@ -12,7 +12,18 @@ from arenascope.cancellation import check_cancelled, checked
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import BY_NUMPY, HALVES, Array, DType
 from arenascope.ir.step import Step
-from arenascope.ir.tensor import Bounds, Kind, Shape, Storage, Tensor, TensorList, broadcast_shapes
+from arenascope.ir.symbolic import current_trace
+from arenascope.ir.tensor import (
+    Bounds,
+    Kind,
+    Shape,
+    Storage,
+    Tensor,
+    TensorList,
+    broadcast_shapes,
+    dense_strides,
+)
+from arenascope.kernels import on_host
 from arenascope.kernels.bounds import FOLLOWED, is_uniform, result_bounds
 from arenascope.kernels.elementwise import POSITIONS, Apply, Elementwise, Expression, Number, Reinterpretation
 from arenascope.kernels.operations import OPERATIONS, ROUNDINGS, Domain, domain_of
@@ -51,15 +62,21 @@ class Builder:
         self._made: list[Tensor] = []
         self._kept: list[Iterable[Tensor]] = []
         self._aside = False
+        self._filled: dict[Storage, Shape] = {}  # of a cache: the part at its start that holds data
 
     # Making tensors
 
     def constant(self, value: Any, dtype: DType | None = None) -> Tensor:
         """A value that follows from shapes and attributes. It is never a weight."""
+        if dtype and current_trace() and (varying := on_host.flat_array(value, dtype)):
+            return self._known(*varying, dtype)
         array = np.array(value, dtype.numpy if dtype else None, order="C")
-        storage = Storage(self.label, dtype or BY_NUMPY[array.dtype], array.shape)
-        storage.data = array.reshape(-1)
-        return Tensor(storage, array.shape)
+        return self._known(array.reshape(-1), array.shape, dtype or BY_NUMPY[array.dtype])
+
+    def _known(self, flat: Array, shape: Shape, dtype: DType) -> Tensor:
+        storage = Storage(self.label, dtype, shape)
+        storage.data = flat
+        return Tensor(storage, shape)
 
     def full(self, shape: Shape, value: Number, dtype: DType) -> Tensor:
         """One value, broadcast: it takes memory only if a step needs it laid out."""
@@ -96,12 +113,10 @@ class Builder:
         if (
             step.evaluable
             and all(tensor.storage.data is not None or not tensor.size for tensor in reads)
+            and not on_host.is_better_dispatched(step)
             and all(self._may_live_on_host(tensor.storage) for tensor in writes)
         ):
-            for tensor in writes:
-                if tensor.storage.data is None:
-                    tensor.storage.data = np.zeros(prod(tensor.storage.shape), tensor.dtype.numpy)
-            step.evaluate(Tensor.numpy)
+            on_host.evaluate(step)
             return
         for tensor in writes:
             if tensor.storage.data is not None:
@@ -111,7 +126,9 @@ class Builder:
         self.steps.append(step)
 
     def _may_live_on_host(self, storage: Storage) -> bool:
-        return prod(storage.shape) <= self._host_elements and storage not in self._on_device
+        if storage.kind is Kind.CACHE or storage in self._on_device:
+            return False
+        return prod(storage.shape) <= self._host_elements
 
     def _move_to_device(self, storage: Storage) -> None:
         """A dispatch is about to add to what the host began."""
@@ -147,7 +164,8 @@ class Builder:
         return self.read_sizing(tensors)
 
     def ints(self, tensor: Tensor) -> list[int]:
-        return [int(item) for item in self.value(tensor).reshape(-1).tolist()]
+        items = on_host.elements(tensor) if tensor.known else self.value(tensor).reshape(-1).tolist()
+        return items if tensor.dtype.is_integer else [int(item) for item in items]
 
     def item(self, tensor: Tensor) -> Any:
         """The only element, as a Python number."""
@@ -155,7 +173,7 @@ class Builder:
             raise ShapeError(
                 f"a single value is needed, not {list(tensor.shape)}", found=tensor.size, expected=1
             )
-        return self.value(tensor).item()
+        return on_host.first_element(tensor) if tensor.known else self.value(tensor).item()
 
     def bounds(self, operand: Operand) -> Bounds | None:
         """Those of integers or bools, where they are known without running."""
@@ -164,8 +182,7 @@ class Builder:
         if operand.dtype.is_float or not operand.size:
             return None
         if operand.known:
-            values = operand.unbroadcast().numpy()
-            return int(values.min()), int(values.max())
+            return on_host.extremes(operand)
         bounds = operand.storage.bounds
         if bounds and (is_uniform(bounds) or operand.unbroadcast().nbytes == operand.storage.nbytes):
             return bounds
@@ -286,14 +303,35 @@ class Builder:
                 message = f"{list(first.shape)} and {list(part.shape)} cannot be joined along axis {axis}"
                 raise ShapeError(message, found=clash and clash[0], expected=clash and clash[1])
         shape = (*first.shape[:axis], sum([part.shape[axis] for part in filled]), *first.shape[axis + 1 :])
-        if prod(shape) <= self._host_elements and all(p.known and p.dtype is first.dtype for p in filled):
-            return self.constant(np.concatenate([part.numpy() for part in filled], axis), first.dtype)
-        out = self.on_device(shape, first.dtype)
-        start = 0
-        for part in filled:
+        if all(p.known and p.dtype is first.dtype for p in filled) and prod(shape) <= self._host_elements:
+            return self._known(on_host.joined(filled, axis), shape, first.dtype)
+        grown = self.grown_cache(first, shape)
+        out = grown or self.on_device(shape, first.dtype)
+        start = first.shape[axis] if grown else 0
+        for part in filled[1:] if grown else filled:
             self.assign(out.narrow(axis, start, part.shape[axis]), part)
             start += part.shape[axis]
         return out
+
+    # Caches
+
+    def cached(self, storage: Storage, shape: Shape) -> Tensor:
+        """The start of a cache, which now holds data."""
+        self._filled[storage] = shape
+        return Tensor(storage, shape, dense_strides(storage.shape))
+
+    def is_cached(self, x: Tensor) -> bool:
+        """Whether it is all that a cache holds."""
+        if x.storage.kind is not Kind.CACHE or x.shape != self._filled.get(x.storage):
+            return False
+        return x.same_elements(self.cached(x.storage, x.shape))
+
+    def grown_cache(self, x: Tensor, shape: Shape) -> Tensor | None:
+        """`x` with further positions for the caller to write, if it is a cache that has room for them."""
+        if self._aside or not self.is_cached(x):
+            return None
+        has_room = all(size <= room for size, room in zip(shape, x.storage.shape, strict=True))
+        return self.cached(x.storage, shape) if has_room else None
 
     # Steps to be repeated
 
@@ -343,8 +381,7 @@ def as_argument(operand: Operand, shape: Shape) -> Expression:
     if not isinstance(operand, Tensor):
         return operand
     expanded = operand.expand(shape)
-    data = operand.storage.data
-    if data is not None and operand.size and (operand.size == 1 or not any(operand.strides)):
-        number: Number = data.item(operand.offset)
+    if operand.known and operand.size and (not any(operand.strides) or operand.size == 1):
+        number: Number = on_host.first_element(operand)
         return number
     return expanded

@@ -224,7 +224,7 @@ class Elementwise(Step):
             if isinstance(part, Tensor | Apply):
                 return registers[part]
             whole = self.domain in (Domain.INT, Domain.UNSIGNED)
-            immediates.append((int(part) + (1 << 63)) % (1 << 64) - (1 << 63) if whole else float(part))
+            immediates.append(_wrapped(part) if whole else part * 1.0)
             return MAX_OPERANDS + len(immediates) - 1
 
         constants: dict[str, int | bool] = {"INSTRUCTION_COUNT": len(operations)}
@@ -235,6 +235,12 @@ class Elementwise(Step):
             constants[f"INSTRUCTION{index}"] = int.from_bytes(code, "little")
         constants["RESULT_REGISTER"] = register(self.expression)
         return constants, immediates
+
+
+def _wrapped(number: Number) -> int:
+    """As a signed 64-bit integer."""
+    whole = number if isinstance(number, int) else int(number)
+    return (whole + (1 << 63)) % (1 << 64) - (1 << 63)
 
 
 @dataclass(eq=False, kw_only=True)

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from arenascope.ir.dtype import Array
 from arenascope.ir.step import Capabilities, Dispatch, HostView
+from arenascope.ir.symbolic import replayed
 from arenascope.ir.tensor import Tensor
+from arenascope.kernels import on_host
 from arenascope.kernels.builder import HOST_ELEMENTS, Builder
 from arenascope.kernels.indexing import (
     Indexing,
@@ -57,7 +60,7 @@ def gather(b: Builder, data: Tensor, indices: Tensor, axis: int) -> Tensor:
     axis %= data.rank
     size = data.shape[axis]
     if indices.known and not indices.shape and indices.dtype.is_integer:
-        index = int(indices.numpy())
+        index = b.item(indices)
         check_range(index, index, size)
         return data.select(axis, index % size)
     distinct = indices.unbroadcast()
@@ -70,12 +73,18 @@ def gather(b: Builder, data: Tensor, indices: Tensor, axis: int) -> Tensor:
 
 
 def _as_view(data: Tensor, indices: Tensor, axis: int) -> Tensor | None:
-    places = indices.numpy().reshape(-1).astype(np.int64) % data.shape[axis]
-    step = int(places[1] - places[0]) if places.size > 1 else 1
-    if step < 1 or (places.size > 2 and (np.diff(places) != step).any()):
+    first, step = replayed(_progression, on_host.contents(indices), data.shape[axis])
+    if step < 1:
         return None
     shape = (*data.shape[:axis], *indices.shape, *data.shape[axis + 1 :])
-    return data.narrow(axis, int(places[0]), places.size, step).view(shape)
+    return data.narrow(axis, first, indices.size, step).view(shape)
+
+
+def _progression(indices: Array, size: int) -> tuple[int, int]:
+    """The first place, and the step from each to the next, or 0 if they differ."""
+    places = indices.reshape(-1).astype(np.int64) % size
+    step = int(places[1] - places[0]) if places.size > 1 else 1
+    return int(places[0]), 0 if places.size > 2 and (np.diff(places) != step).any() else step
 
 
 def gather_elements(b: Builder, data: Tensor, indices: Tensor, axis: int) -> Tensor:

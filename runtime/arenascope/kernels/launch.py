@@ -36,6 +36,12 @@ def for_each(
     return Dispatch(shader, groups, {**params, "invocations": count}, constants, count * cost)
 
 
+def spans(count: int, most: int) -> list[tuple[int, int]]:
+    """The beginning and end of each launch's share. There is one even of nothing."""
+    launches = max(ceil_div(count, most), 1)
+    return [(at * most, min((at + 1) * most, count)) for at in range(launches)]
+
+
 def choice(shader: str, family: str, name: str) -> int:
     """The number that the shader declares as `FAMILY_NAME`."""
     return arenascope_shaders.load(shader).enums[f"{family}_{name.upper()}"]

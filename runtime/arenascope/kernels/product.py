@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import arenascope_shaders
 from arenascope.ir.step import Capabilities, Dispatch, spread
+from arenascope.ir.symbolic import plain, replayed
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.epilogue import MAX_DEPTH, Contraction
-from arenascope.kernels.launch import WORD
+from arenascope.kernels.launch import WORD, spans
 from arenascope.kernels.tiling import Problem, Slide, choose_tiling
 from arenascope.kernels.walk import Walk, divisor, has_vectors, require_countable
 from arenascope.units import ceil_div
@@ -101,7 +102,7 @@ def product_dispatches(step: Contraction, product: Product, device: Capabilities
     problem = Problem(
         batch.count, rows, columns, depth, step.out.dtype, right.along_depth, right.vectors, right.slide()
     )
-    tiling = choose_tiling(problem, device)
+    tiling = plain(replayed(choose_tiling, problem, device))  # it holds for more sizes than each comparison
     run = tiling.run or columns
     run_tiles = ceil_div(run, tiling.columns)
     row_tiles, column_tiles = ceil_div(rows, tiling.rows), columns // run * run_tiles
@@ -120,8 +121,7 @@ def product_dispatches(step: Contraction, product: Product, device: Capabilities
         "run_tiles": divisor(run_tiles),
         "tile_count": tiles,
     }
-    for begin in range(0, max(depth, 1), MAX_DEPTH):
-        end = min(begin + MAX_DEPTH, depth)
+    for begin, end in spans(depth, MAX_DEPTH):
         result_constants, result_params = _result(step, product, run, first=begin == 0, last=end == depth)
         yield Dispatch(
             tiling.shader,

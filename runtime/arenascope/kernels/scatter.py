@@ -7,9 +7,11 @@ from math import prod
 import numpy as np
 
 from arenascope.errors import ModelError, ShapeError
-from arenascope.ir.dtype import DType
+from arenascope.ir.dtype import Array, DType
 from arenascope.ir.step import Capabilities, Dispatch, HostView
+from arenascope.ir.symbolic import replayed
 from arenascope.ir.tensor import Tensor
+from arenascope.kernels import on_host
 from arenascope.kernels.builder import HOST_ELEMENTS, Builder
 from arenascope.kernels.combine import UFUNCS, accumulator, combine_constants
 from arenascope.kernels.indexing import Indexing, Lookup, elements_lookup, tuples_lookup
@@ -113,7 +115,11 @@ def _differ(indices: Tensor, sizes: tuple[int, ...]) -> bool:
         return True
     if not indices.known or not 0 < indices.size <= HOST_ELEMENTS or not 0 < prod(sizes) < 1 << 63:
         return False
-    places = np.sort(np.ravel_multi_index(tuple(indices.numpy()), sizes, mode="wrap"), -1)
+    return bool(replayed(_are_distinct, on_host.contents(indices), sizes))
+
+
+def _are_distinct(indices: Array, sizes: tuple[int, ...]) -> bool:
+    places = np.sort(np.ravel_multi_index(tuple(indices), sizes, mode="wrap"), -1)
     return bool(np.diff(places).all())
 
 

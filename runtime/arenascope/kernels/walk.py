@@ -44,7 +44,7 @@ class Walk:
 
 def require_countable(step: Step, *counts: int) -> None:
     """Broadcast views can be longer than any tensor in memory, and than the shaders can count."""
-    if max(counts) >= 2**31:
+    if any(count >= 2**31 for count in counts):
         raise InputError(
             f"Node {', '.join(step.nodes)}: too large for the {step.primitive} kernel, which counts to 2^31 "
             f"and would need {max(counts):,}. Use smaller shapes."

@@ -92,7 +92,7 @@ def group_query_attention(
             b, k, -1, epsilon=k_norm_epsilon or qk_norm_epsilon, centered=False, scale=k_norm_weight
         )
     batch, _, count, _ = q.shape
-    total = int(b.item(total_length))
+    total = b.item(total_length)
     pasts = [past or fresh.narrow(2, 0, 0) for past, fresh in ((past_key, k), (past_value, v))]
     held = pasts[0].shape[2]
     has_room = count <= total and (sliding_window_cache or total <= held)

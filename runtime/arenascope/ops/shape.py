@@ -237,7 +237,7 @@ def number_range(
     stash_type: int = 1,
 ) -> Tensor:
     first, end, step = b.item(start), b.item(limit), b.item(delta)
-    if step == 0 or not math.isfinite((end - first) / step):
+    if step == 0 or (start.dtype.is_float and not math.isfinite((end - first) / step)):
         raise InputError(f"there is no range from {first} to {end} in steps of {step}")
     count = math.ceil((end - first) / step) if start.dtype.is_float else ceil_div(end - first, step)
     working = DType.float32 if start.dtype in HALVES else start.dtype

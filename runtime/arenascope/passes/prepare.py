@@ -1,6 +1,7 @@
 """Runs the rewrites, and settles what the device holds."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from arenascope.cancellation import check_cancelled, checked
@@ -38,6 +39,13 @@ class Call(NamedTuple):
     last_used: list[str]  # the values of the node's own graph that no later node needs
 
 
+class Keep(NamedTuple):
+    """An output stays on the device, as the `state` of that name, which may grow along an `axis`."""
+
+    state: str
+    axis: int | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class Prepared:
     """A graph ready to be planned at any shape."""
@@ -48,6 +56,12 @@ class Prepared:
     constants: dict[str, Tensor]  # of the graph and its subgraphs
     calls: dict[Node, Call]
     on_host: frozenset[str] = frozenset()  # the inputs that stay in the host's memory
+    keeps: Mapping[str, Keep] = field(default_factory=dict)  # by output
+
+    @property
+    def returned(self) -> list[str]:
+        """The outputs that go to the host."""
+        return [value.name for value in self.graph.outputs if value.name not in self.keeps]
 
     def with_graph(
         self, graph: Graph, constants: dict[str, Tensor], on_host: frozenset[str] = frozenset()

@@ -7,6 +7,7 @@ from arenascope.cancellation import checked
 from arenascope.fusion import fuse, joined_in_place, without_dead_steps
 from arenascope.ir.segment import Literal
 from arenascope.ir.step import Step
+from arenascope.ir.symbolic import preferences
 from arenascope.ir.tensor import Storage, Tensor
 from arenascope.planning.lifetimes import Lifetime, find_lifetimes, live_peak
 from arenascope.planning.ordering import thrifty_order
@@ -25,9 +26,9 @@ def arrange(
 ) -> Arrangement:
     """The steps of a segment."""
     orders = _orders(steps, kept) if optimize else [steps]
-    return min(
-        (in_order(each, present, kept, in_place=optimize) for each in orders), key=lambda each: each.peak
-    )
+    arrangements = [in_order(each, present, kept, in_place=optimize) for each in orders]
+    with preferences():
+        return min(arrangements, key=lambda each: each.peak)
 
 
 def in_order(
@@ -35,7 +36,8 @@ def in_order(
 ) -> Arrangement:
     steps = listed(_completed(order))
     lifetimes = find_lifetimes(steps, present, kept, in_place=in_place)
-    return Arrangement(order, steps, lifetimes, live_peak(lifetimes, len(steps)))
+    with preferences():
+        return Arrangement(order, steps, lifetimes, live_peak(lifetimes, len(steps)))
 
 
 def arrange_trip(steps: Sequence[Step], carries: Sequence[Carry], tracks: Collection[Storage]) -> list[Step]:
@@ -62,7 +64,8 @@ def _orders(
     steps = without_dead_steps(steps, kept)
     fused = list(fuse(steps, kept).values())
     variants = dict.fromkeys(map(tuple, (joined_in_place(fused, kept, by_rows), fused)))
-    orders = [order for each in variants for order in (each, thrifty_order(each, kept))]
+    with preferences():
+        orders = [order for each in variants for order in (each, thrifty_order(each, kept))]
     return list(dict.fromkeys(map(tuple, [*orders, steps])))
 
 

@@ -95,4 +95,4 @@ def _at_hand(run: Run) -> Hashable:
 
 
 def _key(run: Run, target: Target) -> Hashable:
-    return target, tuple(run.shapes.values())
+    return target, tuple(run.shapes.values()), run.cache, run.held

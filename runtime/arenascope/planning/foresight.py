@@ -54,6 +54,8 @@ class Foresight:
             if storage in self._flat or storage.data is not None or not storage.nbytes:
                 continue
             is_chosen = storage.kind is Kind.INPUT and storage.name in self._chosen
+            if storage.kind is Kind.CACHE:
+                return None
             if not (is_chosen or storage in self._writers) or math.prod(storage.shape) > _MAX_ELEMENTS:
                 return None
             for at in self._writers.get(storage, ()):

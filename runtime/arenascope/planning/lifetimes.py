@@ -7,7 +7,8 @@ from itertools import accumulate
 
 from arenascope.cancellation import checked
 from arenascope.ir.step import Step
-from arenascope.ir.tensor import Storage
+from arenascope.ir.symbolic import key_of, replayed
+from arenascope.ir.tensor import Kind, Storage, Tensor
 from arenascope.planning.repetition import Carry
 
 
@@ -25,8 +26,9 @@ class Lifetime:
 
     @property
     def nbytes(self) -> int:
-        """On the device."""
-        return 0 if self.storages[0].on_host else self.storages[0].nbytes
+        """In the device's arena."""
+        first = self.storages[0]
+        return 0 if first.on_host or first.kind is Kind.CACHE else first.nbytes
 
 
 def find_lifetimes(
@@ -97,15 +99,15 @@ def _donor(step: Step, at: int, last: dict[Storage, int]) -> Storage | None:
 
 def live_peak(lifetimes: Iterable[Lifetime], steps: int) -> int:
     """The most bytes alive at once: no placement can need less."""
-    return max(live_bytes(lifetimes, steps))
+    return replayed(max, live_bytes(lifetimes, steps))
 
 
 def spent_at_peak(steps: Sequence[Step], lifetimes: Sequence[Lifetime], kept: Collection[Storage]) -> int:
     """The bytes at the peak that nothing will read again, but that share a storage with some that it will."""
     live = live_bytes(lifetimes, len(steps))
-    peak = live.index(max(live)) - 1
-    wanted: dict[Storage, dict[object, int]] = {
-        storage: {}
+    peak = int(replayed(_first_highest, live)) - 1
+    wanted: dict[Storage, list[Tensor]] = {
+        storage: []
         for x in checked(lifetimes)
         if x.first < peak <= x.last and x.nbytes
         for storage in x.storages
@@ -114,10 +116,17 @@ def spent_at_peak(steps: Sequence[Step], lifetimes: Sequence[Lifetime], kept: Co
     for step in checked(steps[max(peak, 0) :]):
         for view in step.reads:
             if view.storage in wanted:
-                wanted[view.storage][view.offset, view.shape, view.strides] = view.unbroadcast().nbytes
-    return sum(
-        max(storage.nbytes - sum(views.values()), 0) for storage, views in checked(wanted.items()) if views
-    )
+                wanted[view.storage].append(view)
+    return sum(_unread_bytes(storage, views) for storage, views in checked(wanted.items()) if views)
+
+
+def _first_highest(numbers: list[int]) -> int:
+    return numbers.index(max(numbers))
+
+
+def _unread_bytes(storage: Storage, views: Sequence[Tensor]) -> int:
+    distinct = {key_of(view.offset, *view.shape, *view.strides): view for view in views}
+    return max(storage.nbytes - sum(view.unbroadcast().nbytes for view in distinct.values()), 0)
 
 
 def live_bytes(lifetimes: Iterable[Lifetime], steps: int) -> list[int]:

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from arenascope.cancellation import check_cancelled, checked
 from arenascope.errors import ModelError
 from arenascope.ir.graph import Graph, Node
-from arenascope.ir.tensor import Shape, Storage, Tensor
+from arenascope.ir.tensor import Kind, Shape, Storage, Tensor
 from arenascope.kernels.builder import Builder, UnrepeatableError
 from arenascope.limits import MAX_RANK
 from arenascope.ops.control import Stacking
 from arenascope.ops.registry import Operator
 from arenascope.passes import Prepared
 from arenascope.planning.ceiling import Ceiling
+from arenascope.planning.kept import Keeper
 from arenascope.planning.rolling import Rolling
 from arenascope.planning.unrolling import Unrolling, check_steps
 
@@ -22,22 +23,57 @@ class Lowering:
     """With `copy_parts`, a view of a part of a tensor is laid out at once, so the rest can die sooner."""
 
     def __init__(
-        self, prepared: Prepared, b: Builder, *, copy_parts: bool, ceiling: Ceiling | None = None
+        self,
+        prepared: Prepared,
+        b: Builder,
+        *,
+        copy_parts: bool,
+        ceiling: Ceiling | None = None,
+        keeper: Keeper | None = None,
     ) -> None:
+        self._keeper = keeper
+        self._unstored = dict(prepared.keeps) if keeper else {}
         self._ceiling = ceiling
         self._copy_parts = copy_parts
         self._prepared = prepared
         self._b = b
         self._values: dict[str, Tensor] = {}  # those still needed; names are unique across subgraphs
         self._holders: dict[Storage, int] = defaultdict(int)  # how many of them view each storage
-        self._outputs = {value.name for value in prepared.graph.outputs}
+        self._outputs = set(prepared.returned)
         self._nodes_lowered = 0
         self.unrolling = Unrolling(prepared.calls, ChainMap(self._values, prepared.constants))
         self.shapes: dict[str, Shape] = {}  # of every result so far; in a loop, that of the latest trip
 
     def run(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """The outputs that go to the host."""
+        graph = self._prepared.graph
         with self._b.keeping(self._values.values()):
-            return self.call(self._prepared.graph, inputs)
+            results = dict(
+                zip([value.name for value in graph.outputs], self.call(graph, inputs), strict=True)
+            )
+        return self._store_last(results) if self._unstored else [results[n] for n in self._prepared.returned]
+
+    def _store_last(self, results: dict[str, Tensor]) -> list[Tensor]:
+        """States that could not be stored at once. First, whatever still views their slots is copied out."""
+        assert self._keeper is not None
+        b, overwritten = self._b, {keep.state for keep in self._unstored.values()}
+        for name in (*self._unstored, *self._prepared.returned):
+            if results[name].storage.kind is Kind.CACHE and results[name].storage.name in overwritten:
+                b.begin((name,), name)
+                results[name] = b.copy(results[name])
+        for name, keep in self._unstored.items():
+            b.begin((name,), name)
+            self._keeper.store(keep, results[name], lambda _: False)
+        return [results[name] for name in self._prepared.returned]
+
+    def _store(self, name: str) -> None:
+        """As soon as it is made, a state leaves the arena. Later nodes read it in the cache."""
+        assert self._keeper is not None
+        stored = self._keeper.store(self._unstored[name], self._values[name], lambda s: self._holders[s] > 0)
+        if stored is not None:
+            del self._unstored[name]
+            self._release([name])
+            self._hold(name, stored)
 
     def call(self, graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
         if len(inputs) != len(graph.inputs):
@@ -125,10 +161,12 @@ class Lowering:
                     self._note(name, result)
             self._hold(name, result)
         self._release(last_used)
+        for name in filter(self._unstored.__contains__, node.outputs if self._unstored else ()):
+            self._store(name)
 
     def _settled(self, node: Node, output: str, view: Tensor) -> Tensor:
         """The view itself, or a copy where one is due anyway or the view would pin spent memory."""
-        if view.storage.on_host:
+        if view.storage.on_host or view.storage.kind is Kind.CACHE:
             return view
         if not self._prepared.optimize or output in self._outputs:
             view = self._b.contiguous(view)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from arenascope.cancellation import check_cancelled, checked, checked_sort
 from arenascope.ir.step import Step
-from arenascope.ir.tensor import Storage
+from arenascope.ir.tensor import Kind, Storage
 
 
 def thrifty_order(steps: Sequence[Step], kept: Collection[Storage]) -> list[Step]:
@@ -20,7 +20,7 @@ def thrifty_order(steps: Sequence[Step], kept: Collection[Storage]) -> list[Step
     ]
     uses_left = Counter(storage for storages in checked(touched) for storage in storages)
     waiting = [len(earlier) for earlier in checked(needs)]
-    unborn = {tensor.storage for step in checked(steps) for tensor in step.writes}
+    unborn = {t.storage for step in checked(steps) for t in step.writes if t.storage.kind is not Kind.CACHE}
     order: dict[int, None] = {}
 
     def frees_memory(at: int) -> bool:
@@ -62,7 +62,8 @@ def _dependencies(steps: Sequence[Step]) -> list[tuple[int, ...]]:
 
 def _on_demand(steps: Sequence[Step], needs: list[tuple[int, ...]], followers: list[list[int]]) -> list[int]:
     """Depth first from the results. Of two operands, the one with the higher passing need is made first."""
-    result = [step.writes[0].storage.nbytes for step in checked(steps)]
+    made = [step.writes[0].storage for step in checked(steps)]
+    result = [0 if storage.kind is Kind.CACHE else storage.nbytes for storage in made]
     peak = result.copy()
 
     def by_passing_need(group: Collection[int]) -> list[int]:

@@ -1,7 +1,7 @@
 """The only door to planning. Plan, fit, check and run all come through it, so they cannot disagree."""
 
 import threading
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 from arenascope import passes
 from arenascope.cancellation import brief_collections, check_cancelled, holding
@@ -10,11 +10,13 @@ from arenascope.ir.graph import Graph
 from arenascope.ir.segment import Segment
 from arenascope.ir.tensor import Shape
 from arenascope.planning.cache import ScheduleCache, same_values
+from arenascope.planning.derivation import Derivations, require_alike
 from arenascope.planning.fitting import made_to_fit
 from arenascope.planning.run import Run
 from arenascope.planning.schedule import Schedule
 from arenascope.planning.scheduler import Execute, schedule
 from arenascope.planning.target import Target
+from arenascope.planning.unplaced import is_validating
 
 _FITTINGS_KEPT = 16
 
@@ -22,8 +24,10 @@ _FITTINGS_KEPT = 16
 class Planner:
     """Plans one graph. Safe to call from several threads, and cancelled by the scope in force."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph | Callable[[Target], passes.Prepared]) -> None:
+        """In place of a graph it takes what prepares one."""
         self._graph = graph
+        self._derivations = Derivations()
         self._prepared: dict[bool, passes.Prepared] = {}
         self._preparing = threading.Lock()
         self._cache = ScheduleCache()
@@ -34,7 +38,9 @@ class Planner:
         if target.optimize not in self._prepared:
             with holding(self._preparing), brief_collections:
                 if target.optimize not in self._prepared:
-                    self._prepared[target.optimize] = passes.prepare(self._graph, optimize=target.optimize)
+                    graph, optimize = self._graph, target.optimize
+                    made = graph(target) if callable(graph) else passes.prepare(graph, optimize=optimize)
+                    self._prepared[optimize] = made
         return self._prepared[target.optimize]
 
     def plan(self, run: Run, target: Target, execute: Execute | None = None) -> Schedule:
@@ -56,10 +62,14 @@ class Planner:
             answers.append(execute(cached.segments[index]))
             candidates = [each for each in candidates if same_values(each.readbacks[index], answers[-1])]
         with brief_collections:
-            prepared = (
-                self._fitted(tuple(run.shapes.items()), target) if target.make_fit else self.prepared(target)
-            )
-            made = schedule(prepared, run, target, execute and _after(answers, execute))
+            prepared = self.prepared(target)
+            if target.make_fit and not prepared.keeps:
+                prepared = self._fitted(tuple(run.shapes.items()), target)
+            made = None if answers else self._derivations.schedule(prepared, run, target)
+            if made is None:
+                made = schedule(prepared, run, target, execute and _after(answers, execute))
+            elif is_validating():
+                require_alike(made, schedule(prepared, run, target, None))
         self._cache.add(run, target, made)
         return made
 

@@ -2,16 +2,17 @@
 
 from collections import ChainMap
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from types import MappingProxyType
 
 from arenascope.cancellation import brief_collections, checked
 from arenascope.ir.dtype import Array
 from arenascope.ir.segment import LoopEnd, LoopStart, Segment, SlicesStart
-from arenascope.ir.tensor import Shape, Storage
+from arenascope.ir.tensor import Kind, Shape, Storage
 from arenascope.passes import Prepared
 from arenascope.plan import (
+    Generation,
     Layout,
     MissedFusion,
     Plan,
@@ -23,6 +24,7 @@ from arenascope.plan import (
 )
 from arenascope.planning.allowance import Bound
 from arenascope.planning.duration import estimated_seconds
+from arenascope.planning.kept import Cache
 from arenascope.planning.relocation import Move
 
 
@@ -39,11 +41,19 @@ class Schedule:
     foreseen: bool = False  # it goes past a read-back that nothing ran, so it only serves as a plan
     bound: Bound | None = None  # the segments then show a run at the largest counts
     budget_bytes: int | None = None
+    cache: Cache = field(default_factory=Cache)  # as the run leaves it
+    state_shapes: Mapping[str, Shape] = field(default_factory=dict)  # of the states that it writes
+    generation: Generation | None = None  # of which this run is the worst phase
+
+    @property
+    def working_bytes(self) -> int:
+        """Of the arena beside the cache."""
+        placed = max(segment.required_bytes for segment in self.segments)
+        return max(placed, self.bound.required_bytes) if self.bound else placed
 
     @property
     def required_bytes(self) -> int:
-        placed = max(segment.required_bytes for segment in self.segments)
-        return max(placed, self.bound.required_bytes) if self.bound else placed
+        return arena_capacity(self.cache.required_bytes) + self.working_bytes
 
     @property
     def streamed_bytes(self) -> int:
@@ -77,17 +87,16 @@ class Schedule:
     @property
     def largest_bytes(self) -> int:
         placed = [storage.nbytes for segment in self.segments for storage in checked(segment.offsets)]
-        return max([self.bound.largest_bytes if self.bound else 0, *placed])
+        kept = [slot.nbytes for slot in self.cache.slots]
+        return max([self.bound.largest_bytes if self.bound else 0, *placed, *kept])
 
     def to_plan(self, dimensions: Mapping[str, int]) -> Plan:
-        outputs = zip(self.prepared.graph.outputs, self.segments[-1].results, strict=False)
+        outputs = zip(self.prepared.returned, self.segments[-1].results, strict=False)
         streamed = self.segments[-1].streamed
         return Plan(
             dimensions=dict(dimensions),
             input_shapes=dict(self.input_shapes),
-            output_shapes={}
-            if self.partial_from
-            else {value.name: result.shape for value, result in outputs},
+            output_shapes={} if self.partial_from else {name: result.shape for name, result in outputs},
             value_shapes=MappingProxyType(ChainMap(self.value_shapes, self.input_shapes)),
             constant_bytes=self.constant_bytes,
             streamed_bytes=self.streamed_bytes,
@@ -105,7 +114,9 @@ class Schedule:
                 ]
             ),
             budget_bytes=self.budget_bytes,
-            _layout=partial(_layout, self.segments),
+            cache_bytes=self.cache.nbytes,
+            generation=self.generation,
+            _layout=partial(_layout, self.segments, self.cache),
             _duration=partial(estimated_seconds, self.segments),
         )
 
@@ -120,7 +131,8 @@ class _Stay:
 
 
 @brief_collections
-def _layout(segments: tuple[Segment, ...]) -> Layout:
+def _layout(segments: tuple[Segment, ...], cache: Cache) -> Layout:
+    """The cache is shown at the start of the arena."""
     steps = [PlanStep("upload", ())]
     stays = [
         _Stay(storage, segments[0].offsets[storage], 0, 0, 0)
@@ -141,6 +153,8 @@ def _layout(segments: tuple[Segment, ...]) -> Layout:
             for stay in read:
                 stay.last = stay.last_reader = at
             for storage in (tensor.storage for tensor in step.writes):
+                if storage.kind is Kind.CACHE:
+                    continue
                 if storage not in current:
                     current[storage] = _Stay(storage, segment.offsets[storage], at, at, at)
                     stays.append(current[storage])
@@ -154,7 +168,11 @@ def _layout(segments: tuple[Segment, ...]) -> Layout:
         ):
             stay.last = stay.last_reader = end
     steps.append(PlanStep("read back", ()))
-    stays = [stay for stay in checked(stays) if not stay.storage.on_host]
+    end, cache_bytes = len(steps) - 1, arena_capacity(cache.required_bytes)
+    stays = [
+        *[_Stay(slot.storage(), slot.offset - cache_bytes, 0, end, end) for slot in cache.slots],
+        *[stay for stay in checked(stays) if not stay.storage.on_host],
+    ]
     tensors = [
         PlanTensor(
             name=stay.storage.name,
@@ -162,7 +180,7 @@ def _layout(segments: tuple[Segment, ...]) -> Layout:
             dtype=stay.storage.dtype.name,
             shape=stay.storage.shape,
             nbytes=stay.storage.nbytes,
-            offset=stay.offset,
+            offset=cache_bytes + stay.offset,
             first_step=stay.first,
             last_step=stay.last,
             producer=steps[stay.first].name,

@@ -1,35 +1,34 @@
 """Lowers a graph and places it, a segment at a time."""
 
-import os
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from functools import partial
-from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from arenascope.cancellation import checked
 from arenascope.errors import InputError, ModelError
 from arenascope.ir.dtype import Array
-from arenascope.ir.segment import HOST_BASE, Segment
-from arenascope.ir.tensor import Bounds, Kind, Storage, Tensor, TensorList
-from arenascope.kernels.builder import Builder, NeedsDeviceError
+from arenascope.ir.segment import Segment
+from arenascope.ir.symbolic import preferences
+from arenascope.ir.tensor import Bounds, Kind, Shape, Storage, Tensor, TensorList
+from arenascope.kernels.builder import Builder, NeedsDeviceError, no_read_back
 from arenascope.ops.growth import UnboundedError, require
 from arenascope.passes import Prepared
 from arenascope.plan import arena_capacity
 from arenascope.planning.allowance import Allowance
 from arenascope.planning.arrangement import Arrangement, arrange, in_order
-from arenascope.planning.barriers import find_barriers
 from arenascope.planning.ceiling import Ceiling
 from arenascope.planning.foresight import Foresight
-from arenascope.planning.lifetimes import Lifetime, find_lifetimes, spent_at_peak
+from arenascope.planning.kept import Keeper
+from arenascope.planning.lifetimes import find_lifetimes, spent_at_peak
 from arenascope.planning.lowering import Lowering
-from arenascope.planning.placement import Interval, place
 from arenascope.planning.relocation import with_moves
 from arenascope.planning.run import Run
 from arenascope.planning.schedule import Schedule
 from arenascope.planning.streaming import Streaming
 from arenascope.planning.target import Target
-from arenascope.planning.verifier import verify
+from arenascope.planning.unplaced import Unplaced, on_device, placed
 
 Execute = Callable[[Segment], Array]
 
@@ -40,6 +39,16 @@ _TOLERATED_BYTES = 4096
 
 class _ExecutionError(Exception):
     """Carries an error of `execute` past the operator that asked for the value, which is not to blame."""
+
+
+class Lowered(NamedTuple):
+    """A run of one segment, before placement."""
+
+    unplaced: Unplaced
+    value_shapes: dict[str, Shape]
+    state_shapes: dict[str, Shape]
+    host_steps: tuple[str, ...]
+    views_hold_spent_bytes: bool
 
 
 def schedule(prepared: Prepared, run: Run, target: Target, execute: Execute | None) -> Schedule:
@@ -59,13 +68,41 @@ def schedule(prepared: Prepared, run: Run, target: Target, execute: Execute | No
             one_piece = len(viewing.segments) == 1 and not (viewing.partial_from or viewing.bound)
             if not (scheduler.views_hold_spent_bytes and one_piece):
                 return viewing
-            copying = begin().run({}, copy_parts=True)
-            return min(
-                viewing, copying, key=lambda each: (each.streamed_bytes, each.segments[0].required_bytes)
-            )
+            return smallest([viewing, begin().run({}, copy_parts=True)])
     except _ExecutionError as carrier:
         error = carrier.args[0]
     raise error
+
+
+def lowerings(prepared: Prepared, run: Run, target: Target) -> list[Lowered]:
+    """Those that `schedule` chooses among. Raises `NeedsDeviceError` unless the shapes alone decide them."""
+    begin = partial(_Scheduler, prepared, run, target, None, reading=False)
+    with np.errstate(all="ignore"):
+        found = [begin().lowered(run.bounds, copy_parts=False)]
+        if found[0].views_hold_spent_bytes:
+            found.append(begin().lowered({}, copy_parts=True))
+    return found
+
+
+def schedule_of(prepared: Prepared, run: Run, target: Target, lowered: Lowered) -> Schedule:
+    unplaced = lowered.unplaced
+    places = on_device(unplaced.lifetimes, {}, unplaced.floor, target.block_bytes)
+    return Schedule(
+        prepared,
+        dict(run.shapes),
+        (placed(unplaced, {}, places, target.block_bytes),),
+        (),
+        {},
+        lowered.host_steps,
+        None,
+        lowered.value_shapes,
+        cache=unplaced.cache,
+        state_shapes=lowered.state_shapes,
+    )
+
+
+def smallest(schedules: Iterable[Schedule]) -> Schedule:
+    return min(schedules, key=lambda each: (each.streamed_bytes, each.segments[0].required_bytes))
 
 
 class _Scheduler:
@@ -77,21 +114,22 @@ class _Scheduler:
         execute: Execute | None,
         *,
         bounding: bool = False,
+        reading: bool = True,
     ) -> None:
         self._prepared = prepared
-        self._values, self._chosen = run.values, run.chosen
+        self._shapes, self._values, self._chosen = run.shapes, run.values, run.chosen
         self._block_bytes, self._budget_bytes = target.block_bytes, target.budget_bytes
         self._streamed = target.streamed
         self._execute = execute
-        self._b = Builder(self._read_back)
+        self._b = Builder(self._read_back if reading else no_read_back)
+        self._keeper = Keeper(self._b, run.cache, target.block_bytes)
         self._feeds: dict[str, Storage] = {}
         for value in checked(prepared.graph.inputs):
             if value.dtype is None:
                 raise ModelError(f"The input '{value.name}' has no element type. Export the model again.")
-            self._feeds[value.name] = Storage(
-                value.name, value.dtype, tuple(run.shapes[value.name]), Kind.INPUT
-            )
-            self._feeds[value.name].on_host = value.name in prepared.on_host
+            if value.name not in run.held:
+                feed = Storage(value.name, value.dtype, tuple(run.shapes[value.name]), Kind.INPUT)
+                self._feeds[value.name], feed.on_host = feed, value.name in prepared.on_host
         self._segments: list[Segment] = []
         self._carried: dict[Storage, int] = {}
         self._required_bytes = 0
@@ -109,28 +147,34 @@ class _Scheduler:
         """Whether it has taken a count at its largest."""
         return self._ceiling is not None and self._ceiling.allowance is not None
 
+    def lowered(self, bounds: Mapping[str, Bounds], *, copy_parts: bool) -> Lowered:
+        lowering = Lowering(self._prepared, self._b, copy_parts=copy_parts, keeper=self._keeper)
+        unplaced, _ = self._arranged(self._results(self._lower(lowering, bounds)), set())
+        host_steps = tuple(self._b.host_steps)
+        del self._foresight
+        return Lowered(
+            unplaced, lowering.shapes, self._keeper.shapes, host_steps, self.views_hold_spent_bytes
+        )
+
     def run(self, bounds: Mapping[str, Bounds], *, copy_parts: bool) -> Schedule:
-        b, partial_from, bound = self._b, None, None
-        for name, feed in checked(self._feeds.items()):
-            b.note_bounds(Tensor(feed, feed.shape), bounds.get(name))
-        lowering = Lowering(self._prepared, b, copy_parts=copy_parts, ceiling=self._ceiling)
+        b, keeper, partial_from, bound = self._b, self._keeper, None, None
+        lowering = Lowering(self._prepared, b, copy_parts=copy_parts, ceiling=self._ceiling, keeper=keeper)
         try:
-            outputs = lowering.run([Tensor(feed, feed.shape) for feed in self._feeds.values()])
+            outputs = self._lower(lowering, bounds)
         except NeedsDeviceError:
             require(not self.has_supposed)
             partial_from = b.nodes[0]
         else:
-            named = zip(self._prepared.graph.outputs, outputs, strict=True)
-            self._close([self._as_output(value.name, tensor) for value, tensor in checked(named)], set())
+            self._close(self._results(outputs), set())
             if self._ceiling and (allowance := self._ceiling.allowance):
                 require(self._values_read.keys() <= self._chosen)  # other values could take another way
                 allowance.add(x.nbytes for x in outputs if x.storage.weight is not None)
                 bound = allowance.bound(self._block_bytes)
         # They refer back here, and a search must not wait for the collector to free its plans.
-        del self._b, self._foresight, self._ceiling
+        del self._b, self._keeper, self._foresight, self._ceiling
         return Schedule(
             self._prepared,
-            {name: feed.shape for name, feed in self._feeds.items()},
+            {value.name: tuple(self._shapes[value.name]) for value in self._prepared.graph.inputs},
             tuple(self._segments),
             tuple(self._readbacks),
             self._values_read,
@@ -140,7 +184,23 @@ class _Scheduler:
             self._foreseen or bound is not None,
             bound,
             self._budget_bytes,
+            keeper.cache,
+            keeper.shapes,
         )
+
+    def _lower(self, lowering: Lowering, bounds: Mapping[str, Bounds]) -> list[Tensor]:
+        inputs = []
+        for value in checked(self._prepared.graph.inputs):
+            if feed := self._feeds.get(value.name):
+                inputs.append(Tensor(feed, feed.shape))
+                self._b.note_bounds(inputs[-1], bounds.get(value.name))
+            else:
+                inputs.append(self._keeper.held(value.name, self._shapes[value.name]))
+        return lowering.run(inputs)
+
+    def _results(self, outputs: Sequence[Tensor]) -> list[Tensor]:
+        named = zip(self._prepared.returned, outputs, strict=True)
+        return [self._as_output(name, tensor) for name, tensor in checked(named)]
 
     def _as_output(self, name: str, tensor: Tensor) -> Tensor:
         if isinstance(tensor, TensorList):
@@ -148,8 +208,8 @@ class _Scheduler:
                 f"The output '{name}' is a sequence. Export the model with tensors as its outputs."
             )
         self._b.begin((name,), name)
-        among_weights = tensor.storage.weight is not None and not tensor.known
-        tensor = self._b.copy(tensor) if among_weights else self._b.contiguous(tensor)
+        elsewhere = tensor.storage.kind in (Kind.WEIGHT, Kind.CACHE) and not tensor.known
+        tensor = self._b.copy(tensor) if elsewhere else self._b.contiguous(tensor)
         if not tensor.known and tensor.storage.kind is not Kind.INPUT:
             tensor.storage.kind, tensor.storage.name = Kind.OUTPUT, name
         return tensor
@@ -210,83 +270,54 @@ class _Scheduler:
             self._seen[storage] = None if value is None else value.reshape(-1)
         return value
 
-    def _close(self, results: list[Tensor], needed: set[Storage]) -> Segment:
-        """Turn the steps collected so far into a segment that leaves `results` and `needed` intact."""
+    def _arranged(self, results: list[Tensor], needed: set[Storage]) -> tuple[Unplaced, set[Storage]]:
+        """The steps collected so far, which leave `results` and `needed` intact, and all that they keep."""
         steps, self._b.steps = self._b.steps, []
-        kept = {
-            storage for storage in needed | {result.storage for result in results} if storage.data is None
-        }
+        cached = self._keeper.storages.values()
+        kept = {s for s in (*needed, *cached, *[result.storage for result in results]) if s.data is None}
         feeds = {} if self._segments else self._feeds
-        present = [*feeds.values(), *self._carried]
+        present = [*feeds.values(), *self._carried, *cached]
         arranged = arrange(steps, present, kept, optimize=self._prepared.optimize)
         if self._budget_bytes is not None:
-            arranged = self._with_streaming(arranged, present, kept, self._budget_bytes)
+            room = self._budget_bytes - arena_capacity(self._keeper.cache.required_bytes)
+            arranged = self._with_streaming(arranged, present, kept, room)
         _, steps, lifetimes, floor = arranged
         if self._prepared.optimize and not self._segments:
-            self.views_hold_spent_bytes = spent_at_peak(steps, lifetimes, kept) > floor * (
-                _TOLERATED_WASTE - 1
-            )
-        offsets, required_bytes = self._place(lifetimes, self._carried, floor)
-        wasteful = required_bytes > max(floor * _TOLERATED_WASTE + _TOLERATED_BYTES, self._required_bytes)
-        if wasteful and self._carried and self._prepared.optimize:
-            moving, pinned = with_moves(steps, lifetimes, self._carried)
-            moved = find_lifetimes(moving, pinned, kept, in_place=True)
-            if (placed := self._place(moved, pinned, floor))[1] < required_bytes:
-                steps, lifetimes, self._carried, (offsets, required_bytes) = moving, moved, pinned, placed
-        self._required_bytes = max(self._required_bytes, required_bytes)
-        host_offsets, host_bytes = self._place_on_host(lifetimes)
-        offsets |= host_offsets
-        for tensor in chain(results, (tensor for step in checked(steps) for tensor in step.reads)):
-            if not tensor.size and tensor.storage.weight is None:
-                offsets.setdefault(tensor.storage, HOST_BASE * tensor.storage.on_host)
-        segment = Segment(
-            steps=tuple(steps),
-            barriers=find_barriers(steps, offsets),
-            offsets=offsets,
-            feeds=feeds,
-            carried=tuple(self._carried),
-            results=tuple(results),
-            required_bytes=required_bytes,
-            waiting_bytes=host_bytes,
-            streamed=self._streamed,
-        )
-        if os.environ.get("ARENASCOPE_VALIDATION") == "1":
-            verify(segment, self._block_bytes)
-        self._segments.append(segment)
-        self._carried = {s: offsets[s] for x in checked(lifetimes) for s in x.storages[-1:] if s in kept}
+            with preferences():
+                spent = spent_at_peak(steps, lifetimes, kept)
+                self.views_hold_spent_bytes = spent > 0 and spent > floor * (_TOLERATED_WASTE - 1)
+        return Unplaced(
+            steps, lifetimes, floor, feeds, tuple(results), self._keeper.cache, self._streamed
+        ), kept
+
+    def _close(self, results: list[Tensor], needed: set[Storage]) -> Segment:
+        unplaced, kept = self._arranged(results, needed)
+        place = partial(on_device, floor=unplaced.floor, block_bytes=self._block_bytes)
+        places = place(unplaced.lifetimes, self._carried)
+        tolerated = max(unplaced.floor * _TOLERATED_WASTE + _TOLERATED_BYTES, self._required_bytes)
+        if places[1] > tolerated and self._carried and self._prepared.optimize:
+            moving, pinned = with_moves(unplaced.steps, unplaced.lifetimes, self._carried)
+            moved = find_lifetimes(moving, [*pinned, *self._keeper.storages.values()], kept, in_place=True)
+            if (closer := place(moved, pinned))[1] < places[1]:
+                unplaced, self._carried, places = (
+                    unplaced._replace(steps=moving, lifetimes=moved),
+                    pinned,
+                    closer,
+                )
+        self._required_bytes = max(self._required_bytes, places[1])
+        self._segments.append(segment := placed(unplaced, self._carried, places, self._block_bytes))
+        lasting = (x.storages[-1] for x in checked(unplaced.lifetimes))
+        self._carried = {s: segment.offsets[s] for s in lasting if s in kept and s.kind is not Kind.CACHE}
         return segment
 
     def _with_streaming(
         self, plain: Arrangement, present: list[Storage], kept: set[Storage], budget_bytes: int
     ) -> Arrangement:
         def arena_bytes(arranged: Arrangement) -> int:
-            placed = self._place(arranged.lifetimes, self._carried, arranged.peak)[1]
-            return arena_capacity(max(placed, self._required_bytes))
+            _, top = on_device(arranged.lifetimes, self._carried, arranged.peak, self._block_bytes)
+            return arena_capacity(max(top, self._required_bytes))
 
         ordered = partial(in_order, present=present, kept=kept, in_place=self._prepared.optimize)
         streaming = Streaming(self._prepared.weights, self._streamed, budget_bytes, ordered, arena_bytes)
         arranged, self._streamed = streaming.within_budget(plain)
         return arranged
-
-    def _place_on_host(self, lifetimes: Sequence[Lifetime]) -> tuple[dict[Storage, int], int]:
-        waiting = [x for x in checked(lifetimes) if x.storages[0].on_host]
-        if not waiting:
-            return {}, 0
-        pinned = {storage: at - HOST_BASE for storage, at in self._carried.items() if storage.on_host}
-        intervals = [
-            Interval(x.storages[0].nbytes, x.first, x.last, pinned.get(x.storages[0]), x.idle)
-            for x in waiting
-        ]
-        starts, top = place(intervals, self._block_bytes)
-        return {s: HOST_BASE + at for x, at in zip(waiting, starts, strict=True) for s in x.storages}, top
-
-    def _place(
-        self, lifetimes: Sequence[Lifetime], pinned: Mapping[Storage, int], floor: int
-    ) -> tuple[dict[Storage, int], int]:
-        intervals = [
-            Interval(x.nbytes, x.first, x.last, pinned.get(x.storages[0]), x.idle) for x in checked(lifetimes)
-        ]
-        starts, required_bytes = place(intervals, self._block_bytes, floor)
-        return {
-            s: at for x, at in zip(checked(lifetimes), starts, strict=True) for s in x.storages
-        }, required_bytes

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from arenascope.cancellation import checked
 from arenascope.ir.step import Step
@@ -42,35 +43,39 @@ class Streaming:
     def within_budget(self, plain: Arrangement) -> tuple[Arrangement, frozenset[Weight]]:
         """Where no fetch has room, the steps read the weights where they lie."""
         reads, least = whole_reads(plain.order), self.arena_bytes(plain)
+        chosen = partial(cheapest_to_stream, self.weights, self.already, reads)
         spare = self.budget_bytes - least
         for window, ahead in ((spare // 2, True), (spare, False), (spare // 2, False), (spare // 4, False)):
             arena = least
             while arena <= self.budget_bytes:
-                streamed = self._chosen(reads, self.budget_bytes - arena, window)
+                streamed = chosen(self.budget_bytes - arena, window)
                 if not any(reads[weight] and weight.nbytes <= window for weight in streamed):
                     return plain, streamed
                 fetching = self.ordered(_with_fetches(plain.order, streamed, window, ahead=ahead))
                 arena, assumed = self.arena_bytes(fetching), arena
                 if arena <= assumed:
                     return fetching, streamed
-        return plain, self._chosen(reads, spare, 0)
+        return plain, chosen(spare, 0)
 
-    def _chosen(self, reads: Counter[Weight], room: int, window: int) -> frozenset[Weight]:
-        """Those that cost least for each byte, until the rest fit. Up to `window` bytes are fetched."""
 
-        def seconds_a_byte(weight: Weight) -> float:
-            crossings = 1 if weight.nbytes <= window else REREADS
-            return reads[weight] * (LAUNCH_SECONDS / weight.nbytes + crossings / BUS_BYTES_A_SECOND)
+def cheapest_to_stream(
+    weights: Sequence[Weight], already: frozenset[Weight], reads: Counter[Weight], room: int, window: int
+) -> frozenset[Weight]:
+    """Those that cost least for each byte, until the rest fit. Up to `window` bytes are fetched."""
 
-        streamed = set(self.already)
-        resident = [weight for weight in self.weights if weight.nbytes and weight not in streamed]
-        excess = sum(weight.nbytes for weight in resident) - room
-        for weight in sorted(resident, key=lambda weight: (seconds_a_byte(weight), -weight.nbytes)):
-            if excess <= 0:
-                break
-            streamed.add(weight)
-            excess -= weight.nbytes
-        return frozenset(streamed)
+    def seconds_a_byte(weight: Weight) -> float:
+        crossings = 1 if weight.nbytes <= window else REREADS
+        return reads[weight] * (LAUNCH_SECONDS / weight.nbytes + crossings / BUS_BYTES_A_SECOND)
+
+    streamed = set(already)
+    resident = [weight for weight in weights if weight.nbytes and weight not in streamed]
+    excess = sum(weight.nbytes for weight in resident) - room
+    for weight in sorted(resident, key=lambda weight: (seconds_a_byte(weight), -weight.nbytes)):
+        if excess <= 0:
+            break
+        streamed.add(weight)
+        excess -= weight.nbytes
+    return frozenset(streamed)
 
 
 def _with_fetches(

@@ -8,9 +8,9 @@ from bisect import bisect_left, bisect_right
 import numpy as np
 
 from arenascope.cancellation import checked
-from arenascope.ir.segment import HOST_BASE, LoopEnd, LoopStart, Segment, SlicesStart
+from arenascope.ir.segment import CACHE_BASE, HOST_BASE, LoopEnd, LoopStart, Segment, SlicesStart
 from arenascope.ir.step import ALIGNMENT, Step
-from arenascope.ir.tensor import Storage, Tensor
+from arenascope.ir.tensor import Kind, Storage, Tensor
 from arenascope.planning.repetition import Carry
 
 _MOST_TRIPS_FILLED, _MOST_ELEMENTS_FILLED = 256, 1 << 26  # beyond these, only the first and last are checked
@@ -55,6 +55,8 @@ def verify(segment: Segment, block_bytes: int | None = None) -> None:
             continue
         if storage.on_host:
             _check_place(storage, offset - HOST_BASE, segment.waiting_bytes, block_bytes)
+        elif storage.kind is Kind.CACHE:
+            _check_place(storage, offset - CACHE_BASE, CACHE_BASE, block_bytes)
         else:
             _check_place(storage, offset, segment.required_bytes, block_bytes)
 
@@ -63,9 +65,10 @@ def verify(segment: Segment, block_bytes: int | None = None) -> None:
         return max(start, other_start) < min(start + one.nbytes, other_start + other.nbytes)
 
     intact = _Contents(segment.offsets)
-    for storage in checked((*segment.feeds.values(), *segment.carried)):
+    present = (*segment.feeds.values(), *segment.carried, *segment.cached)
+    for storage in checked(present):
         intact.store(storage)
-    started = {*segment.feeds.values(), *segment.carried}
+    started = set(present)
     starts: list[LoopStart] = []
     unfinished: list[tuple[Storage, bool]] = []  # accesses since the last barrier, and whether they write
     for step, barrier in zip(checked(segment.steps), segment.barriers, strict=True):

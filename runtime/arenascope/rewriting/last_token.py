@@ -1,5 +1,6 @@
 """Keeps only the last position of outputs that widen every token, such as a decoder's logits."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 from arenascope.ir.graph import Graph, Node
@@ -9,11 +10,13 @@ from arenascope.slicing import Ground, Side
 _TOKENS = 1  # the axis, in [batch, tokens, width]
 
 
-def with_last_token(ground: Ground, draft: Sizes) -> tuple[Graph, list[str]]:
+def with_last_token(
+    ground: Ground, draft: Sizes, only: Container[str] | None = None
+) -> tuple[Graph, list[str]]:
     """And the outputs that have changed."""
     graph, changed = ground.survey.graph, []
     for output in graph.outputs:
-        if widening := _widening(ground, output.name):
+        if (only is None or output.name in only) and (widening := _widening(ground, output.name)):
             graph = _taking_last(graph, *widening, draft)
             shape = output.shape and tuple(1 if at == _TOKENS else dim for at, dim in enumerate(output.shape))
             outputs = (replace(each, shape=shape) if each is output else each for each in graph.outputs)

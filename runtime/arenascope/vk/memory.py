@@ -17,6 +17,7 @@ _PADDING = 64  # kernels may load a whole vector at a tensor's end
 class Purpose(StrEnum):
     WEIGHTS = auto()
     ARENA = auto()
+    CACHE = auto()
     STAGING = auto()  # mapped for the host
     BOOKKEEPING = auto()  # on the device: shader parameters and the fault report
     STREAMED = "streamed weights"
@@ -73,18 +74,24 @@ class Buffer:
 
 
 class Ledger:
-    """One session's device memory."""
+    """One session's device memory. Its arena may be in the books of another, which others count too."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, arena: "Ledger | None" = None) -> None:
         self._device = device.handle
         self._physical = device.physical
         self._buffers: set[Buffer] = set()
         self.accounts = {purpose: Account() for purpose in Purpose}
+        if arena is not None:
+            self.accounts[Purpose.ARENA] = arena.accounts[Purpose.ARENA]
 
     @property
     def device_bytes(self) -> int:
         """What a budget or memory limit applies to."""
-        return self.accounts[Purpose.WEIGHTS].nbytes + self.accounts[Purpose.ARENA].nbytes
+        return sum([self.accounts[each].nbytes for each in (Purpose.WEIGHTS, Purpose.ARENA, Purpose.CACHE)])
+
+    def leave_arena(self) -> None:
+        """It no longer holds any of it, whatever others do."""
+        self.accounts[Purpose.ARENA] = Account(allocations=self.accounts[Purpose.ARENA].allocations)
 
     def allocate(self, purpose: Purpose, size: int, *, counted_bytes: int | None = None) -> Buffer:
         """`counted_bytes` is what the buffer holds without padding, where that is less than `size`."""

@@ -1,11 +1,12 @@
 #version 460
 // Builds a key or value cache in which each batch entry has its own length: the entry's past, then its new
-// rows, then zeros.
+// rows, then zeros. Where the past already lies in the result, only the new rows are written.
 #include "memory.glsl"
 #include "fault.glsl"
 #include "launch.glsl"
 
 layout(constant_id = 0) const uint BITS = 32;
+layout(constant_id = 1) const bool IN_PLACE = false;
 
 struct View {
     uint64_t address;
@@ -15,19 +16,22 @@ struct View {
 PARAMS {
     View past;
     View fresh;
+    View result;
     uint64_t lengths; // int32 [batch], with the new rows counted
-    uint64_t result;
     Fault fault;
-    uvec4 sizes;
+    uvec4 sizes; // of what is written
     uint invocations;
+    uint rows;
     uint past_rows;
     uint fresh_rows;
 };
 
-uvec2 load(View view, uvec4 position) {
+uint index_of(View view, uvec4 position) {
     uvec4 parts = position * view.strides;
-    return load_bits(view.address, parts.x + parts.y + parts.z + parts.w, BITS);
+    return parts.x + parts.y + parts.z + parts.w;
 }
+
+uvec2 load(View view, uvec4 position) { return load_bits(view.address, index_of(view, position), BITS); }
 
 void main() {
     uint element;
@@ -38,8 +42,10 @@ void main() {
     int length = load_int32(lengths, position.x, INT32);
     uint start = uint(length) - fresh_rows;
     uvec2 value = uvec2(0);
-    if (uint(length) > sizes.z || start > past_rows) report_fault(fault, int64_t(length));
+    bool is_sound = uint(length) <= rows && start <= past_rows;
+    if (IN_PLACE && is_sound) position.z += start;
+    if (!is_sound) report_fault(fault, int64_t(length));
     else if (position.z < start) value = load(past, position);
     else if (position.z < uint(length)) value = load(fresh, position - uvec4(0, 0, start, 0));
-    store_bits(result, element, BITS, value);
+    store_bits(result.address, index_of(result, position), BITS, value);
 }
