@@ -186,7 +186,7 @@ class Session:
         on_token: OnToken | None = None,
         cancel: threading.Event | None = None,
     ) -> Array:
-        """Begins a conversation for each row, and decodes greedily. Gives the new tokens, [batch, new_tokens].
+        """Begins a conversation for each row and decodes greedily. Gives the tokens, [batch, new_tokens].
 
         In place of token ids it takes what the encoder does, such as Whisper's features, or all inputs of
         `model.generating()` by name. `on_token` gets each new column as it comes, and may call `info`.

@@ -1,4 +1,4 @@
-"""The one place that knows what exporters call things: states, a decoder's inputs, and the files beside it."""
+"""The one place that knows what exporters call things: states, a decoder's inputs, the files beside it."""
 
 import json
 import re
@@ -97,7 +97,7 @@ def _mismatch(state: Value, output: Value) -> str | None:
 
 
 def sibling(path: Path | None, kind: str) -> Path | None:
-    """The `encoder`, `decoder` or `decoder_with_past` file of the same export, in the same precision if any."""
+    """The `encoder`, `decoder` or `decoder_with_past` file of the export, in the same precision if any."""
     if path is None or not (match := _DECODER_FILE.fullmatch(path.name)):
         return None
     prefix, model, precision = match.groups("")

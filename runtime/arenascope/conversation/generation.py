@@ -83,7 +83,9 @@ class GenerationPlanner(Planner):
         script = self.script(run.shapes, target)
         phases, cache = script.phases, script.cache
         name, worst = max(phases, key=lambda pair: (bool(pair[1].partial_from), pair[1].working_bytes))
-        working = {phase: max(s.working_bytes for p, s in phases if p == phase) for phase, _ in phases}
+        working: dict[str, int] = {
+            phase: max(s.working_bytes for p, s in phases if p == phase) for phase, _ in phases
+        }
         batch, prompt = run.shapes[self.prompt]
         logits = [s.value_shapes.get(self.stages[-1].logits or "", (0,)) for _, s in phases]
         declared = next(
@@ -171,7 +173,7 @@ class GenerationPlanner(Planner):
     def _in_pieces(
         self, shapes: Mapping[str, Shape], target: Target, piece: int, decoding: Stepping | None = None
     ) -> Script:
-        (batch, prompt), new = shapes[self.prompt], shapes[NEW_TOKENS][1]
+        prompt, new = shapes[self.prompt][1], shapes[NEW_TOKENS][1]
         first = prompt - (ceil_div(prompt, piece) - 1) * piece
         cache, openings = Cache(prompt + new), []
         for stage in self.stages[:-1]:

@@ -1,6 +1,6 @@
 """The runs that make up a generation, for any runtime: which file, what it is fed, and what is kept."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -49,7 +49,7 @@ class Stage:
         """All that it takes but the kept states. `tokens` are those of this run, after `past` others."""
         (batch, count), declared = tokens.shape, self._source.resolver.signature.inputs
         positions = np.arange(past, past + count)
-        made = {
+        made: dict[Role, Callable[[], Array]] = {
             Role.TOKENS: lambda: tokens,
             Role.MASK: lambda: np.ones((batch, past + count)),
             Role.POSITIONS: lambda: np.tile(positions, (batch, 1)),

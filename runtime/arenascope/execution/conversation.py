@@ -16,7 +16,7 @@ from arenascope.errors import SessionError
 from arenascope.execution.admission import MemoryClaim
 from arenascope.execution.engine import Engine, RunState
 from arenascope.execution.executor import Executor, States, Work
-from arenascope.execution.packing import Packing
+from arenascope.execution.recording import RecordedSegment
 from arenascope.inputs.feeds import GivenValues
 from arenascope.inputs.resolver import Case
 from arenascope.ir.dtype import Array
@@ -74,7 +74,7 @@ class Conversation:
 
 class _Ready(NamedTuple):
     segment: Segment
-    packing: Packing
+    recording: RecordedSegment
 
 
 class Generating:
@@ -133,8 +133,9 @@ class Generating:
             pasts = range(first, length, script.piece)
             *_, tokens = self._steps(script.pieces, pasts, lambda past: prompt[:, past : past + script.piece])
         yield tokens
-        for tokens in self._steps(script.decoding, range(length, length + new - 1), lambda _: tokens):
-            yield tokens
+        steps = self._steps(script.decoding, range(length, length + new - 1), lambda _: tokens)
+        for _ in range(new - 1):
+            yield (tokens := next(steps))
 
     def _steps(self, stepping: Stepping, pasts: range, tokens_at: Callable[[int], Array]) -> Iterator[Array]:
         """While the device is at one run, the host gets the next one ready."""
@@ -151,7 +152,7 @@ class Generating:
             feeds = self._with_sizes({name: np.asarray(tokens_at(past), dtype)})
             if found := ready.pop(past) if past in ready else self._ready(stepping, past):
                 meanwhile = partial(get_ready, past + pasts.step)
-                yield self._engine.run(found.segment, feeds, self._state, found.packing, meanwhile)[0]
+                yield self._engine.run(found.segment, feeds, self._state, found.recording, meanwhile)[0]
             else:
                 yield self._planned(stepping.planner, stepping.run_at(past), stepping.target, feeds)[0]
 
@@ -161,11 +162,11 @@ class Generating:
 
     def _ready(self, stepping: Stepping, past: int) -> _Ready | None:
         started = time.perf_counter()
-        segment, packing = stepping.segment(past), None
-        if segment and segment.derivation and segment.required_bytes <= self._engine.arena.capacity:
-            packing = self._engine.packing(segment.derivation._replace(numbers=(past,)))
+        segment, ready = stepping.segment(past), None
+        if segment and segment.required_bytes <= self._engine.arena.capacity:
+            ready = _Ready(segment, self._engine.at_size(segment, past))
         self._state.plan_ms += (time.perf_counter() - started) * 1000
-        return _Ready(segment, packing) if segment and packing else None
+        return ready
 
     @staticmethod
     def _with_sizes(feeds: Mapping[str, Array]) -> dict[str, Array]:

@@ -14,12 +14,12 @@ import numpy as np
 from arenascope.cancellation import check_cancelled
 from arenascope.errors import InputError
 from arenascope.execution.arena import Arena, CacheArena, SharedArena
-from arenascope.execution.packing import Offsets, Packing, step_name
+from arenascope.execution.packing import Offsets, step_name
 from arenascope.execution.recording import FAULT_BYTES, STAGED_AT, RecordedSegment, Recorder, Submit
 from arenascope.execution.transfers import Span, Transfers, slot_loads
 from arenascope.execution.weights import Progress, WeightStore
 from arenascope.ir.dtype import Array, device_bytes, host_array
-from arenascope.ir.segment import CACHE_BASE, HOST_BASE, Derivation, Segment
+from arenascope.ir.segment import CACHE_BASE, HOST_BASE, Segment
 from arenascope.ir.tensor import Kind, Storage, Tensor
 from arenascope.ir.weight import Weight
 from arenascope.plan import arena_capacity
@@ -118,9 +118,22 @@ class Engine:
             self.grow(largest)
         self.cache.lay_out(layout)
 
-    def packing(self, derivation: Derivation) -> Packing:
+    def at_size(self, segment: Segment, size: int) -> RecordedSegment:
+        """For the next `run` of a segment that is derived from one size. It may be called during another.
+
+        Commands that were recorded for another size mostly serve, with other parameters.
+        """
+        assert segment.derivation is not None
         self._forget_stale()
-        return self._recorder.packer.derived(derivation)
+        packing = self._recorder.packer.derived(segment.derivation._replace(numbers=(size,)))
+        for at, (recorded, recording) in enumerate(self._changing):
+            if recorded is segment and recording.staged and recording.staged.take(packing):
+                self._changing.insert(0, self._changing.pop(at))
+                return recording
+        if len(self._changing) >= _MAX_CHANGING:
+            self._recorder.discard(self._changing.pop()[1])
+        self._changing.insert(0, (segment, self._recorder.record(segment, False, packing)))
+        return self._changing[0][1]
 
     def forget(self, segments: Sequence[Segment]) -> None:
         for segment in segments:
@@ -150,20 +163,20 @@ class Engine:
         segment: Segment,
         feeds: Mapping[str, Array],
         state: RunState,
-        packing: Packing | None = None,
+        recording: RecordedSegment | None = None,
         meanwhile: Callable[[], None] | None = None,
     ) -> list[Array]:
         """The segment's results, as new arrays. The arena must be large enough.
 
-        A `packing` has its dispatches at another size. `meanwhile` is called while the device works.
+        The `recording` is one from `at_size`. `meanwhile` is called while the device works.
         """
         self._forget_stale()
         transfers, stream = self._transfers, self._stream
-        if packing is not None:
-            recording = self._changed(segment, packing, state)
-        else:
+        if recording is None:
             recording = self._recordings.get((segment, state.profile)) or self._record(segment, state)
             self._recordings.move_to_end((segment, state.profile))
+        elif recording.staged and (blocks := recording.staged.blocks):
+            transfers.staging.write(STAGED_AT, np.frombuffer(blocks, np.uint8), 0, len(blocks))
 
         inputs = {name: _device_layout(feeds[name], storage) for name, storage in segment.feeds.items()}
         if len(recording.uploads) == 1:
@@ -216,21 +229,6 @@ class Engine:
         if self._epochs != (epochs := (self.arena.epoch, self.cache.epoch)):
             self._forget_all()
             self._epochs = epochs
-
-    def _changed(self, segment: Segment, packing: Packing, state: RunState) -> RecordedSegment:
-        """Commands that were recorded for another size mostly serve, with other parameters."""
-        started = time.perf_counter()
-        suited = (r for s, r in self._changing if s is segment and r.staged and r.staged.take(packing))
-        if (recording := next(suited, None)) is None:
-            if len(self._changing) >= _MAX_CHANGING:
-                self._recorder.discard(self._changing.pop()[1])
-            recording = self._recorder.record(segment, False, packing)
-            self._changing.insert(0, (segment, recording))
-        if recording.staged:
-            blocks = np.frombuffer(recording.staged.blocks, np.uint8)
-            self._transfers.staging.write(STAGED_AT, blocks, 0, len(blocks))
-        state.plan_ms += (time.perf_counter() - started) * 1000
-        return recording
 
     def _record(self, segment: Segment, state: RunState) -> RecordedSegment:
         started = time.perf_counter()

@@ -20,6 +20,7 @@ from arenascope.vk.memory import Buffer
 _WORK_PER_BYTE = 16  # a device multiplies about this much faster than it moves memory
 _MOST_DERIVATIONS = 32
 
+Constants = tuple[tuple[int, int], ...]  # as pairs of id and value, sorted
 Offsets = Mapping[Storage, int]
 Locate = Callable[[Offsets, Storage], tuple[Buffer, int]]
 
@@ -28,7 +29,7 @@ class Packed(NamedTuple):
     """A dispatch. With no `shader`, the transfer of a `Literal` step, whose `block` is the data."""
 
     shader: str | None
-    constants: tuple[tuple[int, int], ...]
+    constants: Constants
     groups: Groups
     work: int
     block: bytes
@@ -92,7 +93,7 @@ class Packer:
         except OverflowError as error:
             raise _too_large(step, str(error)) from error
         constants = sorted(
-            [(shader.constant_ids[name], int(value)) for name, value in dispatch.constants.items()]
+            [(shader.constant_ids[name], value + 0) for name, value in dispatch.constants.items()]
         )
         return Packed(
             shader.name, tuple(constants), dispatch.groups, replayed(max, dispatch.work, moved), block

@@ -8,7 +8,7 @@ from itertools import accumulate
 import arenascope_shaders
 from arenascope.cancellation import check_cancelled, checked
 from arenascope.execution.batches import PARAMS_BYTES, Batch, Launch, batches, pace_of
-from arenascope.execution.packing import Locate, Packer, Packing
+from arenascope.execution.packing import Constants, Locate, Packer, Packing
 from arenascope.execution.transfers import SLOT_BYTES, Piece, Span, Transfers, slot_loads
 from arenascope.ir.segment import Segment
 from arenascope.ir.tensor import Tensor
@@ -34,16 +34,18 @@ class Submit:
 
 
 class StagedParams:
-    """The parameter blocks of a recording that takes them from the staging buffer, so that they can change."""
+    """A recording's parameters and literals, where it takes them from the staging buffer and they change."""
 
     def __init__(self, packing: Packing, divided: Sequence[Batch]) -> None:
         self._recorded = self._latest = packing
         self.blocks = bytearray().join(map(_blocks, divided))
         self.starts = list(accumulate([batch.params_bytes for batch in divided], initial=0))
-        self._places: dict[tuple[int, int], list[int]] = {}
+        self.places: dict[tuple[int, int], list[int]] = {}
         for batch, start in zip(divided, self.starts, strict=False):
             for launch, offset in zip(batch.launches, batch.params_offsets, strict=True):
-                self._places.setdefault((launch.step, launch.position), []).append(start + offset)
+                place = start + offset if launch.packed.shader else len(self.blocks)
+                self.blocks += b"" if launch.packed.shader else launch.packed.block
+                self.places.setdefault((launch.step, launch.position), []).append(place)
 
     def take(self, packing: Packing) -> bool:
         """False if the commands do not suit these dispatches, or a submit would grow too long."""
@@ -54,11 +56,11 @@ class StagedParams:
             if len(packing[at]) != len(self._recorded[at]):
                 return False
             for new, old in zip(packing[at], self._recorded[at], strict=True):
-                if new[:3] != old[:3] or (new.work > 2 * old.work if new.shader else new.block != old.block):
+                if new[:3] != old[:3] or new.work > 2 * old.work or len(new.block) != len(old.block):
                     return False
         for at in changed:
             for position, new in enumerate(packing[at]):
-                for start in self._places[at, position] if new.shader else ():
+                for start in self.places[at, position]:
                     self.blocks[start : start + len(new.block)] = new.block
         self._latest = packing
         return True
@@ -103,7 +105,7 @@ class Recorder:
         pack = (lambda _, at: packing[at]) if packing else partial(self.packer.step, offsets=offsets)
         divided = batches(segment, pack, pace_of(physical.adapter.kind), physical.uniform_alignment)
         kinds = {launch.packed[:2] for batch in divided for launch in checked(batch.launches)}
-        variants = {kind: _variant(*kind) for kind in kinds if kind[0]}
+        variants = {(name, constants): _variant(name, constants) for name, constants in kinds if name}
         feeds = [
             Span(name, s.nbytes, *self._locate(offsets, s)) for name, s in segment.feeds.items() if s.nbytes
         ]
@@ -132,7 +134,7 @@ class Recorder:
                 submit = Submit(self._stream.command_buffer(), index % 2 * TIMESTAMPS // 2)
                 recording.submits.append(submit)
                 self._open(submit.commands, recording, batch, index)
-                self._launch(submit, batch, segment, pipelines, profile)
+                self._launch(submit, batch, segment, pipelines, recording.staged, profile)
                 self._close(submit.commands, recording, last=index == len(divided) - 1)
         except BaseException:
             self.discard(recording)
@@ -167,7 +169,8 @@ class Recorder:
         submit: Submit,
         batch: Batch,
         segment: Segment,
-        pipelines: dict[tuple[object, ...], Pipeline],
+        pipelines: dict[tuple[str, Constants], Pipeline],
+        staged: StagedParams | None,
         profile: bool,
     ) -> None:
         commands, launches = submit.commands, batch.launches
@@ -182,9 +185,14 @@ class Recorder:
                 commands.barrier(barrier)
             if launch.packed.shader is None:
                 storage = segment.steps[launch.step].writes[0].storage
-                commands.update(*self._locate(segment.offsets, storage), launch.packed.block)
+                (buffer, at), data = self._locate(segment.offsets, storage), launch.packed.block
+                if staged:
+                    start = STAGED_AT + staged.places[launch.step, 0][0]
+                    commands.copy(self._transfers.staging, buffer, [(start, at, len(data))])
+                else:
+                    commands.update(buffer, at, data)
             else:
-                pipeline = pipelines[launch.packed[:2]]
+                pipeline = pipelines[launch.packed.shader, launch.packed.constants]
                 commands.bind(pipeline, self._device.pipelines.layout, self._binding, offset)
                 commands.dispatch(launch.groups, launch.base)
             if pool is not None and (profile or launch is launches[-1]):
@@ -225,5 +233,5 @@ def _blocks(batch: Batch) -> bytes:
     return bytes(blocks)
 
 
-def _variant(shader: str, constants: tuple[tuple[int, int], ...]) -> Variant:
+def _variant(shader: str, constants: Constants) -> Variant:
     return Variant(shader, arenascope_shaders.load(shader).spirv, constants)

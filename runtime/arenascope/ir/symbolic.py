@@ -180,12 +180,20 @@ class Trace:
 
     def call(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         first = len(self._lines)
-        given = self._copy(arguments, {})
-        if given is None:
+        done: dict[int, str | None] = {}
+        names = [None if type(each) is int else self._copy(each, done) for each in arguments]
+        if not any(names):
             return function(*arguments)
         for name, line in self._lines[first:]:
             self._scope[name or ""] = eval(line, self._scope)
-        result = self.assign(f"replayed({self.text(function)}, *{given})", function(*self._scope[given]))
+        given = list(zip(names, arguments, strict=True))
+        text = (
+            f"replayed({self.text(function)}, {', '.join([name or self.text(each) for name, each in given])})"
+        )
+        if (result := self._symbols.get(text)) is None:
+            result = self.assign(
+                text, function(*[self._scope[name] if name else each for name, each in given])
+            )
         if type(result.value) is not tuple:
             return result
         return tuple([self.assign(f"{result.name}[{at}]", each) for at, each in enumerate(result.value)])
@@ -295,7 +303,7 @@ def is_symbol(value: object) -> bool:
 
 def plain(value: _Result) -> _Result:
     """A symbol's value, to which the trace is then pinned."""
-    return cast(_Result, value.pinned()) if type(value) is Symbol else value
+    return cast(_Result, cast(Symbol, value).pinned()) if is_symbol(value) else value
 
 
 class _Sizes(tuple[int, ...]):

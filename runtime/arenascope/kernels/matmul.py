@@ -81,7 +81,7 @@ class Matmul(Contraction):
     def _better_transposed(self, rows: list[int], columns: list[int]) -> bool:
         """The kernels want many columns, and store along them."""
         row_count, column_count = (prod([self.out.shape[axis] for axis in axes]) for axes in (rows, columns))
-        if min(row_count, column_count) <= _FEW_COLUMNS:
+        if row_count <= _FEW_COLUMNS or column_count <= _FEW_COLUMNS:
             return column_count < row_count
         return self.out.strides[rows[-1]] == 1
 

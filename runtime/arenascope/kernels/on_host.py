@@ -45,9 +45,16 @@ def evaluate(step: Step) -> None:
 
 
 def is_better_dispatched(step: Step) -> bool:
-    """Under a steady trace, the host is to do no work on arrays that grow with each run."""
-    trace = current_trace()
-    return bool(trace and trace.steady) and any(is_symbol(x.size) for x in step.reads + step.writes)
+    """Under a steady trace the host is to work out sizes for each run, and no masks or rotary angles."""
+    if not ((trace := current_trace()) and trace.steady):
+        return False
+    if any(is_symbol(x.size) for x in step.reads + step.writes):
+        return True
+    numbers = step.program[1] if isinstance(step, Elementwise) else ()
+    varies = any(is_symbol(each) for x in step.reads for each in (x.storage.data, x.offset))
+    return (
+        (varies or any(map(is_symbol, numbers))) and step.writes[0].dtype.is_float and step.writes[0].size > 1
+    )
 
 
 def flat_array(values: Any, dtype: DType) -> tuple[Array, Shape] | None:

@@ -10,11 +10,10 @@ from typing import Any, NamedTuple
 
 import arenascope_shaders
 from arenascope.ir.step import Capabilities, Dispatch, spread
-from arenascope.ir.symbolic import plain, replayed
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.epilogue import MAX_DEPTH, Contraction
 from arenascope.kernels.launch import WORD, spans
-from arenascope.kernels.tiling import Problem, Slide, choose_tiling
+from arenascope.kernels.tiling import Problem, Slide, tiling_of
 from arenascope.kernels.walk import Walk, divisor, has_vectors, require_countable
 from arenascope.units import ceil_div
 
@@ -102,7 +101,7 @@ def product_dispatches(step: Contraction, product: Product, device: Capabilities
     problem = Problem(
         batch.count, rows, columns, depth, step.out.dtype, right.along_depth, right.vectors, right.slide()
     )
-    tiling = plain(replayed(choose_tiling, problem, device))  # it holds for more sizes than each comparison
+    tiling = tiling_of(problem, device)
     run = tiling.run or columns
     run_tiles = ceil_div(run, tiling.columns)
     row_tiles, column_tiles = ceil_div(rows, tiling.rows), columns // run * run_tiles

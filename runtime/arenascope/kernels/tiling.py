@@ -1,9 +1,10 @@
 """Which kernel computes a product, and in tiles of what size."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from arenascope.ir.dtype import REALS, DType
 from arenascope.ir.step import Capabilities
+from arenascope.ir.symbolic import is_symbol, plain, replayed
 from arenascope.units import ceil_div, round_up
 
 CORES = 132
@@ -94,6 +95,24 @@ TILES = (
     Tile(32, 32, 32, 256, 4, 4, speed=0.54, idle=0.2),
     Tile(16, 32, 64, 256, 4, 4, speed=0.33, idle=0.0),
 )
+
+
+def tiling_of(problem: Problem, device: Capabilities) -> Tiling:
+    """A trace chooses anew for each size, and so holds for all tiles of one shader."""
+    chosen = replayed(choose_tiling, problem, device)
+    if not is_symbol(chosen):
+        return chosen
+    shader, names, run = plain(replayed(_kind, chosen))
+    rows, columns, tiles_per_group, *constants = replayed(_numbers, chosen)
+    return Tiling(shader, rows, columns, dict(zip(names, constants, strict=True)), tiles_per_group, run)
+
+
+def _kind(tiling: Tiling) -> list[Any]:
+    return [tiling.shader, tuple(tiling.constants), tiling.run]
+
+
+def _numbers(tiling: Tiling) -> tuple[int, ...]:
+    return tiling.rows, tiling.columns, tiling.tiles_per_group, *tiling.constants.values()
 
 
 def choose_tiling(problem: Problem, device: Capabilities) -> Tiling:

@@ -99,7 +99,10 @@ def _donor(step: Step, at: int, last: dict[Storage, int]) -> Storage | None:
 
 def live_peak(lifetimes: Iterable[Lifetime], steps: int) -> int:
     """The most bytes alive at once: no placement can need less."""
-    return replayed(max, live_bytes(lifetimes, steps))
+    peak: int = replayed(
+        max, live_bytes(lifetimes, steps)
+    )  # its place, which a trace would guard, is no matter
+    return peak
 
 
 def spent_at_peak(steps: Sequence[Step], lifetimes: Sequence[Lifetime], kept: Collection[Storage]) -> int:
