@@ -138,6 +138,7 @@ class Plan:
     budget_bytes: int | None = None  # that it was made to fit
     _duration: Callable[[], float] = field(default=float, repr=False)
     cache_bytes: int = 0  # the state that is kept between runs; it is part of the arena
+    cache_arena_bytes: int = 0  # the allocation that holds it, which sessions never share
     generation: Generation | None = None
 
     @property

@@ -230,6 +230,7 @@ class Session:
             waiting_bytes=accounts[Purpose.WAITING].nbytes,
             constant_buffers=weights.buffers,
             arena_bytes=arena.nbytes + cache.nbytes,
+            cache_arena_bytes=cache.nbytes,
             cache_bytes=parts.engine.cache.layout.nbytes if parts else 0,
             required_bytes=plan.required_bytes if plan else 0,
             arena_allocations=arena.allocations + cache.allocations,

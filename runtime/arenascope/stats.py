@@ -57,3 +57,4 @@ class SessionInfo:
     streamed_bytes: int = 0  # weights on the host, under `make_fit`
     waiting_bytes: int = 0  # the arena for tensors that wait on the host, under `make_fit`
     cache_bytes: int = 0  # the state that is kept between runs; it is part of `arena_bytes`
+    cache_arena_bytes: int = 0  # the allocation that holds it, which sessions never share

@@ -18,9 +18,10 @@ _PERCENT = re.compile(r"([0-9]{1,2}(?:\.[0-9]{1,6})?)\s*%", re.A)
 class Budget:
     nbytes: int
     headroom: Headroom = 0
+    reserved: int = 0  # for other models
 
     def __post_init__(self) -> None:
-        if self.headroom and self.room <= 0:
+        if self.headroom and self.headroom_bytes >= self.nbytes:
             raise InputError(
                 f"A headroom of {format_bytes(self.headroom_bytes)} leaves nothing of the budget of "
                 f"{format_bytes(self.nbytes)}. Give less headroom, or a share such as 10%."
@@ -33,12 +34,13 @@ class Budget:
     @property
     def room(self) -> int:
         """What a run may take."""
-        return self.nbytes - self.headroom_bytes
+        return max(self.nbytes - self.headroom_bytes - self.reserved, 0)
 
     @property
     def text(self) -> str:
         kept = f" less {format_bytes(self.headroom_bytes)} of headroom" if self.headroom else ""
-        return format_bytes(self.nbytes) + kept
+        taken = f" beside {format_bytes(self.reserved)} of other models" if self.reserved else ""
+        return format_bytes(self.nbytes) + kept + taken
 
 
 def parse_headroom(text: str) -> Headroom:

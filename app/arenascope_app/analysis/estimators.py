@@ -1,16 +1,21 @@
 """How each runtime's need is known before anything runs. Our plan says which shapes a model takes for all."""
 
-from collections.abc import Callable, Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from contextlib import contextmanager
 from threading import Event
-from typing import ClassVar, Protocol
+from typing import ClassVar, Protocol, cast
 
-from arenascope import Model, Plan
+from arenascope import Model, OutOfMemoryError, Plan
+from arenascope_app.monitor.spec import Shapes
 from arenascope_app.analysis.needs import MustMeasureError, Need, Origin
 from arenascope_app.monitor.runtime import Values
 from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME
 from arenascope_app.monitor.target import Target
-from arenascope_app.prediction import Setup, UnpredictableError, predictor_for
+from arenascope_app.prediction import Routines, UnpredictableError, predicted
+
+_MOST_SHARING = 256
 
 Session = Callable[[Plan], Need]
 """Is told one session's runs in their order, and answers with what it takes at each."""
@@ -37,6 +42,13 @@ class Estimator(Protocol):
     def mixed_bytes(self, need: Need) -> int | None:
         """What smaller shapes in the same session may add; None where they cannot."""
 
+    def shared_bytes(self, members: "Sharing") -> int:
+        """The total of models that take turns in one arena."""
+
+
+Sharing = Sequence[tuple[Estimator, Plan, int]]
+"""For each model, with the number of its instances."""
+
 
 class Planner:
     remembers: ClassVar[bool] = False
@@ -58,17 +70,19 @@ class Planner:
     def mixed_bytes(self, need: Need) -> int | None:
         return None
 
+    def shared_bytes(self, members: Sharing) -> int:
+        own = sum((plan.constant_bytes + plan.cache_arena_bytes) * count for _, plan, count in members)
+        return own + max(plan.arena_bytes - plan.cache_arena_bytes for _, plan, _ in members)
+
 
 class OrtPredictor:
     remembers: ClassVar[bool] = True
 
     def __init__(self, model: Model, target: Target, values: Values | None, cancel: Event | None) -> None:
-        setup = Setup(
-            provider=target.provider, python=target.python, options=target.options, optimize=target.optimize
-        )
         with _or_measure():
-            self._predictor = predictor_for(model, setup, values, cancel)
-        self._cancel, scope = cancel, self._predictor.scope
+            self._routines = Routines(model, target.setup, values, cancel)
+        self._predictor, self._generates = self._routines.first, bool(model.stages)
+        self._cancel, scope = cancel, replace(self._predictor.scope, generates=self._generates)
         self.origin = Origin(target, "predicted", scope.version, scope)
         self.cost: Callable[[Plan], int] | None = self._cost
 
@@ -78,9 +92,11 @@ class OrtPredictor:
 
     def need(self, plan: Plan) -> Need:
         with _or_measure():
-            return Need.of(self._predictor.predict(plan.input_shapes, self._cancel), self.origin)
+            return Need.of(self._routines.predict(_shapes_of(plan), self._cancel), self.origin)
 
     def session(self) -> Session:
+        if self._generates:
+            raise MustMeasureError("ONNX Runtime's memory cannot be predicted for a mix of generations.")
         session = self._predictor.session()
 
         def run(plan: Plan) -> Need:
@@ -91,11 +107,30 @@ class OrtPredictor:
 
     def mixed_bytes(self, need: Need) -> int | None:
         with _or_measure():
-            return self._predictor.mixed_bytes(need.dimensions, cancel=self._cancel)
+            return None if self._generates else self._predictor.mixed_bytes(need.dimensions, cancel=self._cancel)
+
+    def shared_bytes(self, members: Sharing) -> int:
+        with _or_measure():
+            if sum(count for _, _, count in members) > _MOST_SHARING:
+                raise UnpredictableError(f"more than {_MOST_SHARING} sessions in one arena are not played")
+            routines = [
+                cast(OrtPredictor, each)._routines.at(_shapes_of(plan), self._cancel) for each, plan, _ in members
+            ]
+            repeated = [routine for routine, (_, _, count) in zip(routines, members, strict=True) for _ in range(count)]
+            return predicted(repeated, self._cancel, share_arena=True).total_bytes
 
     def _cost(self, plan: Plan) -> int:
         with _or_measure():
-            return self._predictor.cost(plan, self._cancel)
+            if not self._generates:
+                return self._predictor.cost(plan, self._cancel)
+            try:
+                return self._routines.predict(plan.dimensions, self._cancel).high_bytes
+            except OutOfMemoryError:
+                return sys.maxsize
+
+
+def _shapes_of(plan: Plan) -> Shapes:
+    return plan.dimensions if plan.generation else plan.input_shapes
 
 
 ESTIMATORS: dict[str, type[Estimator]] = {OUR_RUNTIME: Planner, ONNX_RUNTIME: OrtPredictor}

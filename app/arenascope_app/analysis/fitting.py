@@ -7,7 +7,7 @@ from arenascope import InputError, format_bytes
 from arenascope_app.analysis.budget import Budget
 from arenascope_app.analysis.made_to_fit import remedies_text
 from arenascope_app.analysis.needs import UPPER_BOUND, MustMeasureError, Need, Origin
-from arenascope_app.analysis.space import ShapeSpace
+from arenascope_app.analysis.space import CONTEXT, ShapeSpace
 
 MAX_TABLE_ROWS = 1000
 
@@ -68,13 +68,13 @@ class FitAnswer:
         need, remarks = self.leading, list(self.notes)
         if need and need.plan and (remedies := remedies_text(need.plan)):
             remarks.append(remedies)
-        remarks += filter(None, [self.unsliced_text])
+        remarks += filter(None, [need and need.generation_text, self.unsliced_text])
         if need and need.prediction:
             remarks.append(need.trust)
             if need.prediction.high_bytes > need.total_bytes:
                 remarks.append("The top of that range is what was kept within the budget.")
         if need and self.mixed_bytes:
-            total = need.total_bytes + self.mixed_bytes
+            total = need.total_bytes + self.mixed_bytes + self.budget.reserved
             excess = total - self.budget.nbytes
             verdict = f"{format_bytes(excess)} over the budget" if excess > 0 else "still within the budget"
             remarks.append(
@@ -118,7 +118,7 @@ def find_fit(space: ShapeSpace, budget: Budget, varied: Sequence[str]) -> FitAns
 
 def with_mixed(space: ShapeSpace, answer: FitAnswer) -> FitAnswer:
     """Apart from `find_fit`, since it replays hundreds of runs."""
-    if answer.leading is None or answer.origin.basis == "measured":
+    if answer.leading is None or space.cost or answer.origin.basis == "measured":
         return answer
     return replace(answer, mixed_bytes=space.estimator.mixed_bytes(answer.leading))
 
@@ -153,6 +153,8 @@ class FitTable:
     @property
     def token_budget(self) -> int | None:
         """The product up to which every row that has a safe shape fits."""
+        if any(row.safe and row.safe.split for row in self.rows) and CONTEXT not in (self.across, self.rows[0].dimension):
+            return None  # neither the prompt nor the new tokens are all that the cache holds
         if any(len({row.safe.dimensions[name] for name in row.varied}) > 1 for row in self.rows if row.safe):
             return None
         return min(filter(None, map(self.tokens, self.rows)), default=None)

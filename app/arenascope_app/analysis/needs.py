@@ -23,6 +23,17 @@ PARTS = {
 """The name and meaning of each field of `Parts`."""
 
 
+_PHASES = {"encoder": "The encoder", "prompt": "The prompt", "decoding": "The last token"}
+
+
+def split_of(total: int, **parts: int) -> dict[str, int]:
+    """An estimate for a GPU has the cache on the host, so no part may take more than is left."""
+    split = {}
+    for name, nbytes in parts.items():
+        split[name] = min(nbytes, total - sum(split.values()))
+    return {**split, "rest": total - sum(split.values())}
+
+
 class MustMeasureError(InputError):
     """Only running the model can answer. The front end says how to ask for that."""
 
@@ -60,6 +71,7 @@ class Need:
     partial: bool = False
     upper_bound: bool = False  # no data can need more, and most needs less
     is_whole_process: bool = False  # the arena could not be read, and `arena_bytes` is all the process has
+    cache_bytes: int = 0  # part of the arena
     # What the figures come from, if from either.
     plan: Plan | None = field(default=None, compare=False)
     prediction: Prediction | None = field(default=None, compare=False)
@@ -69,6 +81,7 @@ class Need:
         need = cls(
             origin, source.dimensions, source.constant_bytes, source.required_bytes, source.arena_bytes
         )
+        need = replace(need, cache_bytes=source.cache_bytes)
         if isinstance(source, Prediction):
             return replace(need, fixed_bytes=source.fixed_bytes, prediction=source)
         return replace(need, partial=source.partial, upper_bound=source.upper_bound, plan=source)
@@ -77,6 +90,39 @@ class Need:
     def total_bytes(self) -> int:
         """What a budget applies to."""
         return self.constant_bytes + self.arena_bytes + self.fixed_bytes
+
+    @property
+    def own_bytes(self) -> int:
+        """What the model keeps to itself where it shares an arena."""
+        return self.constant_bytes + (self.plan.cache_arena_bytes if self.plan else 0)
+
+    @property
+    def split(self) -> dict[str, int] | None:
+        """A generation's total as weights, cache, logits and the rest."""
+        if self.plan and self.plan.generation:
+            weights, logits = self.constant_bytes, self.plan.generation.logits_bytes
+        elif self.prediction and self.prediction.logits_bytes:
+            weights, logits = self.prediction.parts.weights, self.prediction.logits_bytes
+        else:
+            return None
+        return split_of(self.total_bytes, weights=weights, cache=self.cache_bytes, logits=logits)
+
+    @property
+    def bytes_per_token(self) -> int | None:
+        """What the cache of one conversation grows by."""
+        if self.plan:
+            return self.plan.generation and self.plan.generation.bytes_per_token
+        return (self.prediction and self.prediction.bytes_per_token) or None
+
+    @property
+    def generation_text(self) -> str:
+        if not self.split:
+            return ""
+        text = f"Each token adds {format_bytes(self.bytes_per_token or 0)} to a conversation's cache."
+        if not (self.plan and (generation := self.plan.generation)):
+            return text
+        pieces = f" The prompt goes in {generation.prompt_pieces:,} pieces." * (generation.prompt_pieces > 1)
+        return f"{text} {_PHASES[generation.phase]} needs most.{pieces}"
 
     @property
     def parts(self) -> Parts | None:
@@ -102,5 +148,9 @@ class Need:
         parts = (
             f"{fixed}{format_bytes(self.constant_bytes)} {weights}, {format_bytes(self.arena_bytes)} arena"
         )
+        if split := self.split:
+            parts = ", ".join(f"{format_bytes(nbytes)} {name}" for name, nbytes in split.items())
+        elif self.cache_bytes:
+            parts += f" with {format_bytes(self.cache_bytes)} of cache"
         parts = "the whole process" if self.is_whole_process else parts
         return f"{bound}{format_bytes(self.total_bytes)} ({parts})"

@@ -1,6 +1,6 @@
 """The shapes that a model takes near a given one, found by planning them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,9 +10,13 @@ from typing import Any
 from arenascope import Adapter, CancelledError, Fit, InputError, Model, Plan
 from arenascope_app.analysis.estimators import ESTIMATORS, Estimator
 from arenascope_app.analysis.needs import MustMeasureError, Need, Origin
-from arenascope_app.monitor.runtime import AnyModel
+from arenascope_app.monitor.runtime import AnyModel, stages_of
 from arenascope_app.monitor.spec import Shapes
 from arenascope_app.monitor.target import Target
+
+
+CONTEXT = "context"
+"""A generation's prompt and new tokens together. The prompt grows with it."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class ShapeSpace:
     cancel: Event | None = None
     links: Mapping[str, str] = field(default_factory=dict)  # for a dimension, the one that it moves with
     room: int | None = None  # what a target with `make_fit` plans for
+    cost: Callable[[Plan], int] | None = None  # what a fit holds against its budget, if not the model's own need
     _steps: dict[str, Steps | None] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -117,14 +122,13 @@ class ShapeSpace:
             shapes,
             **self._common,
             adapter=self._adapter,
-            cost=self.estimator.cost,
+            cost=self.cost or self.estimator.cost,
             make_fit=self.target.make_fit,
         )
 
     def held(self, varied: Sequence[str]) -> dict[str, int]:
-        return {
-            name: size for name, size in self.base.items() if name not in varied and name not in self.links
-        }
+        moving = {*varied, *self.links, *["prompt"] * (CONTEXT in varied and bool(stages_of(self.model)))}
+        return {name: size for name, size in self.base.items() if name not in moving}
 
     def around(self, changes: Mapping[str, int]) -> "ShapeSpace":
         space = replace(self, shapes={**self.base, **changes})
@@ -151,6 +155,10 @@ class ShapeSpace:
         kept = self.given - self._dimensions_in(shapes)
         return replace(self, shapes={**{name: self.base[name] for name in kept}, **shapes})
 
+    def size(self, dimension: str) -> int:
+        """A generation's context is among its dimensions only where it was given."""
+        return self.base[dimension] if dimension in self.base else self.base["prompt"] + self.base["new"]
+
     def takes(self, dimension: str, value: int) -> bool:
         return self.whole.try_plan({dimension: value}) is not None
 
@@ -166,7 +174,7 @@ class ShapeSpace:
                 stride = next(
                     (step for step in (1, size) if step and self.takes(dimension, size + step)), None
                 )
-            self._steps[dimension] = Steps(self.base[dimension], stride) if stride else None
+            self._steps[dimension] = Steps(self.size(dimension), stride) if stride else None
         return self._steps[dimension]
 
     def last_valid(self, dimension: str, steps: Steps, wanted: int) -> int:

@@ -1,6 +1,7 @@
 """What the worker reports. Every event is frozen, so it can cross threads."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import arenascope
 from arenascope_app.monitor.failures import Failure
@@ -17,6 +18,16 @@ class ModelOpened:
 
     model: AnyModel
     options: SessionOptions
+    name: str = ""  # where it is not the model's own
+    kept: tuple[AnyModel, ...] = ()  # the others that stay open
+    replaced: AnyModel | None = None  # the one whose place among them it takes
+
+
+class Holding(NamedTuple):
+    """A model's bytes or, with no `model`, those of the arena that all share."""
+
+    model: AnyModel | None
+    nbytes: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +41,9 @@ class Recorded:
     plan: arenascope.Plan | None = None
     step_ms: tuple[float, ...] | None = None
     nodes: tuple[NodeUse, ...] = ()
+    tokens: Any = None
+    model: AnyModel | None = None
+    card: tuple[Holding, ...] = ()  # what each open model has now, if there are several
 
 
 @dataclass(frozen=True, slots=True)

@@ -50,11 +50,12 @@ class _Row(NamedTuple):
     held_runs: float
     live_sessions: float
     process: float
+    other_changes: float
 
 
 _BUFFERS = ("live_allocations", "staging_bytes", "constant_bytes")
 _COUNTERS = ("arena_bytes", "device_allocations", *_BUFFERS)
-_RUN = EVENTS.index("run")
+_RUN, _DECODING = EVENTS.index("run"), EVENTS.index("decoding")
 
 
 @dataclass
@@ -64,6 +65,7 @@ class _Past:
     arena: float = math.nan
     allocations: float = math.nan
     streamed: float = math.nan
+    other_changes: float = 0
     visits: dict[object, int] = field(default_factory=dict)
     highs: dict[object, float] = field(default_factory=dict)
     firsts: dict[object, float] = field(default_factory=dict)
@@ -106,8 +108,9 @@ class SessionLabels:
         run_offsets = np.flatnonzero(is_run)
         notable[run_offsets[np.unique(shapes[run_offsets], return_index=True)[1]]] = True
         notable[1:] |= ~is_run[:-1]
-        for name in _COUNTERS:
+        for name in (*_COUNTERS, "other_changes"):
             notable[1:] |= np.abs(np.diff(columns[name])) > 0
+        notable &= self._history.codes("event")[new] != _DECODING  # its run's own row is yet to come
 
         labels = np.where(is_run, Label.SETTLED, Label.NONE).astype(np.uint8)
         work = np.zeros(len(labels), np.uint8)
@@ -118,6 +121,8 @@ class SessionLabels:
         for offset, row in zip(offsets.tolist(), figures, strict=True):
             process = 0 if math.isnan(row.process) else row.process
             past = self._pasts.get(process) or self._pasts.setdefault(process, _Past())
+            if row.other_changes > past.other_changes:  # they share the process, and perhaps the arena
+                past = self._pasts[process] = _Past(other_changes=row.other_changes)
             if is_run[offset]:
                 key = int(settings[offset]), int(shapes[offset])
                 labels[offset], work[offset] = (_label_ours if is_ours else _label_theirs)(past, key, row)

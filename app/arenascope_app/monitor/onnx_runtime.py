@@ -1,22 +1,28 @@
 """ONNX Runtime, in a child process, as a `Runtime`."""
 
 import re
+import time
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from threading import Event
 from typing import Any
+
+import numpy as np
 
 import arenascope
 from arenascope_app.monitor.failures import FileError
 from arenascope_app.monitor.foreign_model import ForeignModel
 from arenascope_app.monitor.ort_profile import parse_profile
-from arenascope_app.monitor.runtime import AnyModel, Cells, Progress, RunResult, Values
+from arenascope_app.monitor.runtime import AnyModel, Cells, Inputs, Progress, Report, RunResult, Runtime, Values, kept_state, stages_of
+from arenascope_app.monitor.token_rate import TokenRate
+from arenascope_app.ort.generation import new_tokens
 from arenascope_app.monitor.spec import Shapes
 from arenascope_app.monitor.target import Target
-from arenascope_app.ort.client import OrtClient
-from arenascope_app.ort.model_file import file_of
+from arenascope_app.ort.client import Keeping, OrtClient
+from arenascope_app.ort.model_file import file_of, files_of
 from arenascope_app.ort.settings import CPU, short_name
 from arenascope_app.ort.weights import weight_bytes
-from arenascope_app.prediction import Prediction, Setup, UnpredictableError, predictor_for
+from arenascope_app.prediction import Prediction, Routines, UnpredictableError
 
 _FIRST_WITH_NODE_MEMORY = (1, 28)
 _LONGEST_ROUTINE_PROFILE = 20 << 20  # a long loop writes more than its figures are worth
@@ -25,24 +31,32 @@ _NO_MODEL = re.compile(r"protobuf parsing failed|does not have a graph|No graph 
 
 def open_client(target: Target, model: AnyModel, cancel: Event | None = None) -> OrtClient:
     """A child with the model open under the target's settings, and its `constant_bytes` set."""
-    if model.path is None:
-        raise arenascope.InputError("ONNX Runtime needs the model as a file.")
-    path = file_of(model) if isinstance(model, arenascope.Model) else model.path
     client = OrtClient(target.python, cancel)
+    _add_session(client, target, model, cancel)
+    return client
+
+
+def _add_session(
+    client: OrtClient, target: Target, model: AnyModel, cancel: Event | None, *, share_arena: bool = False
+) -> int:
+    """Gives the session's number. A failure ends the child."""
     try:
-        client.open(path, target.provider, target.options, optimize=target.optimize, cancel=cancel)
+        if model.path is None:
+            raise arenascope.InputError("ONNX Runtime needs the model as a file.")
+        path = file_of(model) if isinstance(model, arenascope.Model) else model.path
+        before, common = client.counters, {"optimize": target.optimize, "cancel": cancel}
+        client.open(path, target.provider, target.options, share_arena=share_arena, **common)  # type: ignore[arg-type]
         if client.settings.provider == CPU:
             stored = model.path.stat().st_size
             if isinstance(model, arenascope.Model):
-                stored = sum(weight.nbytes for weight in model.weights(optimize=target.optimize))
-            weights = weight_bytes(
-                model.path, stored, target.python, target.options, optimize=target.optimize, cancel=cancel
-            )
-            client.constant_bytes = max(weights - (client.counters.in_use if client.counters else 0), 0)
+                stored = sum(weight.nbytes for weight in model.base.weights(optimize=target.optimize))
+            weights = weight_bytes(model.path, stored, target.python, target.options, **common)  # type: ignore[arg-type]
+            inside = (client.counters.in_use if client.counters else 0) - (before.in_use if before else 0)
+            client.constant_bytes += max(weights - inside, 0)
     except BaseException:
         client.close()
         raise
-    return client
+    return client.sessions - 1
 
 
 def make_inputs(model: AnyModel, shapes: Shapes, values: Values, seed: int = 0) -> dict[str, Any]:
@@ -58,6 +72,8 @@ class OnnxRuntime:
         self._target = target
         self._open: tuple[OrtClient, AnyModel] | None = None
         self._has_node_memory = self._profiles = False
+        self._sessions: dict[Path | None, int] = {}  # by file; the first also numbers the conversation
+        self._constant_bytes = 0  # its own, where others use the child too
 
     @property
     def is_open(self) -> bool:
@@ -83,34 +99,50 @@ class OnnxRuntime:
     def predict(self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event) -> Prediction:
         if not isinstance(model, arenascope.Model):
             raise UnpredictableError("only ONNX Runtime can read this model's graph")
-        target = self._target
-        setup = Setup(
-            provider=target.provider, python=target.python, options=target.options, optimize=target.optimize
-        )
-        return predictor_for(model, setup, values, cancel).predict(shapes, cancel)
+        return Routines(model, self._target.setup, values, cancel).predict(shapes, cancel)
 
-    def open(self, model: AnyModel, memory_limit: int | None, progress: Progress, cancel: Event) -> None:
-        client = open_client(self._target, model, cancel)
-        client.memory_limit = memory_limit
+    def open(
+        self,
+        model: AnyModel,
+        memory_limit: int | None,
+        progress: Progress,
+        cancel: Event,
+        sharing: Sequence[Runtime] | None = None,
+    ) -> None:
+        other = next((each for each in sharing or () if isinstance(each, OnnxRuntime)), None)
+        client = other._client if other else OrtClient(self._target.python, cancel)
+        before = client.constant_bytes
+        for part in files_of(model) if isinstance(model, arenascope.Model) else [model]:
+            number = _add_session(client, self._target, part, cancel, share_arena=sharing is not None)
+            self._sessions[part.path] = number
+        self._constant_bytes = client.constant_bytes - before
+        client.memory_limit = memory_limit and memory_limit + before
         client.check_limit(shortage="weights")
         self._open = client, model
         release = tuple(map(int, re.findall(r"\d+", client.version)[:2]))
         # A loop can write a million events, and the child would hold them all.
         loops = isinstance(model, arenascope.Model) and {"Loop", "Scan"} & set(model.operators)
         self._has_node_memory = client.counters is not None and release >= _FIRST_WITH_NODE_MEMORY
-        self._profiles = self._has_node_memory and not loops
+        self._profiles = self._has_node_memory and not (loops or self._is_stateful or sharing is not None)
 
     def set_limit(self, memory_limit: int | None) -> None:
-        self._client.memory_limit = memory_limit
+        others = self._client.constant_bytes - self._constant_bytes
+        self._client.memory_limit = memory_limit and memory_limit + others
 
-    def prepare(self, shapes: Shapes, values: Values, cancel: Event, seed: int = 0) -> dict[str, Any]:
-        assert self._open is not None
-        return make_inputs(self._open[1], shapes, values, seed)
+    def prepare(self, shapes: Shapes, values: Values, cancel: Event, seed: int = 0) -> Inputs:
+        return Inputs.of(self._model, shapes, values, seed)
 
-    def run(self, inputs: dict[str, Any], cancel: Event, *, profile: bool) -> RunResult:
+    def run(self, inputs: Inputs, cancel: Event, *, profile: bool, report: Report = lambda _: None) -> RunResult:
         """Every run is profiled where that can be: the counters alone keep no peak but the session's."""
-        client, before = self._client, self._client.counters
-        ran = client.run(inputs, profile=profile or self._profiles, cancel=cancel)
+        if stages_of(self._model):
+            return self._generate(inputs, cancel, report)
+        client, before, keeping = self._client, self._client.counters, None
+        if state := kept_state(self._model):
+            keeping = Keeping(self._number, {output: name for name, output in state.items()})
+        feeds, profile = inputs.for_next_run(self._model), profile or self._profiles
+        ran = client.run(feeds, profile=profile, session=self._number, keeping=keeping, cancel=cancel)
+        if keeping:
+            return RunResult(ran.ms)
         if ran.peak_gpu_bytes:
             return RunResult(
                 ran.ms, {"driver_usage_bytes": max(ran.peak_gpu_bytes, client.usage().gpu_bytes or 0)}
@@ -132,7 +164,21 @@ class OnnxRuntime:
             client.check_limit(held=row.arena_bytes)
         return RunResult(row.wall_ms or ran.ms, cells, nodes=recorded.nodes)
 
+    def _generate(self, inputs: Inputs, cancel: Event, report: Report) -> RunResult:
+        def run(stage: arenascope.Stage, feeds: Mapping[str, Any]) -> Any:
+            keeping = Keeping(self._number, dict(stage.keeps), stage.logits)
+            ran = self._client.run(feeds, session=self._sessions[stage.path], keeping=keeping, cancel=cancel)
+            return None if ran.tokens is None else np.array(ran.tokens, np.int64)
+
+        self._client.forget(self._number)
+        rate, started, columns = TokenRate(inputs.new_tokens, report), time.perf_counter(), []
+        for column in new_tokens(stages_of(self._model), inputs.feeds, inputs.new_tokens, run):
+            columns.append(column)
+            rate.note(column)
+        return RunResult((time.perf_counter() - started) * 1000, rate.cells, tokens=np.stack(columns, axis=1))
+
     def trim(self) -> None:
+        self._client.forget(self._number)
         self._client.trim()
 
     def info(self) -> Cells:
@@ -151,7 +197,7 @@ class OnnxRuntime:
         notes = []
         if counters is not None:
             cells |= {
-                "constant_bytes": client.constant_bytes,
+                "constant_bytes": self._constant_bytes,
                 "arena_bytes": counters.held,
                 "fixed_bytes": 0
                 if provider == CPU
@@ -160,7 +206,9 @@ class OnnxRuntime:
                 "arena_allocations": counters.extensions + counters.shrinkages,
                 "device_allocations": counters.extensions + counters.shrinkages + counters.reserves,
             }
-            if not self._profiles:
+            if self._is_stateful:
+                cells["cache_bytes"] = client.kept_bytes.get(self._number, 0) if provider == CPU else 0
+            elif not (self._profiles or client.settings.shares_arena):
                 cause = (
                     "only with --profile, for a model with loops" if self._has_node_memory else "from 1.28 on"
                 )
@@ -175,10 +223,28 @@ class OnnxRuntime:
             )
         return {**cells, "message": " ".join(notes)}
 
+    @property
+    def cache_arena_bytes(self) -> int:
+        return 0
+
     def close(self) -> None:
+        """A child cannot give up one session, so all that share it end together."""
         if self._open is not None:
             self._client.close()
             self._open = None
+
+    @property
+    def _model(self) -> AnyModel:
+        assert self._open is not None
+        return self._open[1]
+
+    @property
+    def _number(self) -> int:
+        return next(iter(self._sessions.values()))
+
+    @property
+    def _is_stateful(self) -> bool:
+        return bool(stages_of(self._model) or kept_state(self._model))
 
     @property
     def _client(self) -> OrtClient:

@@ -17,7 +17,8 @@ SOAK_RUNS = 200
 @dataclass(frozen=True)
 class SessionOptions:
     target: Target = field(default_factory=Target)
-    memory_limit: int | None = None
+    memory_limit: int | None = None  # for all open models together
+    share_arena: bool = False
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,19 @@ class OpenModel:
     path: Path
     options: SessionOptions = SessionOptions()
     model: AnyModel | None = None  # where the caller has loaded `path` already
+    beside: bool = False  # the other open models stay
+    replaces: AnyModel | None = None  # but for this one
+    name: str = ""  # that tells it from them
 
     @property
     def title(self) -> str:
         return f"Open {self.path.name}"
+
+
+@dataclass(frozen=True)
+class CloseModel:
+    model: AnyModel
+    title = "Close model"
 
 
 @dataclass(frozen=True)
@@ -56,6 +66,7 @@ class SetLimit:
 
 @dataclass(frozen=True)
 class Trim:
+    model: AnyModel | None = None
     title = "Trim"
 
 
@@ -64,6 +75,7 @@ class Runs:
     """What the requests that run the model have in common."""
 
     values: Values = field(default_factory=dict)
+    model: AnyModel | None = None  # of the open ones; by default the last
     repeats: int = 1  # of each shape, back to back, with the same inputs
     profile: bool = False  # time each step on the GPU
     memory_limit: int | None = None  # for this request only
@@ -143,11 +155,12 @@ class Soak:
     rows: tuple[Shapes, ...] = ()
     total: int = SOAK_RUNS
     values: Values = field(default_factory=dict)
+    model: AnyModel | None = None
     title = "Soak"
 
 
 RunRequest = Run | Sweep | Replay | Soak
-WorkerRequest = OpenModel | NewSession | SetLimit | Trim | RunRequest
+WorkerRequest = OpenModel | CloseModel | NewSession | SetLimit | Trim | RunRequest
 
 REFERENCE_CASE = Replay(tuple({"batch": batch} for batch in REFERENCE_BATCHES), "Reference case")
 """The runs that make `linear.onnx` grow its arena once and keep it."""

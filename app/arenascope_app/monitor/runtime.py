@@ -1,18 +1,19 @@
 """All that the worker knows of a runtime. `runtimes.py` picks the implementation for a target."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
 from typing import Any, Protocol
 
-from arenascope import Dimension, Plan, TensorInfo
+from arenascope import Dimension, Model, Plan, Stage, TensorInfo
 from arenascope_app.monitor.history_file import NodeUse
 from arenascope_app.monitor.spec import Shapes
 from arenascope_app.prediction import Prediction
 
 Values = Mapping[str, Any]  # input name -> ndarray, number or list
 Cells = Mapping[str, Any]  # by the name of a field of Snapshot
+Report = Callable[[Cells], None]  # for a row of a generation that is under way
 Progress = Callable[[int, int], None]  # bytes done, and in all
 
 
@@ -38,6 +39,31 @@ class AnyModel(Protocol):
         """The size of every dimension in this run."""
 
 
+def stages_of(model: AnyModel | None) -> tuple[Stage, ...]:
+    """There are none unless the model generates."""
+    return model.stages if isinstance(model, Model) else ()
+
+
+def kept_state(model: AnyModel | None) -> Mapping[str, str]:
+    return model.state if isinstance(model, Model) and model.keeps_state else {}
+
+
+@dataclass(eq=False)
+class Inputs:
+    feeds: Mapping[str, Any]
+    new_tokens: int = 0  # of a generation
+    has_run: bool = False
+
+    @classmethod
+    def of(cls, model: Any, shapes: Shapes, values: Values, seed: int) -> "Inputs":
+        new_tokens = model.resolve(shapes, values=values)["new"] if stages_of(model) else 0
+        return cls(model.make_inputs(shapes, seed, values=values), new_tokens)
+
+    def for_next_run(self, model: AnyModel) -> dict[str, Any]:
+        left_out, self.has_run = kept_state(model) if self.has_run else {}, True
+        return {name: array for name, array in self.feeds.items() if name not in left_out}
+
+
 @dataclass(frozen=True, slots=True)
 class RunResult:
     wall_ms: float
@@ -45,6 +71,7 @@ class RunResult:
     plan: Plan | None = None
     step_ms: tuple[float, ...] | None = None  # of each of the plan's steps, in a profiled run
     nodes: tuple[NodeUse, ...] = ()  # memory by node, largest first, from a runtime that has no plan
+    tokens: Any = None  # the array of a generation's new tokens
 
 
 class Runtime(Protocol):
@@ -73,21 +100,36 @@ class Runtime(Protocol):
     def predict(self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event) -> Prediction | None:
         """The totals of a runtime that has no plans. Raises UnpredictableError rather than guess."""
 
-    def open(self, model: AnyModel, memory_limit: int | None, progress: Progress, cancel: Event) -> None:
-        """Start the session. If this raises, nothing is left to close."""
+    def open(
+        self,
+        model: AnyModel,
+        memory_limit: int | None,
+        progress: Progress,
+        cancel: Event,
+        sharing: "Sequence[Runtime] | None" = None,
+    ) -> None:
+        """Start the session. If this raises, nothing is left to close.
+
+        With `sharing` it takes turns in one arena with those sessions, and with any that join it later.
+        """
 
     def set_limit(self, memory_limit: int | None) -> None:
         """For the runs from now on."""
 
-    def prepare(self, shapes: Shapes, values: Values, cancel: Event, seed: int = 0) -> Any:
+    def prepare(self, shapes: Shapes, values: Values, cancel: Event, seed: int = 0) -> Inputs:
         """The inputs for `run`, which may get them many times. Refuses first what cannot fit."""
 
-    def run(self, inputs: Any, cancel: Event, *, profile: bool) -> RunResult: ...
+    def run(self, inputs: Inputs, cancel: Event, *, profile: bool, report: Report = lambda _: None) -> RunResult:
+        """For a model that keeps its state, further runs of the same inputs go on with the conversation."""
 
     def trim(self) -> None:
         """Give back what the arena does not use."""
 
     def info(self) -> Cells:
         """The session's counters, its process's memory and its device. Answers after a failure too."""
+
+    @property
+    def cache_arena_bytes(self) -> int:
+        """The part of its arena that it never shares."""
 
     def close(self) -> None: ...

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from typing import Literal, get_args
 
-EventName = Literal["load", "run", "trim", "failed", "cancelled", "sample"]
+EventName = Literal["load", "run", "trim", "failed", "cancelled", "sample", "decoding"]
 EVENTS: tuple[EventName, ...] = get_args(EventName)
 
 OUR_RUNTIME = "Arenascope"
@@ -71,6 +71,11 @@ class Snapshot:
     make_fit: bool | None = None  # this and the next two are our runtime's
     streamed_bytes: int | None = None  # weights that stay on the host
     waiting_bytes: int | None = None  # the host's arena, for tensors that wait there
+    cache_bytes: int | None = None  # the state that is kept between runs; it is part of the arena
+    tokens: int | None = None  # new ones so far in each conversation; this and the next two are a generation's
+    first_token_ms: float | None = None
+    tokens_per_second: float | None = None
+    other_changes: int | None = None  # how often the memory of other open models has changed
 
     @property
     def weight_bytes(self) -> int | None:

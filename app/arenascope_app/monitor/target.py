@@ -6,6 +6,7 @@ from typing import Literal
 from arenascope import Adapter, Plan
 from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME, UNKNOWN_RUNTIME, Snapshot
 from arenascope_app.ort.settings import full_name, short_name
+from arenascope_app.prediction import Setup
 
 Basis = Literal["planned", "predicted", "measured"]
 
@@ -35,6 +36,11 @@ class Target:
     def settings(self) -> str:
         """The options as `KEY=VALUE`, with spaces between."""
         return " ".join(f"{key}={value}" for key, value in self.options)
+
+    @property
+    def setup(self) -> Setup:
+        """For a prediction."""
+        return Setup(provider=self.provider, python=self.python, options=self.options, optimize=self.optimize)
 
     @property
     def found_adapter(self) -> Adapter | None:

@@ -1,6 +1,7 @@
 """Our own Vulkan session as a `Runtime`."""
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from threading import Event
@@ -9,9 +10,10 @@ from typing import Any
 import psutil
 
 import arenascope
-from arenascope_app.monitor.runtime import AnyModel, Cells, Progress, RunResult, Values
+from arenascope_app.monitor.runtime import AnyModel, Cells, Inputs, Progress, Report, RunResult, Runtime, Values
+from arenascope_app.monitor.token_rate import TokenRate
 from arenascope_app.monitor.snapshot import COLUMNS
-from arenascope_app.monitor.spec import Shapes
+from arenascope_app.monitor.spec import Shapes, format_spec
 from arenascope_app.monitor.target import Target
 
 _OF_A_RUN = ("gpu_ms", "plan_ms", "host_steps", "data_dependent")
@@ -61,7 +63,14 @@ class VulkanRuntime:
     def predict(self, model: AnyModel, shapes: Shapes, values: Values, cancel: Event) -> None:
         return None
 
-    def open(self, model: AnyModel, memory_limit: int | None, progress: Progress, cancel: Event) -> None:
+    def open(
+        self,
+        model: AnyModel,
+        memory_limit: int | None,
+        progress: Progress,
+        cancel: Event,
+        sharing: Sequence[Runtime] | None = None,
+    ) -> None:
         if not isinstance(model, arenascope.Model):
             assert model.path is not None
             model = self.load(model.path, None, cancel)  # raises the reason why we cannot run it
@@ -74,22 +83,31 @@ class VulkanRuntime:
             progress=progress,
             cancel=cancel,
             make_fit=self._target.make_fit,
+            share_arena=next((each._open for each in sharing or () if isinstance(each, VulkanRuntime)), None),
         )
 
     def set_limit(self, memory_limit: int | None) -> None:
         self._session.memory_limit = memory_limit
 
-    def prepare(self, shapes: Shapes, values: Values, cancel: Event, seed: int = 0) -> dict[str, Any]:
+    def prepare(self, shapes: Shapes, values: Values, cancel: Event, seed: int = 0) -> Inputs:
         self._session.check(shapes, values=values, cancel=cancel)  # or the inputs could fill the host
-        return self._session.model.make_inputs(shapes, seed, values=values)
+        return Inputs.of(self._session.model, shapes, values, seed)
 
-    def run(self, inputs: dict[str, Any], cancel: Event, *, profile: bool) -> RunResult:
+    def run(self, inputs: Inputs, cancel: Event, *, profile: bool, report: Report = lambda _: None) -> RunResult:
         session, started = self._session, time.perf_counter()
-        session.run(inputs, cancel=cancel, profile=profile)
+        tokens, cells = None, {}
+        if session.model.stages:
+            rate = TokenRate(inputs.new_tokens, lambda cells: report({**cells, "required_bytes": None}))
+            tokens = session.generate(inputs.feeds, inputs.new_tokens, on_token=rate.note, cancel=cancel)
+            cells = rate.cells
+        else:
+            session.run(inputs.for_next_run(session.model), cancel=cancel, profile=profile)
         wall_ms = (time.perf_counter() - started) * 1000
-        info = session.info()
-        cells = {name: getattr(info, name) for name in _OF_A_RUN}
-        return RunResult(wall_ms, cells, session.last_plan, session.last_step_ms if profile else None)
+        info, plan = session.info(), session.last_plan
+        cells |= {name: getattr(info, name) for name in _OF_A_RUN}
+        if plan and session.model.keeps_state:  # a state that grows has other sizes by now
+            cells["shapes"] = format_spec(plan.dimensions)
+        return RunResult(wall_ms, cells, plan, session.last_step_ms if profile else None, tokens=tokens)
 
     def trim(self) -> None:
         self._session.trim()
@@ -99,7 +117,13 @@ class VulkanRuntime:
         if self._open is not None:
             info = self._open.info()
             cells |= {name: getattr(info, name) for name in _COUNTERS}
+            if not (self._open.model.stages or self._open.model.keeps_state):
+                del cells["cache_bytes"]
         return cells
+
+    @property
+    def cache_arena_bytes(self) -> int:
+        return self._open.info().cache_arena_bytes if self._open else 0
 
     def close(self) -> None:
         session, self._open = self._open, None

@@ -1,10 +1,10 @@
-"""One session of ONNX Runtime, in a child process."""
+"""Sessions of ONNX Runtime in a child process."""
 
 import os
 import tempfile
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from threading import Event
 from typing import Any, Literal, NamedTuple, Self
@@ -18,6 +18,7 @@ from arenascope_app.ort.errors import ChildLostError, UnavailableError, refusal_
 from arenascope_app.ort.process import ChildProcess
 from arenascope_app.ort.settings import (
     CPU,
+    ENV_ALLOCATORS,
     SHRINKAGE,
     Options,
     Settings,
@@ -64,6 +65,15 @@ class Ran:
     profile: str | None = None  # the text of this run's profile
     outputs: Mapping[str, NDArray[Any]] = field(default_factory=dict)
     peak_gpu_bytes: int | None = None  # the most that was seen during the run, where there are no counters
+    tokens: list[int] | None = None
+
+
+class Keeping(NamedTuple):
+    """A run's outputs in `keeps` stay in the child, as the inputs of that name for its conversation's next."""
+
+    conversation: int
+    keeps: dict[str, str]
+    logits: str | None = None  # from which it takes the next tokens
 
 
 class AllocatorCall(NamedTuple):
@@ -80,7 +90,7 @@ class Traced(NamedTuple):
 
 
 class OrtClient:
-    """Starts the child, which then opens one model. For one thread at a time.
+    """Starts the child, which then opens one model or several. For one thread at a time.
 
     A crash, a hang, a cancelled call and running out of memory each end the child, and `is_alive` turns
     false. After inputs that the model refuses, the session goes on.
@@ -90,6 +100,8 @@ class OrtClient:
         self._child = ChildProcess(python)
         self.counters: Counters | None = None  # now; None where the version, provider or settings have none
         self.settings = Settings()
+        self.sessions = 0  # those that are open; the counters are of all together
+        self.kept_bytes: dict[int, int] = {}  # by conversation
         self.inputs: tuple[TensorInfo, ...] = ()
         self.outputs: tuple[TensorInfo, ...] = ()
         self.can_profile = False
@@ -147,11 +159,15 @@ class OrtClient:
         optimize: bool = True,
         save_optimized: Path | None = None,
         trace: Path | None = None,
+        share_arena: bool = False,
         cancel: Event | None = None,
     ) -> None:
         """`save_optimized` gets the graph as it runs, in ONNX Runtime's own format if it ends in `.ort`.
         With `trace`, a folder, every allocation is noted until `end_trace`, and there is no arena."""
         self.settings = parse_settings(self.provider(provider), options, optimize=optimize)
+        if share_arena:
+            config = {**self.settings.config, ENV_ALLOCATORS: "1"}
+            self.settings = replace(self.settings, shares_arena=True, config=config)
         settings = asdict(self.settings)
         if save_optimized is not None:
             settings["session"]["optimized_model_filepath"] = str(save_optimized.absolute())
@@ -164,6 +180,7 @@ class OrtClient:
         self.inputs = tuple(tensors.described(*each) for each in reply["inputs"])
         self.outputs = tuple(tensors.described(*each) for each in reply["outputs"])
         self.can_profile = reply["can_profile"]
+        self.sessions += 1
         self._loaded_bytes = self._memory.host_bytes() or 0
 
     def run(
@@ -173,6 +190,8 @@ class OrtClient:
         profile: bool = False,
         fetch: bool = False,
         shrink: bool = False,
+        session: int = 0,
+        keeping: Keeping | None = None,
         cancel: Event | None = None,
     ) -> Ran:
         """`profile` is granted where `can_profile`. `fetch` brings back the outputs that are numbers.
@@ -206,6 +225,8 @@ class OrtClient:
                 "config": config,
                 "profile": folder and str(folder / "run"),
                 "fetch": fetch,
+                "session": session,
+                "keeping": keeping and keeping._asdict(),
             }
             reply, outputs = self._call(request, inputs, cancel, guard)
             if "error" in reply:
@@ -217,9 +238,11 @@ class OrtClient:
             written = next(folder.iterdir(), None) if folder else None
             text = written.read_text(encoding="utf-8", errors="replace") if written else None
         arrays = {each.name: tensors.unpacked(each) for each in outputs}
-        return Ran(
-            reply["seconds"] * 1000, self.counters, text, arrays, peak if samples_gpu and peak else None
-        )
+        peak_bytes = peak if samples_gpu and peak else None
+        return Ran(reply["seconds"] * 1000, self.counters, text, arrays, peak_bytes, reply["tokens"])
+
+    def forget(self, conversation: int) -> None:
+        self._call({"do": "forget", "conversation": conversation})
 
     def convert(
         self, kind: str, source: Path, target: Path, *, is_large: bool, cancel: Event | None = None
@@ -295,10 +318,11 @@ class OrtClient:
         self.counters = None
         timeout = self.settings.timeout_seconds
         reply, outputs = self._child.call(request, inputs, timeout=timeout, cancel=cancel, guard=guard)
-        counted = reply.get("counters", {})
+        arenas = reply.get("counters", ())
         # An allocator that is no arena answers with no counters, or with zeros and no limit.
-        if counted.get("Limit"):
-            self.counters = Counters(*(counted[name] for name in _COUNTER_NAMES))
+        if arenas and all(counted.get("Limit") for counted in arenas):
+            self.counters = Counters(*(sum(counted[name] for counted in arenas) for name in _COUNTER_NAMES))
+        self.kept_bytes = {int(number): nbytes for number, nbytes in reply.get("kept_bytes", {}).items()}
         return reply, outputs
 
     def _check_during_run(self, usage: Usage, input_bytes: int) -> None:

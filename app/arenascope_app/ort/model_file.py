@@ -5,10 +5,20 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from weakref import WeakKeyDictionary
 
-from arenascope import InputError, Model
+from arenascope import InputError, Model, load
 
 _copies: WeakKeyDictionary[Model, TemporaryDirectory[str]] = WeakKeyDictionary()
+_others: WeakKeyDictionary[Model, dict[Path | None, Model]] = WeakKeyDictionary()
 _writing = threading.Lock()
+
+
+def files_of(model: Model) -> list[Model]:
+    """A model for each file that it runs, in their order. A generation may have an encoder's too."""
+    if model not in _others:
+        paths = dict.fromkeys(stage.path for stage in model.stages if stage.path != model.path)
+        _others[model] = {path: load(path) for path in paths if path}
+    found = [_others[model].get(stage.path, model.base) for stage in model.stages]
+    return list(dict.fromkeys(found)) or [model.base]
 
 
 def file_of(model: Model) -> Path:

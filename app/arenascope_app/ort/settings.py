@@ -58,6 +58,7 @@ class Settings:
     session: dict[str, int] = field(default_factory=dict)  # attributes of SessionOptions
     config: dict[str, str] = field(default_factory=dict)  # its configuration entries
     arena: dict[str, int] = field(default_factory=dict)  # OrtArenaCfg of a CPU allocator that is registered
+    shares_arena: bool = False  # with the child's other sessions
     provider_options: dict[str, str] = field(default_factory=dict)
     run: dict[str, str] = field(default_factory=dict)  # configuration entries of RunOptions
     timeout_seconds: int = 600  # ours: the longest that loading or one run may take

@@ -8,6 +8,7 @@ model.fit(budget, "batch", optimize=False, cost=predictor.cost)
 from arenascope_app.prediction.answer import Parts, Prediction, Scope
 from arenascope_app.prediction.errors import UnpredictableError
 from arenascope_app.prediction.predictor import PredictedSession, Predictor
+from arenascope_app.prediction.routines import Routines, predicted
 from arenascope_app.prediction.setup import Setup
 from arenascope_app.prediction.store import predictor_for
 
@@ -16,8 +17,10 @@ __all__ = [
     "PredictedSession",
     "Prediction",
     "Predictor",
+    "Routines",
     "Scope",
     "Setup",
     "UnpredictableError",
+    "predicted",
     "predictor_for",
 ]

@@ -27,13 +27,14 @@ class Scope:
     options: tuple[tuple[str, str], ...]
     is_estimate: bool  # for a GPU that is not at hand, from small runs on the CPU
     error: float | None  # the share by which such predictions are known to miss; an estimate has its range
+    generates: bool = False
 
     @property
     def conditions(self) -> str:
         settings = ", ".join(f"{key}={value}" for key, value in self.options) or "default settings"
         return (
             f"ONNX Runtime {self.version}, {self.provider} provider, {settings}; one caller at a time, "
-            "who releases each run's outputs before the next"
+            f"who releases each run's outputs {'after' if self.generates else 'before'} the next"
         )
 
 
@@ -54,6 +55,10 @@ class Prediction:
     low_bytes: int  # a range for the total, which is the total itself where every size has an exact law
     high_bytes: int
     doubtful: tuple[str, ...] = ()  # the operators whose scratch was extrapolated
+    cache_bytes: int = 0  # this and the next three are a generation's
+    bytes_per_token: int = 0
+    logits_bytes: int = 0
+    is_thinned: bool = False  # only some of its steps were played
 
     @property
     def total_bytes(self) -> int:
@@ -67,6 +72,8 @@ class Prediction:
         if self.scope.is_estimate:
             return f"an estimate made without a GPU: {spread}"
         usual = f"predicted, as a rule within {self.scope.error:.0%}"
+        if self.is_thinned:
+            return "predicted from a sample of its steps, so the arena may take a region more or less"
         if self.low_bytes == self.high_bytes:
             return usual
         return f"{usual}; the scratch of {', '.join(self.doubtful)} is extrapolated, which allows {spread}"

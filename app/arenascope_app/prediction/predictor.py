@@ -19,7 +19,7 @@ from arenascope_app.prediction.shapes import ShapeFinder
 
 Shapes = Mapping[str, Any]  # as `Model.plan` takes them
 
-_RUNS = 3
+RUNS = 3
 _MIXED_SHAPES = 16
 _MIXED_ORDERS = 6
 
@@ -41,19 +41,19 @@ class Predictor:
         cancel: Event | None = None,
     ) -> None:
         self.scope = scope
-        self._model, self._values, self._probe = model, values, probe
+        self.model, self._values, self._probe = model, values, probe
         self._lock = Lock()
-        self._calibration = Calibration(probe(cancel), rules, ShapeFinder(model, values, cancel))
+        self.calibration = Calibration(probe(cancel), rules, ShapeFinder(model, values, cancel))
 
     def predict(self, shapes: Shapes | None = None, cancel: Event | None = None) -> Prediction:
         """A fresh session, once this shape has run three times."""
-        return self.session().run(shapes, cancel, times=_RUNS)
+        return self.session().run(shapes, cancel, times=RUNS)
 
     def cost(self, plan: Plan, cancel: Event | None = None) -> int:
         """`high_bytes` at a plan's shapes, for `Model.fit`. It is quickest with `optimize=False`."""
-        plan = self._plan(plan.input_shapes, cancel) if plan.optimized else plan
+        plan = self.plan(plan.input_shapes, cancel) if plan.optimized else plan
         try:
-            return self.session().play(plan, self._run_at(plan, cancel), _RUNS).high_bytes
+            return self.session().play(plan, self.run_at(plan, cancel), RUNS).high_bytes
         except OutOfMemoryError:
             return sys.maxsize
 
@@ -72,10 +72,10 @@ class Predictor:
         `vary` names the dimensions that move, by default all. Regions that the small shapes leave behind are
         of no use to the large ones, and each shape's pattern asks for a block of its own size.
         """
-        top = self._plan(limit, cancel)
-        names = vary or [each.name for each in self._model.dimensions]
-        plans = ShapeFinder(self._model, self._values, cancel).below(top.dimensions, names, _MIXED_SHAPES)
-        cases = [(plan, self._run_at(plan, cancel)) for plan in [*plans, top]]
+        top = self.plan(limit, cancel)
+        names = vary or [each.name for each in self.model.dimensions]
+        plans = ShapeFinder(self.model, self._values, cancel).below(top.dimensions, names, _MIXED_SHAPES)
+        cases = [(plan, self.run_at(plan, cancel)) for plan in [*plans, top]]
         cases.sort(key=lambda case: case[1].peak_bytes)
         alone = most = self.predict(limit, cancel).total_bytes
         dice = random.Random(0)
@@ -88,15 +88,15 @@ class Predictor:
                     most = max(most, session.play(plan, run).total_bytes)
         return most - alone
 
-    def _plan(self, shapes: Shapes | None, cancel: Event | None) -> Plan:
-        return self._model.plan(shapes, optimize=False, values=self._values, cancel=cancel)
+    def plan(self, shapes: Shapes | None, cancel: Event | None) -> Plan:
+        return self.model.plan(shapes, optimize=False, values=self._values, cancel=cancel)
 
-    def _run_at(self, plan: Plan, cancel: Event | None) -> Run:
-        if run := self._calibration.run_at(require_whole(plan)):
+    def run_at(self, plan: Plan, cancel: Event | None) -> Run:
+        if run := self.calibration.run_at(require_whole(plan)):
             return run
         with self._lock:
-            finder = ShapeFinder(self._model, self._values, cancel)
-            return self._calibration.extend(self._probe(cancel), finder, plan)
+            finder = ShapeFinder(self.model, self._values, cancel)
+            return self.calibration.extend(self._probe(cancel), finder, plan)
 
 
 class PredictedSession:
@@ -104,7 +104,7 @@ class PredictedSession:
 
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
-        self._calibration = predictor._calibration
+        self._calibration = predictor.calibration
         try:
             self._replay = Replay(self._calibration.habits)
         except ArenaFullError:
@@ -114,8 +114,8 @@ class PredictedSession:
         self._largest: Plan | None = None
 
     def run(self, shapes: Shapes | None, cancel: Event | None = None, *, times: int = 1) -> Prediction:
-        plan = self._predictor._plan(shapes, cancel)
-        return self.play(plan, self._predictor._run_at(plan, cancel), times)
+        plan = self._predictor.plan(shapes, cancel)
+        return self.play(plan, self._predictor.run_at(plan, cancel), times)
 
     def play(self, plan: Plan, run: Run, times: int = 1) -> Prediction:
         calibration, doubtful = self._calibration, run.script.doubtful
@@ -143,7 +143,7 @@ class PredictedSession:
         if not prediction.scope.is_estimate:
             return prediction
         self._largest = max(self._largest or plan, plan, key=lambda each: each.required_bytes)
-        return on_cuda(prediction, self._largest, self._predictor._model.operators)
+        return on_cuda(prediction, self._largest, self._predictor.model.operators)
 
     def _held_in_doubt(self, run: Run, times: int) -> Iterable[int]:
         for upwards, replay in list(self._doubted.items()):

@@ -59,21 +59,24 @@ class Figures(NamedTuple):
 
 
 class Replay:
-    """The caller is taken to let go of each run's outputs before the next."""
+    """Its `arena` may be that of other sessions too."""
 
-    def __init__(self, habits: Habits) -> None:
+    def __init__(self, habits: Habits, arena: Arena | None = None) -> None:
         self._habits = habits
-        self._arena = Arena(habits.rules)
+        self.arena = arena or Arena(habits.rules)
         self._patterns: dict[Hashable, Pattern] = {}
         self._most_held = self._most_in_use = 0
         self._load(habits.loading)
         self.loading_peak_bytes = self._most_in_use
-        self.weight_bytes = self._arena.in_use_bytes
+        self.weight_bytes = self.arena.in_use_bytes
         self._kept = habits.kept
 
-    def run(self, run: Run) -> Figures:
-        """Raises `ArenaFullError` where the real run would fail at the arena's limit."""
-        arena, buffers, patterned = self._arena, run.script.buffers, run.script.patterned
+    def run(self, run: Run, outputs: list[Chunk] | None = None) -> Figures:
+        """Raises `ArenaFullError` where the real run would fail at the arena's limit.
+
+        The caller lets go of the run's outputs at once, unless it takes them in `outputs`.
+        """
+        arena, buffers, patterned = self.arena, run.script.buffers, run.script.patterned
         self._most_held, self._most_in_use = arena.held_bytes, arena.in_use_bytes
         before = arena.held_bytes
         self._load(self._kept)
@@ -96,7 +99,9 @@ class Replay:
                 continue
             if request.returned and not returned:
                 returned = self._come_back(frames)
-            if index in chunks:
+            if index in chunks and request.returned and outputs is not None:
+                outputs.append(chunks.pop(index))
+            elif index in chunks:
                 scratch -= chunks[index].nbytes * request.is_scratch
                 arena.give_back(chunks.pop(index))
             if frame is not None:
@@ -114,12 +119,12 @@ class Replay:
             if moment == request.born:
                 chunks[request] = self._take(request.nbytes, request.stream, request.reserved)
             else:
-                self._arena.give_back(chunks.pop(request))
+                self.arena.give_back(chunks.pop(request))
 
     def _take(self, nbytes: int, stream: int, reserved: bool = False) -> Chunk:
-        chunk = self._arena.take(nbytes, stream, reserved=reserved)
-        self._most_held = max(self._most_held, self._arena.held_bytes)
-        self._most_in_use = max(self._most_in_use, self._arena.in_use_bytes)
+        chunk = self.arena.take(nbytes, stream, reserved=reserved)
+        self._most_held = max(self._most_held, self.arena.held_bytes)
+        self._most_in_use = max(self._most_in_use, self.arena.in_use_bytes)
         return chunk
 
     def _frames(self, run: Run) -> dict[int, "_Frame"]:
@@ -161,15 +166,15 @@ class Replay:
 
     def _close(self, frame: "_Frame") -> None:
         if frame.block is not None:
-            self._arena.give_back(frame.block)
+            self.arena.give_back(frame.block)
             frame.block = None
 
     def _come_back(self, frames: dict[int, "_Frame"]) -> bool:
         for frame in frames.values():
             self._close(frame)
-        self._arena.release_streams()
+        self.arena.release_streams()
         if self._habits.rules.shrinks:
-            self._arena.shrink()
+            self.arena.shrink()
         return True
 
 

@@ -45,6 +45,10 @@ class Stage:
     logits: str | None
     _source: Source = field(repr=False)
 
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(value.name for value in self._source.graph.inputs)
+
     def feeds(self, inputs: Mapping[str, Array], tokens: Array, past: int) -> dict[str, Array]:
         """All that it takes but the kept states. `tokens` are those of this run, after `past` others."""
         (batch, count), declared = tokens.shape, self._source.resolver.signature.inputs

@@ -115,6 +115,7 @@ class Schedule:
             ),
             budget_bytes=self.budget_bytes,
             cache_bytes=self.cache.nbytes,
+            cache_arena_bytes=arena_capacity(self.cache.required_bytes),
             generation=self.generation,
             _layout=partial(_layout, self.segments, self.cache),
             _duration=partial(estimated_seconds, self.segments),

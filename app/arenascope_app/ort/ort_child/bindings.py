@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
+from .kept import Kept
 from .wire import STRING, Tensor
 
 VERSION: str = ort.__version__
@@ -36,7 +37,7 @@ _TYPES = {
     "complex128": 15,
     "bfloat16": 16,
 }
-_NUMPY = {number: "float32" if name == "float" else name for name, number in _TYPES.items() if number < 16}
+NUMPY = {number: "float32" if name == "float" else name for name, number in _TYPES.items() if number < 16}
 
 
 def _plugins() -> dict[str, Any]:
@@ -98,17 +99,22 @@ class Session:
         profile: str | None,
         outputs: list[Tensor] | None,
         stopped: bool = False,
+        kept: Kept | None = None,
     ) -> float:
         options = ort.RunOptions()
         options.terminate = stopped
         for key, value in config.items():
             options.add_run_config_entry(key, value)
-        feeds = {each.name: _array(each) for each in inputs}
+        feeds = kept.taken(self.inputs) if kept else {}
+        feeds.update((each.name, _array(each)) for each in inputs)
         started = time.perf_counter()
         results = self._session.run(None, feeds, options)
         seconds = time.perf_counter() - started
+        for (name, *_), array in zip(self.outputs, results):
+            if kept and isinstance(array, np.ndarray):
+                kept.offer(name, array, array, lambda: None)
         if outputs is not None:
-            numbers = {np.dtype(name): number for number, name in _NUMPY.items() if number != STRING}
+            numbers = {np.dtype(name): number for number, name in NUMPY.items() if number != STRING}
             for (name, *_), array in zip(self.outputs, results):
                 if isinstance(array, np.ndarray) and array.dtype in numbers:
                     outputs.append(Tensor(name, numbers[array.dtype], array.shape, array.tobytes()))
@@ -122,7 +128,9 @@ def _session_options(settings: dict[str, Any]) -> Any:
         setattr(options, name, kinds[name](value) if name in kinds else value)
     for key, value in settings["config"].items():
         options.add_session_config_entry(key, value)
-    if settings["arena"]:
+    if settings["registers_arena"]:
+        if settings["provider"] != CPU:
+            raise RuntimeError(f"This build of {settings['provider']} cannot share an arena.")
         memory = ort.OrtMemoryInfo("Cpu", ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, ort.OrtMemType.DEFAULT)
         ort.create_and_register_allocator(memory, ort.OrtArenaCfg(settings["arena"]))
     return options
@@ -137,6 +145,6 @@ def _described(value: Any) -> tuple[str, int, list[Any] | None]:
 def _array(tensor: Tensor) -> Any:
     if tensor.element_type == STRING:
         return np.array(tensor.data, object).reshape(tensor.shape)
-    if tensor.element_type not in _NUMPY:
+    if tensor.element_type not in NUMPY:
         raise TypeError(f"The Python bindings cannot take the type of input {tensor.name}.")
-    return np.frombuffer(tensor.data, _NUMPY[tensor.element_type]).reshape(tensor.shape)
+    return np.frombuffer(tensor.data, NUMPY[tensor.element_type]).reshape(tensor.shape)

@@ -1,7 +1,7 @@
 """A session through the C API, the only way to the arena's counters.
 
 The wheel's shared library is a second copy of the runtime, apart from the one inside the Python bindings, so
-the whole session has to be made here. The process ends with its one session, and what lives that long is
+the whole session has to be made here. The process ends with its sessions, and what lives that long is
 never released.
 """
 
@@ -11,13 +11,17 @@ import ctypes
 import time
 from contextlib import ExitStack
 from ctypes import POINTER, byref, c_char, c_char_p, c_int, c_int64, c_size_t, c_void_p
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnxruntime
 
 from .bindings import CPU, CUDA, RELEASE, is_built_in
 from .c_api import Api, array, native_path, texts
+from .bindings import NUMPY
+from .kept import Kept
 from .wire import STRING, Tensor
 
 _LOG_WARNINGS = 2
@@ -82,6 +86,7 @@ class Session:
         profile: str | None,
         outputs: list[Tensor] | None,
         stopped: bool = False,
+        kept: Kept | None = None,
     ) -> float:
         api = self._api
         with ExitStack() as releases:
@@ -93,24 +98,34 @@ class Session:
                 api.call("RunOptionsEnableProfiling", options, native_path(profile))
             if stopped:
                 api.call("RunOptionsSetTerminate", options)
-            values = array(c_void_p, (self._value(each, releases) for each in inputs))
-            given, wanted = texts(each.name for each in inputs), texts(name for name, *_ in self.outputs)
+            feeds = kept.taken(self.inputs) if kept else {}
+            feeds.update((each.name, self._value(each, releases)) for each in inputs)
+            values = array(c_void_p, feeds.values())
+            given, wanted = texts(feeds), texts(name for name, *_ in self.outputs)
             results = (c_void_p * len(wanted))()
             arguments = (given, values, c_size_t(len(given)), wanted, c_size_t(len(wanted)), results)
             started = time.perf_counter()
             api.call("Run", self._session, options, *arguments)
             seconds = time.perf_counter() - started
             for (name, element_type, _), result in zip(self.outputs, map(c_void_p, results)):
-                releases.callback(api.void, "ReleaseValue", result)
+                release = partial(api.void, "ReleaseValue", result)
+                if kept and element_type in NUMPY and element_type != STRING:
+                    shape, data = self._contents(result)
+                    if kept.offer(name, result, np.frombuffer(data, NUMPY[element_type]).reshape(shape), release):
+                        continue
+                releases.callback(release)
                 if outputs is not None and element_type not in (0, STRING):
                     outputs.append(self._copied(name, element_type, result))
         return seconds
 
     def _set_up_memory(self, environment: Any, options: Any, memory: Any, settings: dict[str, Any]) -> None:
-        if settings["arena"]:
+        if settings["registers_arena"]:
             keys, values = texts(settings["arena"]), array(c_size_t, settings["arena"].values())
             arena = self._api.get("CreateArenaCfgV2", keys, values, c_size_t(len(keys)))
-            self._api.call("CreateAndRegisterAllocator", environment, memory, arena)
+            given = settings["provider_options"]
+            listed = texts(given), texts(given.values()), c_size_t(len(given))
+            provider = settings["provider"].encode()
+            self._api.call("CreateAndRegisterAllocatorV2", environment, provider, memory, arena, *listed)
 
     def _options(self, settings: dict[str, Any]) -> Any:
         options = self._api.get("CreateSessionOptions")
@@ -165,9 +180,14 @@ class Session:
         return value
 
     def _copied(self, name: str, element_type: int, value: c_void_p) -> Tensor:
+        shape, data = self._contents(value)
+        return Tensor(name, element_type, shape, bytes(data))
+
+    def _contents(self, value: c_void_p) -> tuple[list[int], Any]:
+        """Its shape, and its bytes where they lie."""
         info = self._api.get("GetTensorTypeAndShape", value)
         shape = self._sizes(info)
         self._api.void("ReleaseTensorTypeAndShapeInfo", info)
         size = self._api.get("GetTensorSizeInBytes", value, kind=c_size_t).value
         start = self._api.get("GetTensorMutableData", value).value
-        return Tensor(name, element_type, shape, bytes((c_char * size).from_address(start)) if size else b"")
+        return shape, (c_char * size).from_address(start) if size else b""

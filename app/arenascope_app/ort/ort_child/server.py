@@ -48,8 +48,11 @@ def _listen(requests: IO[bytes], waiting: queue.SimpleQueue[Any]) -> None:
 
 class _Server:
     def __init__(self) -> None:
-        self._session: Any = None
-        self._last: list[wire.Tensor] = []  # the inputs of the last run, with sizes in place of numbers
+        self._sessions: list[Any] = []
+        self._shares_arena = False
+        self._kept: dict[int, Any] = {}  # by conversation
+        # The inputs of each session's last run, with sizes in place of numbers.
+        self._last: dict[int, list[wire.Tensor]] = {}
 
     def answer(self, request: dict[str, Any], inputs: list[wire.Tensor]) -> tuple[dict[str, Any], list[Any]]:
         outputs: list[wire.Tensor] = []
@@ -58,8 +61,8 @@ class _Server:
         except Exception as error:
             reply = {"error": str(error) or repr(error), "kind": type(error).__name__}
         inputs.clear()  # before the parent, on seeing the reply, reads our resident memory
-        if self._session is not None:
-            reply["counters"] = self._session.counters()
+        reply["counters"] = [each.counters() for each in self._sessions[: 1 if self._shares_arena else None]]
+        reply["kept_bytes"] = {str(number): kept.nbytes for number, kept in self._kept.items()}
         return reply, outputs
 
     def greet(self, *_: Any) -> dict[str, Any]:
@@ -72,6 +75,8 @@ class _Server:
 
         bindings.load_libraries(settings["provider"])
         library = c_session.library_for(settings["provider"])
+        self._shares_arena = bool(settings["shares_arena"] or settings["arena"])
+        settings["registers_arena"] = self._shares_arena and not self._sessions
         session: Any
         if not library:
             session = bindings.Session(path, settings)
@@ -79,18 +84,30 @@ class _Server:
             session = tracing.Session(library, path, settings, trace)
         else:
             session = c_session.Session(library, path, settings)
-        self._session = session
+        self._sessions.append(session)
         return {"inputs": session.inputs, "outputs": session.outputs, "can_profile": session.can_profile}
 
     def run(self, inputs: list[wire.Tensor], outputs: list[wire.Tensor], **request: Any) -> dict[str, Any]:
-        seconds = self._session.run(
-            inputs, request["config"], request["profile"], outputs if request["fetch"] else None
+        from .kept import Kept
+
+        kept, keeping = None, request["keeping"]
+        if keeping:
+            kept = self._kept.setdefault(keeping["conversation"], Kept())
+            kept.expect(keeping["keeps"], keeping["logits"])
+        fetched = outputs if request["fetch"] else None
+        seconds = self._sessions[request["session"]].run(
+            inputs, request["config"], request["profile"], fetched, kept=kept
         )
-        self._last = [
+        self._last[request["session"]] = [
             each if each.element_type == wire.STRING else each._replace(data=len(each.data))
             for each in inputs
         ]
-        return {"seconds": seconds}
+        return {"seconds": seconds, "tokens": kept.tokens if kept else None}
+
+    def forget(self, *_: Any, conversation: int) -> dict[str, Any]:
+        if conversation in self._kept:
+            self._kept.pop(conversation).release()
+        return {}
 
     def convert(self, *_: Any, **request: Any) -> dict[str, Any]:
         from . import converters
@@ -99,14 +116,15 @@ class _Server:
         return {}
 
     def end_trace(self, *_: Any) -> Any:
-        return self._session.end_trace()
+        return self._sessions[0].end_trace()
 
     def trim(self, *_: Any, config: dict[str, str]) -> dict[str, Any]:
         """An arena shrinks only at the end of a run. One that is stopped before its first node will do."""
-        blanks = [
-            each if each.element_type == wire.STRING else each._replace(data=wire.blank(each.data))
-            for each in self._last
-        ]
-        with suppress(Exception):  # it reports that it was stopped
-            self._session.run(blanks, config, None, None, stopped=True)
+        for number, last in self._last.items():
+            blanks = [
+                each if each.element_type == wire.STRING else each._replace(data=wire.blank(each.data))
+                for each in last
+            ]
+            with suppress(Exception):  # it reports that it was stopped
+                self._sessions[number].run(blanks, config, None, None, stopped=True)
         return {}

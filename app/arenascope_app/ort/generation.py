@@ -1,0 +1,42 @@
+"""The plain loop with which a program generates on ONNX Runtime."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from arenascope import Stage
+
+Arrays = Mapping[str, NDArray[Any]]
+RunStage = Callable[[Stage, Arrays], NDArray[np.int64] | None]
+"""Runs a stage on these feeds and the kept states, and gives each conversation's next token."""
+
+
+def prompt_of(inputs: Arrays) -> NDArray[Any]:
+    """What the decoder begins with, among the inputs of a generating model."""
+    return inputs["decoder_input_ids" if "decoder_input_ids" in inputs else "input_ids"]
+
+
+def new_tokens(stages: Sequence[Stage], inputs: Arrays, new: int, run: RunStage) -> Iterator[NDArray[np.int64]]:
+    tokens, past = prompt_of(inputs), 0
+    for stage in (*stages[:-1], *[stages[-1]] * (new - 1)):
+        if (column := run(stage, stage.feeds(inputs, tokens, past))) is not None:
+            tokens, past = column[:, None], past + tokens.shape[1]
+            yield column
+
+
+class StageRun(NamedTuple):
+    shapes: dict[str, tuple[int, ...]]  # of all its inputs
+    switches: dict[str, NDArray[np.bool_]]  # those that choose a branch
+
+
+def stage_run(
+    stage: Stage, inputs: Mapping[str, tuple[int, ...]], count: int, past: int, states: Mapping[str, tuple[int, ...]]
+) -> StageRun:
+    """One run of that loop, by its shapes alone: `count` tokens after `past` others."""
+    blanks = {name: np.broadcast_to(np.int64(0), shape) for name, shape in inputs.items()}
+    tokens = np.broadcast_to(np.int64(0), (len(prompt_of(blanks)), count))
+    feeds = stage.feeds(blanks, tokens, past)
+    shapes = {name: feeds[name].shape if name in feeds else states.get(name, ()) for name in stage.inputs}
+    return StageRun(shapes, {name: array for name, array in feeds.items() if array.dtype == bool})
