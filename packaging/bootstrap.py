@@ -13,6 +13,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import venv
 from pathlib import Path
 
@@ -87,6 +88,14 @@ def install_system_packages(packages: list[str]) -> None:
     subprocess.run([*apt, "install", "-y", "--no-install-recommends", *packages], check=True)
 
 
+def make_paths_relative(environment: Path) -> None:
+    """The editable install names this folder in UTF-8, which Python 3.11 on Windows reads as cp1252."""
+    site_packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(environment)}))
+    for file in site_packages.glob("*arenascope*.pth"):
+        folders = (site_packages / line for line in file.read_text(encoding="utf-8").splitlines())
+        file.write_text("".join(f"{os.path.relpath(each, site_packages)}\n" for each in folders), "utf-8")
+
+
 def install_python_packages(testing: bool) -> None:
     wanted = hashlib.sha256(
         (ROOT / "pyproject.toml").read_bytes() + LOCK.read_bytes() + bytes(ROOT)
@@ -99,6 +108,7 @@ def install_python_packages(testing: bool) -> None:
     pip = [str(PYTHON), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     extra = "dev" if testing else "onnxruntime"
     subprocess.run([*pip, "-c", str(LOCK), "-e", f".[{extra}]"], cwd=ROOT, check=True)
+    make_paths_relative(ENVIRONMENT)
     if testing:  # beside the locked one, for tests/ort
         place = ["--no-deps", "--upgrade", "--target", str(ENVIRONMENT / "oldest-onnxruntime")]
         subprocess.run([*pip, *place, OLDEST_ONNXRUNTIME], check=True)
