@@ -18,3 +18,6 @@ ICONS = _FOLDER / "icons"
 
 STYLE_SHEET = _FOLDER / "window.qss"
 """The window's Qt style sheet, with `$names` for the theme to fill in."""
+
+REPORT_TEMPLATE = _FOLDER / "report.html.jinja"
+"""The page that `arenascope report` fills in."""

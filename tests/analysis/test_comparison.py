@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from arenascope_app.analysis.comparison import Difference, compare, write_csv
+from arenascope_app.analysis.comparison import Difference, compare, letter, write_csv
 from arenascope_app.analysis.measured import measured_runs, shapes_run
 from arenascope_app.monitor.failures import FileError
 from arenascope_app.monitor.history import History
@@ -19,8 +19,7 @@ def history(*runs, **cells):
 
 
 def required(comparison):
-    differences = (comparison.difference("required_bytes", pair) for pair in range(len(comparison)))
-    return [(difference.a, difference.b) for difference in differences]
+    return [comparison.at("required_bytes", match) for match in range(len(comparison))]
 
 
 def test_runs_match_by_shapes_whatever_their_order_and_spelling():
@@ -29,7 +28,7 @@ def test_runs_match_by_shapes_whatever_their_order_and_spelling():
     comparison = compare(a, b)
     assert comparison.matched_by == "shapes"
     assert required(comparison) == [(10, 1), (20, 2), (11, None), (30, None), (None, 7)]
-    assert comparison.summary("required_bytes") == Difference(20, 2)  # of matched runs only
+    assert comparison.summary("required_bytes") == (20, 2)  # of matched runs only
 
 
 def test_runs_match_by_order_where_no_shape_is_shared():
@@ -39,30 +38,41 @@ def test_runs_match_by_order_where_no_shape_is_shared():
     assert comparison.shapes(2) == ("", "")
 
 
+def test_three_sides_are_summed_up_over_the_runs_that_all_have():
+    a, b = history(("n=1", 10), ("n=2", 20)), history(("n=2", 2), ("n=1", 1))
+    comparison = compare(a, b, history(("n=3", 300), ("n=1", 100)))
+    assert required(comparison) == [(10, 1, 100), (20, 2, None), (None, None, 300)]
+    assert comparison.summary("required_bytes") == (10, 1, 100)
+
+
+def test_sides_are_lettered_as_a_spreadsheet_s_columns():
+    assert [letter(side) for side in (0, 25, 26, 27, 701, 702)] == ["A", "Z", "AA", "AB", "ZZ", "AAA"]
+
+
 def test_a_figure_that_one_side_lacks_has_no_difference():
     ours = history(("n=1", 10), constant_bytes=16, arena_bytes=2**40, gpu_ms=0.5)
     theirs = history(("n=1", 30), arena_bytes=2**40 + 1)
     comparison = compare(ours, theirs)
-    total = comparison.summary("total_bytes")
+    total = Difference(*comparison.summary("total_bytes"))
     assert (total.a, total.b, total.change, total.ratio) == (2**40 + 16, None, None, None)
-    assert comparison.summary("gpu_ms") == Difference(0.5, None)
-    assert comparison.summary("arena_bytes").change == 1
-    assert comparison.summary("required_bytes").ratio == 3
+    assert comparison.summary("gpu_ms") == (0.5, None)
+    assert Difference(*comparison.summary("arena_bytes")).change == 1
+    assert Difference(*comparison.summary("required_bytes")).ratio == 3
 
 
 def test_a_slow_first_run_does_not_decide_the_time():
     runs = History(Snapshot(event="run", wall_ms=ms) for ms in (900.0, 2.0, 3.0))
-    assert compare(runs, runs).summary("wall_ms") == Difference(3.0, 3.0)
+    assert compare(runs, runs).summary("wall_ms") == (3.0, 3.0)
 
 
 def test_histories_without_runs_compare_as_nothing():
     comparison = compare(History(), history())
-    assert (len(comparison), comparison.summary("arena_bytes")) == (0, Difference(None, None))
+    assert (len(comparison), comparison.summary("arena_bytes")) == (0, (None, None))
 
 
 def test_the_csv_has_whole_bytes_and_no_formulas(tmp_path):
     comparison = compare(history(("@n=1", 2**33), ("n=2", 5)), history(("@n=1", 1)))
-    write_csv(comparison, ("=1+1", '模型,"b"'), tmp_path / "out.csv")
+    write_csv(comparison, ("=1+1", '模型,"b"'), ("ours", "theirs"), tmp_path / "out.csv")
     with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as file:
         first, second = csv.DictReader(file)
     assert (first["a"], first["b"], first["a_shapes"]) == ("'=1+1", '模型,"b"', "'@n=1")
@@ -72,7 +82,7 @@ def test_the_csv_has_whole_bytes_and_no_formulas(tmp_path):
 
 def test_an_export_that_cannot_be_written_says_so(tmp_path):
     with pytest.raises(FileError, match="no such file or folder"):
-        write_csv(compare(history(), history()), ("a", "b"), tmp_path / "gone" / "out.csv")
+        write_csv(compare(history(), history()), "ab", "ab", tmp_path / "gone" / "out.csv")
 
 
 def test_measured_runs_are_the_last_of_each_shape_at_the_held_dimensions():

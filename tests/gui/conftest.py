@@ -1,3 +1,4 @@
+import gc
 import os
 import threading
 
@@ -22,6 +23,15 @@ def no_leaked_threads():
     for thread in started:
         thread.join(0.5)
     assert not [thread.name for thread in started if thread.is_alive()]
+
+
+@pytest.fixture(autouse=True)
+def collect_between_tests():
+    """As in the application, no collection may start on another thread and destroy Qt objects there."""
+    gc.disable()
+    yield
+    gc.enable()
+    gc.collect(1)
 
 
 @pytest.fixture

@@ -118,3 +118,19 @@ def test_fp32_against_int8_and_the_export(window, tmp_path, answer_dialogs, pair
     weights = [int(row[f"{side}_constant_bytes"]) for side in "ab"]
     assert weights == [arenascope.load(path).plan().constant_bytes for path in (fp32, int8)]
     assert 3.5 < weights[0] / weights[1] <= 4
+
+
+def test_export_report_is_of_the_comparison_on_show_and_else_of_the_history(window, tmp_path, answer_dialogs):
+    fp32, int8 = small_pair(tmp_path)
+    for model in (fp32, int8):
+        drop(window, model)
+        run_shapes(window)
+    pages = []
+    for title in ("Timeline", "Compare"):
+        click_tab(window, title)
+        page = answer_dialogs(tmp_path / f"{title}.html")
+        window.menus.commands["Export report"].trigger()
+        settle(window)
+        pages.append(page.read_text(encoding="utf-8"))
+    assert "int8.onnx fits batch up to" in pages[0] and "fp32.onnx" not in pages[0]
+    assert f"<h1>{window.tabs.view('Compare').result.headline.text()}</h1>" in pages[1]

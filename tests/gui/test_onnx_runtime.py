@@ -103,14 +103,15 @@ def test_compare_runs_the_other_runtime_beside_the_session(linear):
     view = linear.tabs.view("Compare")
     click(view.way_buttons["runtime"])
     settle(linear)
-    ours, theirs = (side.key.history[-1] for side in view.sides)
+    ours, theirs = (side.history[-1] for side in view.sides)
     assert (ours.runtime, theirs.runtime, theirs.shapes) == (OUR_RUNTIME, ONNX_RUNTIME, ours.shapes)
-    total = view.result.digest.summaries["total_bytes"]
-    assert (total.a, total.b) == (
+    assert view.result.lineup.summaries["total_bytes"] == (
         ours.constant_bytes + ours.arena_bytes,
         theirs.constant_bytes + theirs.arena_bytes,
     )
-    assert f"B: {THEIRS}, measured" in view.result.whose.text()
+    assert f"{THEIRS}, measured" in view.result.notes.text()
+    assert [cell.split()[1] for cell in cells(view.result.sides, "Largest")] == ["planned", "predicted"]
+    assert view.result.lineup.outputs[1] < 1e-6
     run_shapes(linear)
     assert linear.runtime_picker.currentText() == OUR_RUNTIME
     assert column_of(linear, "event") == ["load", "run", "run"]  # in the same session as before

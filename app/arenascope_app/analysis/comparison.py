@@ -1,13 +1,16 @@
-"""Two histories side by side: which run answers to which, and how their figures differ."""
+"""Histories side by side: which run answers to which, and how their figures differ."""
 
 import csv
 import io
 import math
-from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, repeat
+from operator import attrgetter
 from pathlib import Path
+from string import ascii_uppercase
 from typing import Literal
 
 import numpy as np
@@ -34,14 +37,19 @@ FIGURES = (
 """What is compared. `total_bytes` is the weights, the arena and a provider's fixed cost together."""
 
 ABSENT = -1
+_FIRST_COLUMNS = (
+    *("a", "b", "matched_by", "a_run", "b_run", "a_shapes", "b_shapes"),
+    *(f"{side}_{figure}" for figure in FIGURES for side in ("a", "b", "change")),
+)
 
 Rows = NDArray[np.intp]
 Numbers = NDArray[np.float64]
+Figures = tuple[float | None, ...]  # by side
 
 
 @dataclass(frozen=True)
 class Difference:
-    """One figure on both sides. None is a figure, or a run, that a side does not have."""
+    """One figure on the first side and on another. None is a figure, or a run, that a side does not have."""
 
     a: float | None
     b: float | None
@@ -57,78 +65,104 @@ class Difference:
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Pairs of runs, in the order of the first history. A run with no partner is a pair of its own."""
+    """Matches of runs, in the order of the first history. A run with no partner is a match of its own."""
 
-    a: History
-    b: History
-    a_rows: Rows  # each pair's row of `a`, or ABSENT
-    b_rows: Rows
+    histories: tuple[History, ...]
+    rows: Rows  # by side and match: a row of that side's history, or ABSENT
     matched_by: Literal["shapes", "order"]
 
     def __len__(self) -> int:
-        return len(self.a_rows)
+        return int(self.rows.shape[1])
+
+    @cached_property
+    def sides_with_runs(self) -> list[int]:
+        return [side for side, rows in enumerate(self.rows) if (rows != ABSENT).any()]
 
     @cached_property
     def matched(self) -> NDArray[np.bool_]:
-        """Which pairs have a run on both sides."""
-        both: NDArray[np.bool_] = (self.a_rows != ABSENT) & (self.b_rows != ABSENT)
-        return both
+        """Which matches have a run of every side that has any."""
+        return np.asarray((self.rows[self.sides_with_runs] != ABSENT).all(axis=0))
 
-    def shapes(self, pair: int) -> tuple[str, str]:
+    def shapes(self, match: int) -> tuple[str, ...]:
         """The SPEC of each side's run; empty where it has none."""
-        return _shapes(self.a, self.a_rows[pair]), _shapes(self.b, self.b_rows[pair])
+        return tuple(map(_shapes, self.histories, self.rows[:, match]))
 
-    def runs(self, pair: int) -> Difference:
-        """Each side's number for its run."""
-        return self.difference("run", pair)
+    def values(self, figure: str, matches: slice | Rows = slice(None)) -> tuple[Numbers, ...]:
+        """A figure for each match, on each side. What is absent is NaN."""
+        return tuple(
+            _values(history, figure, rows)
+            for history, rows in zip(self.histories, self.rows[:, matches], strict=True)
+        )
 
-    def values(self, figure: str, pairs: slice = slice(None)) -> tuple[Numbers, Numbers]:
-        """A figure for each pair, on each side. What is absent is NaN."""
-        return _values(self.a, figure, self.a_rows[pairs]), _values(self.b, figure, self.b_rows[pairs])
+    def at(self, figure: str, match: int) -> Figures:
+        return tuple(_number(figure, side[0]) for side in self.values(figure, slice(match, match + 1)))
 
-    def difference(self, figure: str, pair: int) -> Difference:
-        return Difference(*(_number(figure, side[0]) for side in self.values(figure, slice(pair, pair + 1))))
-
-    def summary(self, figure: str) -> Difference:
-        """Over the matched pairs: the median of a timing, and the largest of any other figure."""
+    def summary(self, figure: str, matches: Rows | None = None) -> Figures:
+        """The median of a timing, or the largest of another figure; by default of the runs that all have."""
         reduce = np.median if figure in TIMING_COLUMNS else np.max
-        known = (side[self.matched & ~np.isnan(side)] for side in self.values(figure))
-        return Difference(*(_number(figure, reduce(side)) if len(side) else None for side in known))
+        chosen = self.values(figure, np.flatnonzero(self.matched) if matches is None else matches)
+        known = (side[~np.isnan(side)] for side in chosen)
+        return tuple(_number(figure, reduce(side)) if len(side) else None for side in known)
 
 
-def compare(a: History, b: History) -> Comparison:
-    """Pairs the nth run of a shape with the other side's nth, or runs in order where no shape is shared."""
-    a_runs, b_runs = a.rows("run"), b.rows("run")
-    a_keys, b_keys = _keys(a, a_runs), _keys(b, b_runs)
-    by_shapes = not set(a_keys).isdisjoint(b_keys)
-    if not by_shapes:
-        a_keys, b_keys = [""] * len(a_keys), [""] * len(b_keys)
-    waiting: dict[str, deque[int]] = defaultdict(deque)
-    for key, row in zip(b_keys, b_runs.tolist(), strict=True):
-        waiting[key].append(row)
-    partners = [waiting[key].popleft() if waiting[key] else ABSENT for key in a_keys]
-    alone = sorted(row for rows in waiting.values() for row in rows)
-    a_rows = np.concatenate([a_runs, np.full(len(alone), ABSENT, np.intp)])
-    return Comparison(a, b, a_rows, np.array(partners + alone, np.intp), "shapes" if by_shapes else "order")
+def letter(side: int) -> str:
+    """A to Z, then AA, as a spreadsheet names its columns."""
+    return (letter(side // 26 - 1) if side >= 26 else "") + ascii_uppercase[side % 26]
 
 
-def write_csv(comparison: Comparison, names: Sequence[str], path: Path) -> None:
-    """One row for each pair. `names` are those of the two histories. Raises FileError."""
-    header = ["a", "b", "matched_by", "a_run", "b_run", "a_shapes", "b_shapes"]
-    header += [f"{side}_{figure}" for figure in FIGURES for side in ("a", "b", "change")]
-    columns = {figure: comparison.values(figure) for figure in ("run", *FIGURES)}
+def compare(*histories: History) -> Comparison:
+    """Matches each side's nth run of a shape, or runs in order where no shape is common to all.
+
+    Where no side has a run, as in logs of nvidia-smi, samples take their place.
+    """
+    runs = [history.rows("run") for history in histories]
+    if not any(map(len, runs)):
+        runs = [history.rows("sample") for history in histories]
+    keys = list(map(_keys, histories, runs))
+    by_shapes = any(keys) and bool(set.intersection(*(set(side) for side in keys if side)))
+    places: dict[tuple[str, int], int] = {}
+    columns: list[list[int]] = []
+    for side in keys:
+        seen: Counter[str] = Counter()
+        columns.append([])
+        for key in side if by_shapes else [""] * len(side):
+            seen[key] += 1
+            columns[-1].append(places.setdefault((key, seen[key]), len(places)))
+    rows = np.full((len(histories), len(places)), ABSENT, np.intp)
+    for own, column, side_runs in zip(rows, columns, runs, strict=True):
+        own[column] = side_runs
+    return Comparison(histories, rows, "shapes" if by_shapes else "order")
+
+
+def write_csv(comparison: Comparison, names: Sequence[str], origins: Sequence[str], path: Path) -> None:
+    """One row for each match. The columns of a third side and later ones follow those of A and B."""
+    columns = {
+        figure: [[_number(figure, value) for value in side.tolist()] for side in comparison.values(figure)]
+        for figure in ("run", *FIGURES)
+    }
+    shapes = [comparison.shapes(match) for match in range(len(comparison))]
+    table: dict[str, Iterable[object]] = dict.fromkeys(_FIRST_COLUMNS, ())
+    table["matched_by"] = repeat(comparison.matched_by, len(shapes))
+    for side, (name, origin) in enumerate(zip(names, origins, strict=True)):
+        own = letter(side).lower()
+        table[own] = repeat(guard(name), len(shapes))
+        table[f"{own}_origin"] = repeat(guard(origin), len(shapes))
+        table[f"{own}_shapes"] = [guard(each[side]) for each in shapes]
+        for figure, values in columns.items():
+            table[f"{own}_{figure}"] = values[side]
+            if side and figure != "run":
+                changes = map(attrgetter("change"), map(Difference, values[0], values[side]))
+                table[f"{own}_change_{figure}" if side > 1 else f"change_{figure}"] = changes
     with atomic_write(path) as file:
         text = io.TextIOWrapper(file, encoding="utf-8", errors="replace", newline="")
-        writer = csv.writer(text)
-        writer.writerow(header)
-        for pair in range(len(comparison)):
-            runs, *figures = (
-                Difference(_number(name, a[pair]), _number(name, b[pair])) for name, (a, b) in columns.items()
-            )
-            cells = [*map(guard, names), comparison.matched_by, runs.a, runs.b]
-            cells += map(guard, comparison.shapes(pair))
-            writer.writerow(cells + [cell for one in figures for cell in (one.a, one.b, one.change)])
+        csv.writer(text).writerows(chain([tuple(table)], zip(*table.values(), strict=True)))
         text.detach()
+
+
+def failed_shapes(first: History, other: History) -> list[str]:
+    """The shapes that ran in `first`, and that `other` tried and never finished."""
+    ran, finished = (set(_keys(history, history.rows("run"))) for history in (first, other))
+    return sorted(ran.intersection(_keys(other, other.rows("failed"))) - finished)
 
 
 def _keys(history: History, rows: Rows) -> list[str]:

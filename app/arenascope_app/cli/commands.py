@@ -16,6 +16,7 @@ from arenascope_app.cli import (
     fit,
     gui,
     plan,
+    report,
     run,
     scale,
     shrink,
@@ -35,6 +36,7 @@ _COMMANDS = {
     "analyze": analyze,
     "watch": watch,
     "compare": compare,
+    "report": report,
     "adapters": adapters,
     "desktop": desktop,
 }

@@ -128,6 +128,10 @@ def add_model(parser: argparse.ArgumentParser, shape_help: str, *, optional: boo
     """The model, its shapes and its values."""
     words = "an ONNX model, or a history or profile to show" if optional else "an ONNX model"
     parser.add_argument("model", type=Path, nargs="?" if optional else None, metavar="MODEL", help=words)
+    add_inputs(parser, shape_help)
+
+
+def add_inputs(parser: argparse.ArgumentParser, shape_help: str) -> None:
     parser.add_argument(
         "--shape",
         type=typed(parse_spec),

@@ -1,9 +1,10 @@
-"""Writes the history on show as CSV and a run as a Chrome trace, away from the GUI thread."""
+"""Writes what is on show as CSV, as a report or as a Chrome trace, away from the GUI thread."""
 
 import re
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
+from threading import Event
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
@@ -12,6 +13,8 @@ from arenascope_app.analysis.trace import chrome_trace
 from arenascope_app.gui import wording
 from arenascope_app.gui.kit import dialogs
 from arenascope_app.gui.kit.tasks import LatestTask
+from arenascope_app.gui.views.compare import CompareView
+from arenascope_app.gui.views.compare_asked import Asked
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.atomic import atomic_write
 from arenascope_app.monitor.events import Recorded
@@ -19,6 +22,7 @@ from arenascope_app.monitor.failures import FileError
 from arenascope_app.monitor.requests import Run
 from arenascope_app.monitor.snapshot_csv import export_csv
 from arenascope_app.monitor.spec import parse_spec
+from arenascope_app.report.page import write_report
 
 
 class Exporter(QObject):
@@ -35,6 +39,20 @@ class Exporter(QObject):
         if path := dialogs.ask_save(self._window, "Export CSV", self._file_name(".csv"), "CSV (*.csv)"):
             self.export_csv(path)
 
+    def can_report(self) -> bool:
+        return self._workspace.histories.snapshot is not None
+
+    def ask_report(self) -> None:
+        """Of the comparison where one is on show, and else of the history."""
+        compare, shown = self._window.findChild(CompareView), self._workspace.histories.shown
+        if compare is not None and compare.isVisible() and compare.export_button.isVisible():
+            asked, name = compare.asked(), "comparison.html"
+        else:
+            assert shown is not None
+            asked, name = Asked.of(self._workspace, [shown]), self._file_name(".html")
+        if path := dialogs.ask_save(self._window, "Export report", name, "HTML page (*.html)"):
+            self._write(path, lambda cancel: write_report(asked.answer(cancel), path), "the report")
+
     def ask_trace(self) -> None:
         name = self._file_name("-trace.json")
         if path := dialogs.ask_save(self._window, "Export Chrome trace", name, "Chrome trace (*.json)"):
@@ -44,7 +62,7 @@ class Exporter(QObject):
         assert self._workspace.histories.shown is not None
         history = self._workspace.histories.shown.history
         count = len(history)
-        self._write(path, lambda: export_csv(islice(history, count), path), wording.counted(count, "row"))
+        self._write(path, lambda _: export_csv(islice(history, count), path), wording.counted(count, "row"))
 
     def export_trace(self, path: Path) -> None:
         """Of the run on show, or else the editor's. One whose steps were not timed is run again."""
@@ -76,20 +94,20 @@ class Exporter(QObject):
             self._take_error(FileError(f"{path.name} was not written: {reason}."))
             return
 
-        def write() -> None:
+        def write(_: Event) -> None:
             with atomic_write(path) as file:
                 file.write(chrome_trace(plan, step_ms, title=f"{snapshot.model} {snapshot.shapes}").encode())
 
         self._write(path, write, f"the trace of run {snapshot.run:,}")
 
-    def _write(self, path: Path, write: Callable[[], None], what: str) -> None:
+    def _write(self, path: Path, write: Callable[[Event], None], what: str) -> None:
         def done(_: None) -> None:
             self.said.emit(f"Exported {what} to {path}")
             self.written.emit()
 
         self.said.emit(f"Writing {path.name}…")
         # A task of its own, so that a second export does not silence the first.
-        LatestTask(self).start(lambda _: write(), done, self._take_error)
+        LatestTask(self).start(write, done, self._take_error)
 
     def _take_error(self, error: Exception) -> None:
         self.said.emit("")

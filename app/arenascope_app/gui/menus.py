@@ -100,6 +100,7 @@ class Menus(QMenuBar):
         self._add(
             menu, "&Export CSV…", actors.exporter.ask_csv, "Ctrl+E", lambda: workspace.histories.snapshot
         )
+        self._add(menu, "Export re&port…", actors.exporter.ask_report, "", actors.exporter.can_report)
         self._add(menu, "Export Chrome &trace…", actors.exporter.ask_trace, "Ctrl+Shift+E", self._has_steps)
         self.charts = menu.addMenu("Save &chart")
         self.charts.aboutToShow.connect(self._list_charts)

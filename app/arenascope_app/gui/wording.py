@@ -4,24 +4,16 @@ import re
 from collections.abc import Sequence
 
 from arenascope import format_bytes
+from arenascope_app.analysis.wording import NO_FIGURE as NO_FIGURE
+from arenascope_app.analysis.wording import counted as counted
+from arenascope_app.analysis.wording import duration as duration
+from arenascope_app.analysis.wording import spaced_spec as spaced_spec
 from arenascope_app.monitor.snapshot import Snapshot
 from arenascope_app.monitor.target import Target
-
-NO_FIGURE = "–"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def bytes_or_dash(count: float | None) -> str:
     return NO_FIGURE if count is None else format_bytes(count)
-
-
-def duration(ms: float) -> str:
-    if abs(ms) >= 999.5:
-        return f"{ms / 1000:,.2f} s"
-    return f"{ms:.3g} ms" if abs(ms) >= 0.9995 or not ms else f"{ms * 1000:.3g} µs"
 
 
 def shape_text(shape: Sequence[int | str] | None) -> str:
@@ -29,11 +21,6 @@ def shape_text(shape: Sequence[int | str] | None) -> str:
         return "any shape"
     times = " × " if any(isinstance(size, str) for size in shape) else "×"
     return times.join(map(str, shape)) or "scalar"
-
-
-def spaced_spec(spec: str) -> str:
-    """A SPEC with room to breathe. It still parses."""
-    return spec if '"' in spec else spec.replace(",", ", ")
 
 
 def wrappable(text: str, longest: int) -> str:

@@ -132,6 +132,9 @@ class OnnxRuntime:
             client.check_limit(held=row.arena_bytes)
         return RunResult(row.wall_ms or ran.ms, cells, nodes=recorded.nodes)
 
+    def outputs(self, inputs: dict[str, Any], cancel: Event) -> Values:
+        return self._client.run(inputs, fetch=True, cancel=cancel).outputs
+
     def trim(self) -> None:
         self._client.trim()
 

@@ -84,6 +84,9 @@ class Runtime(Protocol):
 
     def run(self, inputs: Any, cancel: Event, *, profile: bool) -> RunResult: ...
 
+    def outputs(self, inputs: Any, cancel: Event) -> Values:
+        """The results of a run that is not measured."""
+
     def trim(self) -> None:
         """Give back what the arena does not use."""
 

@@ -91,6 +91,9 @@ class VulkanRuntime:
         cells = {name: getattr(info, name) for name in _OF_A_RUN}
         return RunResult(wall_ms, cells, session.last_plan, session.last_step_ms if profile else None)
 
+    def outputs(self, inputs: dict[str, Any], cancel: Event) -> Values:
+        return self._session.run(inputs, cancel=cancel)
+
     def trim(self) -> None:
         self._session.trim()
 

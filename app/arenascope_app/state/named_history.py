@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from arenascope_app.analysis.sides import ModelFile
 from arenascope_app.monitor.events import Recorded
 from arenascope_app.monitor.files import HistoryFile, NodeUse
 from arenascope_app.monitor.history import History
@@ -28,6 +29,9 @@ class NamedHistory:
     has_runs: bool = False  # made in this launch; failed and cancelled ones count
     _runs: OrderedDict[int, Recorded] = field(default_factory=OrderedDict)
     _seen: dict[str, tuple[bool, int]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.model_file = ModelFile.of(self.model)  # outlasts `model`
 
     @classmethod
     def of_file(cls, recording: HistoryFile) -> "NamedHistory":

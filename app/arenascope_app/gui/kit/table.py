@@ -47,10 +47,11 @@ class Column:
     tint: Callable[[Any], str | None] | None = None  # row -> theme colour of the text
     detail: Callable[[Any], str] | None = None  # row -> a second line; for the first column only
     full: Callable[[Any], str] | None = None  # row -> its tooltip and copy, where the text shown is short
+    row_text: Callable[[Any], str] | None = None  # in place of `text`, where the value alone does not give it
 
     def shown(self, row: Any) -> str:
         value = self.value(row)
-        return "–" if value is None else self.text(value)
+        return "–" if value is None else self.row_text(row) if self.row_text else self.text(value)
 
 
 def bytes_column(title: str, value: Callable[[Any], int | None], tooltip: str = "") -> Column:

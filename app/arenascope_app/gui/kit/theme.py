@@ -11,6 +11,7 @@ from PySide6.QtSvg import QSvgRenderer
 from arenascope_resources import ICONS
 
 _NEUTRAL = "#7d8695"
+SERIES_COUNT = 8
 
 # name: (light, dark). The data colours follow Okabe and Ito's hues, which colour-blind people can tell apart.
 _COLORS = {
@@ -43,6 +44,15 @@ _COLORS = {
     "arena_allocations": ("#0072b2", "#56b4e9"),
     "device_allocations": ("#39465e", "#ccd5e6"),
     "live_allocations": ("#d982b5", "#d957a8"),
+    # Things that are only told apart, such as the sides of a comparison
+    "series0": ("#0072b2", "#56b4e9"),
+    "series1": ("#e08e00", "#f0a830"),
+    "series2": ("#009e73", "#2fbf94"),
+    "series3": ("#cc79a7", "#d982b5"),
+    "series4": ("#6a51b8", "#a794f0"),
+    "series5": ("#8fd0f5", "#3d7fb0"),
+    "series6": ("#d55e00", "#e8733a"),
+    "series7": ("#b5ad2f", "#f0ea9a"),
     # Parts of the arena
     "input": ("#56b4e9", "#8fd0f5"),
     "output": ("#8a3b78", "#a85ac0"),
@@ -75,6 +85,11 @@ def current() -> Theme:
 
 def color(name: str, alpha: float = 1.0) -> QColor:
     return current().color(name, alpha)
+
+
+def series(index: int) -> str:
+    """The name of a colour that differs from those of the indices near it."""
+    return f"series{index % SERIES_COUNT}"
 
 
 def tint(name: str, strength: float) -> QColor:

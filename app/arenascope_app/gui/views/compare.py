@@ -1,22 +1,25 @@
-"""The Compare tab: any two histories, with their differences."""
+"""The Compare tab: any number of histories against the first."""
 
+from functools import partial
 from pathlib import Path
+from threading import Event
 
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QMenu
+from PySide6.QtWidgets import QMenu, QPushButton
 
-from arenascope_app.analysis.comparison import write_csv
+from arenascope_app.analysis.lineup import Lineup, Memo
 from arenascope_app.gui.kit import dialogs
 from arenascope_app.gui.kit.tasks import LatestTask
-from arenascope_app.gui.kit.widgets import button, column, icon_button, label, row
+from arenascope_app.gui.kit.widgets import button, column, holder, label, plain_caption, row
 from arenascope_app.gui.views.base import View
-from arenascope_app.gui.views.compare_figures import Digest
+from arenascope_app.gui.views.compare_asked import Asked
 from arenascope_app.gui.views.compare_rerun import Rerun, has_runs
 from arenascope_app.gui.views.compare_result import CompareResult
-from arenascope_app.gui.views.controls import Choice, Notice
+from arenascope_app.gui.views.controls import BudgetField, Choice, Notice, SharedBudget
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.files import open_history
-from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME
+from arenascope_app.monitor.snapshot import OUR_RUNTIME
+from arenascope_app.report.page import write_report
 from arenascope_app.state.named_history import NamedHistory
 
 _SHAPES_SAMPLED = 1000
@@ -25,16 +28,23 @@ _SHAPES_SAMPLED = 1000
 class CompareView(View):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self._pair: list[NamedHistory | None] = [None, None]
+        self.sides: list[NamedHistory] = []
         self._known: list[NamedHistory] = []
-        self._compared: tuple[NamedHistory, NamedHistory, int] | None = None
+        self._started: tuple[Asked, int] | None = None  # with the rows that its sides had
+        self._memo: tuple[object, Memo] = (None, {})  # with the input values that it holds for
+        self._outputs_for: set[NamedHistory] = set()  # running a model once more needs the user's word
         # These outlive the view's being hidden, so they are not its children.
         self._opening, self._exporting = LatestTask(workspace), LatestTask(workspace)
         self.rerun = Rerun(workspace, self)
-        self.sides = [Choice("History A", 6), Choice("History B", 6)]
-        self.swap_button = icon_button("swap", "Swap A and B", self.swap)
+        self.first = Choice("The side that the others are set against", 6)
+        self.first.chosen.connect(lambda source: self.show_sides([source, *self.sides]))
+        self.dimension = Choice("What to make as large as fits", 6)
+        self.dimension.chosen.connect(self.invalidate)
+        budget = SharedBudget.of(workspace)
+        self.budget = BudgetField(budget)
+        self._fit_controls = holder(row(label("Largest"), self.dimension, label("in"), self.budget))
         self.export_button = button("Export", self.ask_export, icon="export")
-        self.export_button.setAccessibleName("Export the comparison as CSV")
+        self.export_button.setAccessibleName("Export the comparison as a report or as CSV")
         self._ways = {
             "runtime": ("Arenascope against ONNX Runtime", self.rerun.on_other_runtime),
             "model": ("Same runs on another model…", self.ask_model),
@@ -42,33 +52,30 @@ class CompareView(View):
             "file": ("Open a CSV or ONNX Runtime profile…", self.ask_file),
         }
         self.menu = QMenu(self)
+        self.menu.aboutToShow.connect(self._list_sides)
         self.menu_actions = {key: QAction(text, self) for key, (text, _) in self._ways.items()}
         for key, action in self.menu_actions.items():
             action.triggered.connect(lambda _=False, key=key: self._ways[key][1]())
-            self.menu.addAction(action)
         self.way_buttons = {key: button(text, act) for key, (text, act) in self._ways.items()}
         ways = column(*self.way_buttons.values(), margins=(0, 8, 0, 0))
         self.message.extras.addLayout(row(None, ways, None))
-        add_button = button(
-            "Add…", lambda: self.menu.popup(add_button.mapToGlobal(add_button.rect().bottomLeft()))
-        )
-        add_button.setAccessibleName("Add a history to compare")
+        sides_button = QPushButton("Sides")
+        sides_button.setAccessibleName("Add or remove sides")
+        sides_button.setMenu(self.menu)
         controls = row(
-            *(label("A", "strong"), self.sides[0], self.swap_button, label("B", "strong"), self.sides[1]),
-            *(add_button, self.export_button),
+            label("A", "strong"), self.first, sides_button, None, self._fit_controls, self.export_button
         )
-        for index, side in enumerate(self.sides):
-            controls.setStretchFactor(side, 1)
-            side.chosen.connect(lambda source, index=index: self._choose(index, source))
+        controls.setStretchFactor(self.first, 4)
         self.notice = Notice()
-        self.result = CompareResult(workspace.report)
+        self.result = CompareResult(workspace.report, self._compare_outputs)
         self.arrange(controls, column(self.notice, self.result, spacing=8))
 
-        self.rerun.done.connect(self.show_pair)
+        self.rerun.done.connect(self._take_rerun)
         for signal in (
             workspace.histories.changed,
             workspace.histories.appended,
             workspace.setup.changed,
+            budget.changed,
             self.rerun.changed,
         ):
             signal.connect(self.invalidate)
@@ -77,41 +84,41 @@ class CompareView(View):
     def busy(self) -> bool:
         return super().busy or self.rerun.active
 
+    def asked(self) -> Asked:
+        """What the controls say at this moment, whether or not its answer has come."""
+        if self._memo[0] is not self.workspace.next_run.values:
+            self._memo = self.workspace.next_run.values, {}
+        outputs = self._outputs_for.issuperset(source for source in self.sides if source.model_file)
+        return Asked.of(self.workspace, self.sides, self.dimension.key, outputs=outputs, memo=self._memo[1])
+
     def refresh(self) -> None:
         sources = [source for source in self.workspace.histories.all if has_runs(source)]
-        if any(source not in self._known for source in sources):
-            self._known = sources
-            self._pair = [_best_partner(sources), sources[-1]]
         self._offer_ways(shown=len(sources) < 2 and not self.rerun.active)
-        self.controls.setVisible(len(sources) > 1)
+        self.controls.setVisible(len(sources) > 1 and not self.rerun.active)
         if self.rerun.active:
-            self.show_message(
-                "Running both sides",
-                "The queue shows the progress.",
-                busy=True,
-                action=("Cancel", self.rerun.cancel),
-            )
+            cancel = ("Cancel", self.rerun.cancel)
+            self.show_message("Running the sides", "The queue shows the progress.", busy=True, action=cancel)
             self.forget()
         elif len(sources) < 2:
-            waiting = f"{sources[0].name} needs a second side." if sources else "Make both sides here."
+            waiting = f"{sources[0].name} needs a second side." if sources else "Make the sides here."
             detail = f"See what int8 or fusion saves, or how another runtime differs. {waiting}"
-            self.show_message("Compare two histories", detail, icon="swap")
+            self.show_message("Compare models, runtimes and histories", detail, icon="swap")
         else:
-            for side, source in zip(self.sides, self._pair, strict=True):
-                side.offer({one: _title(one) for one in sources}, source)
-            self._compare(self.sides[0].key, self.sides[1].key)
+            self._take_sources(sources)
+            self.first.offer({one: _title(one) for one in sources}, self.sides[0])
+            names = next((one.model_file.dimensions for one in self.sides if one.model_file), ())
+            self.dimension.offer({name: name for name in names}, self.dimension.key)
+            self._fit_controls.setVisible(bool(names))
+            self._compare()
 
     def forget(self) -> None:
         self.task.cancel()
-        self._compared = None
+        self._started = None
 
-    def show_pair(self, a: NamedHistory | None, b: NamedHistory | None) -> None:
-        if a is not None and b is not None and a is not b and has_runs(a) and has_runs(b):
-            self._pair, self._known = [a, b], list(filter(has_runs, self.workspace.histories.all))
+    def show_sides(self, sides: list[NamedHistory]) -> None:
+        self.sides = list(dict.fromkeys(sides))
+        self._known = list(filter(has_runs, self.workspace.histories.all))
         self.invalidate()
-
-    def swap(self) -> None:
-        self.show_pair(self.sides[1].key, self.sides[0].key)
 
     def ask_model(self) -> None:
         model = self.workspace.next_run.model
@@ -129,15 +136,17 @@ class CompareView(View):
             )
 
     def ask_export(self) -> None:
-        digest = self.result.digest
-        if digest is not None and (
-            path := dialogs.ask_save(self, "Export comparison", "comparison.csv", "CSV (*.csv)")
-        ):
-            self._exporting.start(
-                lambda _: write_csv(digest.comparison, digest.names, path),
-                lambda _: self._exported(path),
-                self.workspace.report,
-            )
+        asked = self.asked()
+
+        def write(path: Path, cancel: Event) -> None:
+            if path.suffix.lower() == ".csv":
+                next(asked.answers(cancel)).write_csv(path)
+            else:
+                write_report(asked.answer(cancel), path)
+
+        kinds = "Report (*.html);;Every run as CSV (*.csv)"
+        if path := dialogs.ask_save(self, "Export comparison", "comparison", kinds):
+            self._exporting.start(partial(write, path), lambda _: self._exported(path), self.workspace.report)
 
     def _exported(self, path: Path) -> None:
         self.notice.say(
@@ -153,25 +162,57 @@ class CompareView(View):
             self.way_buttons[key].setEnabled(enabled)
             self.way_buttons[key].setVisible(shown)
 
-    def _choose(self, index: int, source: NamedHistory) -> None:
-        self._pair[index] = source
+    def _list_sides(self) -> None:
+        self.menu.clear()
+        for source in self._known:
+            action = self.menu.addAction(plain_caption(_title(source)))
+            action.setCheckable(True)
+            action.setChecked(source in self.sides)
+            action.setEnabled(source not in self.sides or len(self.sides) > 2)
+            action.triggered.connect(lambda _=False, source=source: self._toggle(source))
+        self.menu.addSeparator()
+        self.menu.addActions(list(self.menu_actions.values()))
+
+    def _toggle(self, source: NamedHistory) -> None:
+        others = [one for one in self.sides if one is not source]
+        self.show_sides(others if source in self.sides else [*others, source])
+
+    def _take_sources(self, sources: list[NamedHistory]) -> None:
+        """New histories join the sides whose shapes they ran. Any other starts a comparison of its own."""
+        sides = [one for one in self.sides if one in sources]
+        new = [one for one in sources if one not in self._known]
+        if len(sides) > 1 and all(_share_shapes(one, sides[0]) for one in new):
+            self.sides = [*sides, *new]
+        else:
+            partner, newest = _best_partner(sources), sources[-1]
+            alike = [one for one in new if _share_shapes(one, newest) and _share_shapes(one, partner)]
+            self.sides = [one for one in sources if one in (partner, newest, *alike)]
+        self._known = sources
+
+    def _take_rerun(self, *pair: NamedHistory | None) -> None:
+        made = [one for one in pair if one is not None and has_runs(one)]
+        if len(set(made)) == 2:
+            self.show_sides([*self.sides, *made] if set(made) & set(self.sides) else made)
+            self._outputs_for.update(self.sides)
+
+    def _compare_outputs(self) -> None:
+        self._outputs_for.update(self.sides)
         self.invalidate()
 
-    def _compare(self, a: NamedHistory, b: NamedHistory) -> None:
-        wanted = (a, b, len(a.history) + len(b.history))
-        same_sides = self._compared is not None and self._compared[:2] == (a, b)
-        if same_sides and self.task.busy and wanted != self._compared:
+    def _compare(self) -> None:
+        wanted = self.asked(), sum(len(source.history) for source in self.sides)
+        is_same_question = self._started is not None and self._started[0] == wanted[0]
+        if is_same_question and self.task.busy and wanted != self._started:
             self.invalidate()  # let it finish, or a long queue would keep it from ever doing so
-        elif wanted != self._compared:
-            self._compared = wanted
-            if not same_sides:
-                self.export_button.setEnabled(False)
-                self.notice.say(_caveat(a, b))
-            self.task.start(lambda _: Digest.of(a, b), self._show, self.show_error)
+        elif wanted != self._started:
+            self._started = wanted
+            if not is_same_question:
+                self.notice.say("")
+                self.show_busy("Comparing")
+            self.task.stream(wanted[0].answers, self._show, self.show_error)
 
-    def _show(self, digest: Digest) -> None:
-        self.result.show_digest(digest)
-        self.export_button.setEnabled(True)
+    def _show(self, lineup: Lineup) -> None:
+        self.result.show_lineup(lineup)
         self.show_content()
 
 
@@ -180,30 +221,20 @@ def _title(source: NamedHistory) -> str:
     return source.name if said else f"{source.name} ({source.runtime})"
 
 
-def _caveat(a: NamedHistory, b: NamedHistory) -> str:
-    """What makes the two sides' figures less than like for like."""
-    if a.runtime != b.runtime:
-        whole = a.has("constant_bytes") and b.has("constant_bytes")
-        advice = ", so only the totals are like for like" if whole else ""
-        return (
-            f"ONNX Runtime counts weights in its arena, and Arenascope does not{advice}."
-            if {a.runtime, b.runtime} == {OUR_RUNTIME, ONNX_RUNTIME}
-            else "Each runtime counts its memory in its own way."
-        )
-    first, second = (source.history[int(source.history.rows("run")[0])].adapter for source in (a, b))
-    return f"A ran on {first} and B on {second}, so their times do not compare." if first != second else ""
+def _share_shapes(one: NamedHistory, other: NamedHistory) -> bool:
+    first, second = (
+        set(map(history.text, history.codes("shapes")[history.rows("run")[:_SHAPES_SAMPLED]]))
+        for history in (one.history, other.history)
+    )
+    return not first.isdisjoint(second)
 
 
 def _best_partner(sources: list[NamedHistory]) -> NamedHistory:
     """For the newest source: one that ran the same shapes, in the same mode if possible, and recently."""
     newest = sources[-1]
 
-    def shapes(source: NamedHistory) -> set[str]:
-        history = source.history
-        return set(map(history.text, history.codes("shapes")[history.rows("run")[:_SHAPES_SAMPLED]]))
-
     def likeness(source: NamedHistory) -> tuple[bool, bool]:
-        shared = not shapes(source).isdisjoint(shapes(newest))
+        shared = _share_shapes(source, newest)
         return shared, shared and source.target == newest.target
 
-    return max(reversed(sources[:-1]), key=likeness, default=newest)
+    return max(reversed(sources[:-1]), key=likeness)
