@@ -36,13 +36,20 @@ analysis = Analysis(
     [str(Path(arenascope_app.__file__).with_name("__main__.py"))],
     datas=[
         *collect_data_files("arenascope_resources"),
+        *collect_data_files("chardet"),
         *collect_data_files("arenascope_shaders", excludes=["glsl"]),
         *collect_data_files("arenascope_app.ort.ort_child", include_py_files=True),  # for the user's Python
         *collect_data_files("arenascope_app.watching.probe", include_py_files=True),  # likewise
         *copy_metadata("arenascope", recursive=True),  # for the versions in a bug report
     ],
-    # Operator modules are found by listing their package, and cffi's core is loaded by name.
-    hiddenimports=[*collect_submodules("arenascope"), "_cffi_backend"],
+    # Operator modules are found by listing their package, and the others are loaded by name.
+    hiddenimports=[
+        *collect_submodules("arenascope"),
+        *collect_submodules("arenascope_app.cli"),
+        *collect_submodules("chardet"),
+        *collect_submodules("ijson.backends"),
+        "_cffi_backend",
+    ],
     excludes=[
         "readline",
         "tkinter",

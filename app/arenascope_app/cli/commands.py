@@ -1,52 +1,43 @@
-"""Chooses the command, and turns whatever it raises into a message and an exit status."""
+"""Chooses the command, and turns whatever it raises into a message and an exit status.
+
+Only the chosen command is imported, so `--help` and `--version` wait for neither numpy nor onnx.
+"""
 
 import argparse
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 
-from arenascope_app.cli import (
-    adapters,
-    analyze,
-    compare,
-    console,
-    desktop,
-    fit,
-    gui,
-    plan,
-    report,
-    run,
-    scale,
-    shrink,
-    tune,
-    watch,
-)
-from arenascope_app.monitor.failures import Exit, describe
+from arenascope_app import streams
+from arenascope_app.gui import has_display
 
-_COMMANDS = {
-    "gui": gui,
-    "run": run,
-    "plan": plan,
-    "fit": fit,
-    "scale": scale,
-    "tune": tune,
-    "shrink": shrink,
-    "analyze": analyze,
-    "watch": watch,
-    "compare": compare,
-    "report": report,
-    "adapters": adapters,
-    "desktop": desktop,
+_COMMANDS = {  # each is a module of this package
+    "gui": "open the window",
+    "run": "run a model, and say whether its memory leaks",
+    "plan": "what a run will need, and what is responsible",
+    "fit": "the largest shape inside a budget",
+    "scale": "how memory grows with one dimension or two",
+    "tune": "the settings under which ONNX Runtime holds least",
+    "shrink": "write a file that fits a budget on ONNX Runtime",
+    "analyze": "whether a history or a profile shows a leak",
+    "watch": "whether a running program leaks, and where",
+    "compare": "set models, runtimes and histories side by side",
+    "report": "write an HTML page to hand over",
+    "adapters": "list the devices and providers",
+    "desktop": "add or remove the Linux menu entry",
 }
 _EPILOG = (
-    "With no command, or with just a file, the window opens. Exit status: 0 fine; 1 over budget, or a leak; "
-    "2 bad model, input or usage; 3 device failure or out of memory."
+    "With no command, or with just a file, the window opens. Exit status: 0 fine; 1 over budget, a leak "
+    "or a rise; 2 bad model, input or usage; 3 device failure or out of memory."
 )
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(chosen: str = "") -> argparse.ArgumentParser:
+    """Only the `chosen` command has its flags."""
     parser = argparse.ArgumentParser(
         prog="arenascope",
         description="How much GPU memory an ONNX model needs, why, what fits, and whether it leaks.",
@@ -55,31 +46,52 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"arenascope {version('arenascope')}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, module in _COMMANDS.items():
-        command = commands.add_parser(
-            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
-        )
-        module.add_arguments(command)
+    for name, summary in _COMMANDS.items():
+        command = commands.add_parser(name, help=summary, allow_abbrev=False)
+        if name == chosen:
+            module = import_module(f"{__package__}.{name}")
+            command.description = module.__doc__
+            command.set_defaults(execute=module.execute)
+            module.add_arguments(command)
     return parser
 
 
 def dispatch(arguments: Sequence[str] | None) -> int:
-    console.prepare_streams()
+    streams.prepare()
+    words = _with_command(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None and _opens_window(words):
+        with suppress(ImportError):  # the command meets it again, and explains it
+            from arenascope_app.gui.starting import show_stand_in
+
+            show_stand_in()
+    status = _carry_out(words)
+    if status > 1:
+        streams.show_unseen()
+    return status
+
+
+def _opens_window(words: Sequence[str]) -> bool:
+    """Flags may be refused, and a window should not flash up for that."""
+    has_flags = any(word.startswith("-") for word in words)
+    return words[0] == "gui" and len(words) <= 2 and not has_flags and has_display()
+
+
+def _carry_out(words: Sequence[str]) -> int:
     try:
         try:
-            options = build_parser().parse_args(
-                _with_command(sys.argv[1:] if arguments is None else arguments)
-            )
-            status = int(_COMMANDS[options.command].execute(options))
-        except SystemExit as stop:  # from argparse, which has said why
+            options = build_parser(words[0]).parse_args(words)
+            status = int(options.execute(options))
+        except SystemExit as stop:  # whoever raised it has said why
             status = int(stop.code or 0)
         sys.stdout.flush()
         return status
-    except BrokenPipeError:
-        status = Exit.BROKEN_PIPE
     except (Exception, KeyboardInterrupt) as error:
+        from arenascope_app.cli import console
+        from arenascope_app.monitor.failures import describe
+
         failure = describe(error)
-        console.report(failure)
+        if not isinstance(error, BrokenPipeError):
+            console.report(failure)
         status = failure.exit_code
     try:
         sys.stdout.flush()

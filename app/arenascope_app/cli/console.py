@@ -1,6 +1,5 @@
 """Answers go to stdout as text or JSON. Messages and progress go to stderr."""
 
-import io
 import json
 import os
 import re
@@ -19,16 +18,6 @@ Result = TypeVar("Result")
 # A name in a model file must not be able to move the cursor or recolour the terminal.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _MAX_CELL_WIDTH = 80
-
-
-def prepare_streams() -> None:
-    """Make printing safe under any locale, and from a Windows launcher, which has no streams."""
-    for name in ("stdout", "stderr"):
-        stream = getattr(sys, name)
-        if stream is None:
-            setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: PTH123, SIM115
-        elif isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
 
 
 def _plain(text: str) -> str:

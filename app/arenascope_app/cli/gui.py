@@ -1,8 +1,6 @@
 """Open the window, with runs enqueued."""
 
 import argparse
-import os
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +9,7 @@ from arenascope import InputError, ModelError, load
 from arenascope_app.cli import console
 from arenascope_app.cli import options as flags
 from arenascope_app.cli.names import complete_names
+from arenascope_app.gui import has_display
 from arenascope_app.monitor.failures import Exit
 from arenascope_app.monitor.launch import LaunchOptions
 from arenascope_app.monitor.target import Target
@@ -18,7 +17,6 @@ from arenascope_app.monitor.target import Target
 if TYPE_CHECKING:
     from arenascope_app.watching.record import Record
 
-_DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
 _WITHOUT_A_WINDOW = "The commands run, plan, fit and analyze need no window; see arenascope --help."
 
 
@@ -52,8 +50,7 @@ def execute(options: argparse.Namespace) -> int:
 
 
 def require_display() -> None:
-    """Without a display Qt does not raise: it aborts the process."""
-    if sys.platform == "linux" and not any(map(os.environ.get, _DISPLAY_VARIABLES)):
+    if not has_display():
         raise InputError(
             f"There is no display to open the window on (DISPLAY is not set). {_WITHOUT_A_WINDOW}"
         )

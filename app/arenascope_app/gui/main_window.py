@@ -36,6 +36,7 @@ from arenascope_app.gui.panels.verdict_panel import VerdictPanel
 from arenascope_app.gui.panels.view_tabs import ViewTabs
 from arenascope_app.gui.panels.welcome import DropOverlay, Welcome
 from arenascope_app.gui.preferences import Preferences
+from arenascope_app.gui.starting import first_size
 from arenascope_app.gui.views.fit import FitView
 from arenascope_app.gui.watcher import Watcher
 from arenascope_app.gui.workspace import Workspace
@@ -91,8 +92,7 @@ class MainWindow(QMainWindow):
         self.exporter.written.connect(partial(self.notices.withdraw, "file"))
         for speaker in (self.opener, self.exporter):
             speaker.said.connect(self.say)
-        frame = QSize(16, 48)  # not known before the window is shown
-        self.resize((self.screen().availableSize() - frame).boundedTo(QSize(1400, 860)))
+        self.resize(first_size(self.screen()))
         self._set_default_sizes()
         self.preferences.restore_layout()
         self.welcome.show_recent(self.preferences.settings.recent)

@@ -9,7 +9,7 @@ from PySide6.QtGui import QGuiApplication
 from PySide6.QtWidgets import QSplitter, QWidget
 
 from arenascope_app.gui import settings
-from arenascope_app.gui.kit import style, theme
+from arenascope_app.gui.kit import style
 from arenascope_app.gui.kit.tasks import LatestTask
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME
@@ -34,9 +34,7 @@ class Preferences(QObject):
         QGuiApplication.styleHints().colorSchemeChanged.connect(self.apply_theme)
 
     def apply_theme(self) -> None:
-        style.apply_theme(
-            {"light": theme.LIGHT, "dark": theme.DARK}.get(self.settings.theme) or style.system_theme()
-        )
+        style.apply_theme(style.theme_named(self.settings.theme))
 
     def set_theme(self, name: str) -> None:
         self.settings.theme = name

@@ -9,9 +9,6 @@ from typing import Any
 
 import platformdirs
 
-from arenascope_app.monitor.atomic import atomic_write
-from arenascope_app.monitor.failures import FileError
-
 VERSION = 1
 THEMES = ("system", "light", "dark")
 _MAX_RECENT = 10
@@ -103,6 +100,10 @@ def load(path: Path) -> Settings:
 
 def save(settings: Settings, path: Path) -> None:
     """Keeps a newer version's own entries. Settings that cannot be written are not worth an error."""
+    # Imported here, since the settings are read before the heavy imports that these bring.
+    from arenascope_app.monitor.atomic import atomic_write
+    from arenascope_app.monitor.failures import FileError
+
     stored = _read(path)
     version = stored["version"] if _whole(2**31)(stored.get("version")) else VERSION
     text = json.dumps(stored | asdict(settings) | {"version": max(version, VERSION)}, indent=1)

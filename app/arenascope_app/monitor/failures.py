@@ -1,10 +1,12 @@
 """The one place where an exception becomes words for the user and an exit status."""
 
 import errno
+import sys
 import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import IntEnum
+from pathlib import Path
 from typing import Literal
 
 import arenascope
@@ -17,7 +19,7 @@ Kind = Literal[
 
 class Exit(IntEnum):
     OK = 0
-    FINDING = 1  # over budget, or a leak
+    FINDING = 1  # over budget, a leak, or a rise
     BAD_INPUT = 2
     DEVICE = 3
     INTERRUPTED = 130  # these two as a shell reports the signals
@@ -138,4 +140,11 @@ def os_reason(error: OSError) -> str:
         errno.ENOENT: "there is no such file or folder",
         errno.EISDIR: "it is a folder",
     }
-    return reasons.get(error.errno) or (error.strerror or str(error)).lower()
+    # Windows refuses to open a folder with the code for a missing permission.
+    is_folder = (
+        error.errno == errno.EACCES and isinstance(error.filename, str) and Path(error.filename).is_dir()
+    )
+    return (
+        reasons.get(errno.EISDIR if is_folder and sys.platform == "win32" else error.errno)
+        or (error.strerror or str(error)).lower()
+    )

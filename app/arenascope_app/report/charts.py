@@ -13,7 +13,7 @@ from arenascope_app.analysis.wording import TITLES
 from arenascope_app.monitor.history import History
 
 WIDTH, LEFT, RIGHT, TOP, BELOW = 760, 72, 24, 18, 42
-_MOST_POINTS = 400
+_LEAST_POINTS, _MOST_POINTS = 4, 400
 _BAR_ROOM = 660
 _TIMELINE = ("arena_bytes", "required_bytes", "retained_bytes", "driver_usage_bytes", "host_bytes")
 _NAMES = {**TITLES, "retained_bytes": "Retained"}
@@ -93,7 +93,7 @@ def timeline(history: History) -> Plot | None:
     known = [name for name, values in columns.items() if not np.isnan(values).all()]
     shown = [name for name in known if name in _TIMELINE[:3]] or known
     lines = [Line(_NAMES[name], _NAMES[name], _steps(columns[name])) for name in shown]
-    return _plot(lines, event, 190) if len(rows) > 1 and lines else None
+    return _plot(lines, event, 190) if len(rows) >= _LEAST_POINTS and lines else None
 
 
 def _steps(values: Numbers) -> list[tuple[float, float]]:

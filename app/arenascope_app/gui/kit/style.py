@@ -22,7 +22,10 @@ _ROLES = {
 }
 
 
-def system_theme() -> Theme:
+def theme_named(name: str) -> Theme:
+    """`light`, `dark`, or else the desktop's."""
+    if name in ("light", "dark"):
+        return DARK if name == "dark" else LIGHT
     return DARK if QApplication.styleHints().colorScheme() == Qt.ColorScheme.Dark else LIGHT
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from threading import Event
 
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QMenu, QPushButton
+from PySide6.QtWidgets import QMenu
 
 from arenascope_app.analysis.lineup import Lineup, Memo
 from arenascope_app.gui.kit import dialogs
@@ -59,9 +59,10 @@ class CompareView(View):
         self.way_buttons = {key: button(text, act) for key, (text, act) in self._ways.items()}
         ways = column(*self.way_buttons.values(), margins=(0, 8, 0, 0))
         self.message.extras.addLayout(row(None, ways, None))
-        sides_button = QPushButton("Sides")
+        sides_button = button(
+            "Sides…", lambda: self.menu.popup(sides_button.mapToGlobal(sides_button.rect().bottomLeft()))
+        )
         sides_button.setAccessibleName("Add or remove sides")
-        sides_button.setMenu(self.menu)
         controls = row(
             label("A", "strong"), self.first, sides_button, None, self._fit_controls, self.export_button
         )

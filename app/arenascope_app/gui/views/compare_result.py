@@ -39,8 +39,10 @@ class CompareResult(QWidget):
         self._charts = QStackedWidget()
         for chart in self._by_unit.values():
             self._charts.addWidget(chart)
+            chart.view.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
             chart.clicked.connect(lambda x, _: self._select(self.chart.match_at(x)))
         self.table = Table("Runs", [])
+        self.table.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.table.row_selected.connect(lambda match: self.chart.select(match))
         self.notes = label(role="muted", wrap=True)
         self.figure = Choice("The figure to show by run", 9)
@@ -49,7 +51,6 @@ class CompareResult(QWidget):
         self.pages.setProperty("role", "bare")
         self.pages.tabBar().setAccessibleName("Run by run")
         self.pages.setMinimumHeight(170)
-        self.pages.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self.pages.addTab(self._charts, "Chart")
         self.pages.addTab(self.table, "Runs")
         self.pages.addTab(Scroller(column(self.notes, None, margins=(0, 8, 0, 0))), "Details")
