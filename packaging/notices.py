@@ -74,7 +74,7 @@ def _python(unclaimed: set[Path]) -> Section:
     unclaimed -= {
         file for file in unclaimed if file.is_relative_to(home) or file.name.startswith("libpython")
     }
-    return f"Python {platform.python_version()}", _read(home / "LICENSE.txt")
+    return f"Python {platform.python_version()}", _read(next(home.glob("LICENSE*.txt")))  # conda renames it
 
 
 def _system_libraries(unclaimed: set[Path]) -> Iterator[Section]:

@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import subprocess
 import sys
 from importlib.metadata import version
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from arenascope_app.cli import console
 from arenascope_app.cli.commands import build_parser
 from arenascope_app.monitor.launch import LaunchOptions
 from arenascope_app.monitor.requests import Run, SessionOptions
@@ -112,3 +114,69 @@ def test_the_manual_has_every_flag_and_every_column(cli):
             assert re.search(rf"{flag}\b", manual), f"{command} {flag}"
     columns = (DOCS / "csv.md").read_text(encoding="utf-8")
     assert [name for name in COLUMNS if f"`{name}`" not in columns] == []
+
+
+def in_a_process(script, *arguments):
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    command = [sys.executable, "-c", f"import sys; from arenascope_app.cli import main\n{script}", *arguments]
+    return subprocess.run(command, env=variables, capture_output=True, encoding="utf-8", timeout=120)
+
+
+@pytest.mark.parametrize("flag", ["--help", "--version"])
+def test_help_and_version_import_nothing_heavy(flag):
+    done = in_a_process("print(main(), {'numpy', 'onnx', 'PySide6', 'tqdm'} & set(sys.modules))", flag)
+    assert done.stdout.splitlines()[-1] == "0 set()"
+
+
+def test_a_window_is_on_show_before_numpy_is_imported_and_only_the_real_one_stays():
+    script = """
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QApplication, QMainWindow
+def shown():
+    return [each for each in QApplication.topLevelWidgets() if each.isVisible()]
+def finish():
+    if not any(isinstance(each, QMainWindow) for each in shown()) or len(shown()) > 1:
+        return QTimer.singleShot(20, finish)
+    shown()[0].close()
+class Spy:
+    def find_spec(self, name, *_):
+        if name == "numpy":
+            print([each.windowTitle() for each in shown()])
+            QTimer.singleShot(20, finish)
+sys.meta_path.insert(0, Spy())
+sys.exit(main())"""
+    done = in_a_process(script)
+    assert (done.returncode, done.stdout.splitlines()[:1]) == (0, ["['Arenascope']"])
+
+
+@pytest.mark.parametrize(
+    "damage",
+    ["sys.modules['PySide6'] = None", "os.environ['QT_QPA_PLATFORM'] = 'absent'"],
+    ids=["Qt", "plugin"],
+)
+def test_without_a_console_a_dialog_says_why_the_window_cannot_start(damage):
+    script = f"""
+import os
+from arenascope_app import streams
+streams._show_dialog = lambda text: print("Dialog:", text, flush=True)
+sys.stderr = None
+{damage}
+sys.exit(main())"""
+    done = in_a_process(script)
+    assert done.returncode == 2 and re.match("Dialog: .*cannot.*Qt", done.stdout)
+
+
+def test_piped_output_keeps_every_script(tmp_path):
+    model = shutil.copy(LINEAR, tmp_path / "模型.onnx")
+    assert "模型.onnx" in in_a_process("main()", "plan", model).stdout
+
+
+@pytest.mark.parametrize("command", [("run", LINEAR, "--csv"), ("report", LINEAR, "-o"), ("analyze",)])
+def test_a_folder_is_called_a_folder(cli, tmp_path, command):
+    result = cli(*command, tmp_path)
+    assert result.status == 2 and "it is a folder" in result.err
+
+
+def test_a_table_keeps_its_columns_under_wide_characters_and_its_numbers_as_written(capsys):
+    console.say_table("Title", ("name", "ms"), [("模型", "1.50"), ("007", None)], "<>")
+    assert capsys.readouterr().out == "\nTitle\n  name    ms\n  模型  1.50\n  007      -\n"

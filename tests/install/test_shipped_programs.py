@@ -85,6 +85,13 @@ def test_the_command_line_plays_the_reference_case(program, elsewhere):
     assert arena_sizes(done.stdout) == ARENA
 
 
+def test_a_history_is_read_back_into_a_report(program, elsewhere):
+    profile = ROOT / "tests" / "data" / "ort" / "ort-settles.json"
+    (elsewhere["cwd"] / "old.csv").write_text("event,run,arena_bytes,model\nrun,1,1024,Jürgen\n", "cp1252")
+    subprocess.run([program, "report", "old.csv", profile, "-o", "out.html"], check=True, **elsewhere)
+    assert "No leak" in (elsewhere["cwd"] / "out.html").read_text(encoding="utf-8")
+
+
 def test_onnx_runtime_is_found_in_another_environment_and_its_absence_is_explained(program, elsewhere):
     command = [program, "run", LINEAR.name, "--runtime", "onnxruntime", "--csv", "-"]
     done = subprocess.run([*command, "--python", sys.executable], capture_output=True, text=True, **elsewhere)
@@ -97,6 +104,8 @@ def test_onnx_runtime_is_found_in_another_environment_and_its_absence_is_explain
 
 def test_the_window_plays_the_reference_case(program, elsewhere):
     log = elsewhere["cwd"] / "window.csv"
+    if os.name == "nt":
+        program = program.with_name("arenascope-gui")  # the launcher without a console
     command = [program, "gui", LINEAR.name, *RUNS, "--csv", log]
     deadline = time.monotonic() + PATIENCE_SECONDS
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **elsewhere) as process:
@@ -127,6 +136,9 @@ def test_the_bundle_has_its_notices_and_leaves_the_driver_s_libraries_to_the_sys
         "vulkan",
         "cffi",
         "tqdm",
+        "chardet",
+        "ijson",
+        "jinja2",
     } <= listed
     assert "GNU LESSER GENERAL PUBLIC LICENSE" in notices
     for name in ("libstdc++", "libvulkan.so", "libreadline", "onnxruntime"):

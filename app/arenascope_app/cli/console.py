@@ -4,10 +4,12 @@ import json
 import os
 import re
 import sys
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
+from tabulate import tabulate
 from tqdm import tqdm
 
 from arenascope import format_bytes
@@ -18,6 +20,7 @@ Result = TypeVar("Result")
 # A name in a model file must not be able to move the cursor or recolour the terminal.
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _MAX_CELL_WIDTH = 80
+_ALIGNMENTS = {"<": "left", ">": "right"}
 
 
 def _plain(text: str) -> str:
@@ -50,13 +53,16 @@ def say_json(answer: object) -> None:
 
 def say_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]], align: str) -> None:
     """`align` has a `<` or a `>` for each column. A table without rows is left out."""
-    lines = [[_cell(value) for value in row] for row in (header, *rows)]
-    if len(lines) > 1:
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    if cells := [[_cell(value) for value in row] for row in rows]:
+        table = tabulate(
+            [[_cell(name) for name in header], *cells],  # as a row, since a header would get padding
+            tablefmt="plain",
+            colalign=[_ALIGNMENTS[side] for side in align],
+            disable_numparse=True,
+            preserve_whitespace=True,
+        )
         say(f"\n{title}" if title else "")
-        for line in lines:
-            cells = (f"{cell:{side}{width}}" for cell, side, width in zip(line, align, widths, strict=True))
-            say(f"  {'  '.join(cells)}".rstrip())
+        say(textwrap.indent(table, "  "))
 
 
 def _cell(value: object) -> str:

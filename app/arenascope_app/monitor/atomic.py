@@ -2,12 +2,13 @@
 
 import os
 import secrets
-import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
+
+import safer
 
 from arenascope_app.monitor.failures import FileError, os_reason
 
@@ -35,27 +36,22 @@ def claim(file: BinaryIO) -> bool:
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once the block ends well. Raises FileError."""
-    target = Path(os.path.realpath(path))  # write through a link, do not replace it
-    draft = target.parent / f".arenascope-{secrets.token_hex(6)}.part"
     existed = False
     try:
-        existed = target.is_file()
+        existed = path.is_file()
         if path.exists() and not existed:  # a device or a pipe cannot be replaced
             with path.open("wb") as file:
                 yield file
             return
         if existed:
-            target.open("ab").close()  # replacing would succeed even where the file is write-protected
-        with draft.open("xb") as file:
-            yield file
+            path.open("ab").close()  # replacing would succeed even where the file is write-protected
+        # A draft that safer names itself would be readable by its owner alone.
+        draft = Path(os.path.realpath(path)).with_name(f".arenascope-{secrets.token_hex(6)}.part")
+        draft.parent.stat()  # for the system's own reason, where the folder is missing
+        with safer.open(path, "wb", temp_file=draft) as file:
+            yield cast(BinaryIO, file)
             file.flush()
             os.fsync(file.fileno())  # a full disk may show only here
-        if existed:
-            shutil.copymode(target, draft)
-        draft.replace(target)
     except OSError as error:
         kept = " The existing file is unchanged." if existed else ""
         raise FileError(f"Cannot write {path}: {os_reason(error)}.{kept} Choose another place.") from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()

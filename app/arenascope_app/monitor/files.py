@@ -11,7 +11,7 @@ from arenascope_app.monitor.history_file import HistoryFile, NodeUse
 from arenascope_app.monitor.ort_profile import read_profile
 from arenascope_app.monitor.snapshot_csv import REQUIRED_COLUMNS, read_csv
 from arenascope_app.monitor.table import find_header, fold
-from arenascope_app.monitor.text_files import marked_encoding
+from arenascope_app.monitor.text_files import as_text
 from arenascope_app.monitor.values import NUMPY_MAGIC, holds_values
 
 __all__ = ["FileKind", "HistoryFile", "NodeUse", "open_history", "sniff"]
@@ -34,7 +34,8 @@ def _start_of(path: Path) -> tuple[bytes, str]:
                 start = file.read(_SNIFFED_BYTES)
     except OSError:
         pass
-    return start, start.decode(marked_encoding(start) or "utf-8", "replace")
+    text = as_text(start)
+    return start, text.read() if text else ""
 
 
 def _has_snapshots(text: str) -> bool:

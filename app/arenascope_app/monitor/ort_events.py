@@ -1,6 +1,5 @@
 """The runs in an ONNX Runtime profile, each with the nodes that it executed."""
 
-import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -8,10 +7,14 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any
 
+import ijson
+
 from arenascope_app.monitor.failures import FileError
 
-_START = re.compile(r'\s*\[|\s*\{.{0,2000}?"traceEvents"\s*:\s*\[', re.DOTALL)
-_BETWEEN = re.compile(r"[\s,]*")
+_START = re.compile(r'\s*(\[)|\s*\{.{0,2000}?"traceEvents"\s*:\s*\[', re.DOTALL)
+_END = re.compile(r"\s*\]")
+_LINE = re.compile(r"[^\n]{1,4096}\n?|\n")
+_DEEPEST = 1000  # ijson takes memory by the square of the depth
 _KERNEL = "_kernel_time"
 _LARGEST = 1 << 53
 _MAX_CONCURRENT_RUNS = 1024
@@ -62,7 +65,7 @@ def read_runs(text: str, name: str, notes: list[str]) -> list[ProfiledRun]:
     runs, calls = [], []
     shared: dict[Any, Any] = {}  # a long profile repeats a few thousand names and shapes a million times
     is_full = False
-    for count, (position, event) in enumerate(_events(text, name, notes), 1):
+    for count, (line, event) in enumerate(_events(text, name, notes), 1):
         try:
             title = str(event.get("name"))
             is_full = is_full or title == "profile_truncated" or count >= _MAX_EVENTS
@@ -71,7 +74,7 @@ def read_runs(text: str, name: str, notes: list[str]) -> list[ProfiledRun]:
             elif title.endswith(_KERNEL):
                 calls.append(_call(event, title.removesuffix(_KERNEL), shared))
         except ValueError as error:
-            raise FileError(f"{name}, line {_line_at(text, position)}: {error}. Record it again.") from None
+            raise FileError(f"{name}, line {line}: {error}. Record it again.") from None
     if is_full:
         notes.append(
             "The profile is truncated: it reached ONNX Runtime's limit of events, and what the program did "
@@ -107,39 +110,40 @@ def _owner(call: NodeCall, runs: list[ProfiledRun], begun: int) -> ProfiledRun |
 
 
 def _events(text: str, name: str, notes: list[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Decode one event at a time, which keeps what comes before the point where a file was cut off."""
+    """Each event with its line, one at a time, which keeps what comes before a point of damage."""
     start = _START.match(text)
     if start is None:
         raise FileError(f"{name} is not an ONNX Runtime profile, which is a JSON list of events.")
-    decoder, position = json.JSONDecoder(), start.end()
-    while True:
-        between = _BETWEEN.match(text, position)
-        position = between.end() if between else position
-        if text.startswith("]", position):
+    events = ijson.sendable_list()
+    parser = ijson.items_coro(events, "item" if start[1] else "traceEvents.item")
+    line, runs, depth, piece = 1, 0, 0, start
+    try:
+        for piece in _LINE.finditer(text):
+            depth += sum(map(piece[0].count, "[{")) - sum(map(piece[0].count, "]}"))
+            if depth > _DEEPEST:
+                raise ValueError
+            try:
+                parser.send(piece[0].encode())
+            finally:  # what came before a fault still counts
+                for event in events:
+                    if isinstance(event, dict):
+                        runs, depth = runs + (event.get("name") == "model_run"), 0
+                        yield line, event
+                events.clear()
+            line += piece[0].endswith("\n")
+        parser.close()
+    except (ijson.JSONError, ValueError, ArithmeticError):
+        if _END.match(piece[0]):  # a comma after the last event, as in a profile that was cut by hand
             return
-        try:
-            event, end = decoder.raw_decode(text, position)
-        except (ValueError, RecursionError):
-            line = _line_at(text, position)
-            if _STRAY_COMMA.search(text[position : text.find("\n", position)]):
-                raise FileError(
-                    f"{name}, line {line}: a list of shapes has a stray comma, which older versions of ONNX "
-                    "Runtime write beside a value that is not a tensor. Those versions record no memory "
-                    "either: use 1.28 or later, or arenascope watch."
-                ) from None
-            if text.count('"model_run"', position) > 1:
-                raise FileError(f"{name}, line {line}: this is not valid JSON. Record it again.") from None
-            notes.append(
-                f"The profile is truncated at line {line}. Only the runs that end before it are read."
-            )
-            return
-        if isinstance(event, dict):
-            yield position, event
-        position = end
-
-
-def _line_at(text: str, position: int) -> int:
-    return text.count("\n", 0, position) + 1
+        if _STRAY_COMMA.search(piece[0]):
+            raise FileError(
+                f"{name}, line {line}: a list of shapes has a stray comma, which older versions of ONNX "
+                "Runtime write beside a value that is not a tensor. Those versions record no memory "
+                "either: use 1.28 or later, or arenascope watch."
+            ) from None
+        if text.count('"model_run"') - runs > 1:
+            raise FileError(f"{name}, line {line}: this is not valid JSON. Record it again.") from None
+        notes.append(f"The profile is truncated at line {line}. Only the runs that end before it are read.")
 
 
 def _call(event: dict[str, Any], name: str, shared: dict[Any, Any]) -> NodeCall:
