@@ -4,8 +4,8 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 import arenascope
 from arenascope_app.monitor.history import History
@@ -72,7 +72,7 @@ def test_the_answer_leads_with_the_fit_where_small_runs_favour_the_other(cli, mo
     assert "int8.onnx (B) holds the least" in answer["answer"][1] and "does not last" in answer["answer"][1]
 
     feeds = loaded[0].make_inputs({"batch": 2})
-    wanted, found = (onnxruntime.InferenceSession(path).run(None, feeds)[0] for path in models)
+    wanted, found = (ReferenceEvaluator(str(path)).run(None, feeds)[0] for path in models)
     difference = np.abs(wanted - found).max() / np.abs(wanted).max()
     assert answer["sides"][1]["output_difference"] == pytest.approx(difference, rel=0.01)
 

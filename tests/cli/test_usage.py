@@ -155,6 +155,8 @@ sys.exit(main())"""
     ids=["Qt", "plugin"],
 )
 def test_without_a_console_a_dialog_says_why_the_window_cannot_start(damage):
+    if sys.platform == "win32" and "QT_QPA" in damage:
+        pytest.skip("Qt first shows a dialog of its own there, which waits for a click")
     script = f"""
 import os
 from arenascope_app import streams

@@ -50,8 +50,11 @@ class Question:
         return next((side.model.dimensions for side in self.sides if side.model), ())
 
     @property
-    def has_outputs(self) -> bool:
-        return self.sides[0].model is not None and any(side.model for side in self.sides[1:])
+    def sides_with_outputs(self) -> list[int]:
+        """Those whose outputs can be set against the first's."""
+        return [
+            index for index, side in enumerate(self.sides) if index and side.model and self.sides[0].model
+        ]
 
 
 @dataclass(frozen=True)
@@ -150,9 +153,9 @@ def line_up(question: Question, cancel: Event, memo: Memo | None = None) -> Iter
         return
     if limits := dict(_limits(question, comparison.shapes(largest), cancel, memo)):
         yield (lineup := replace(lineup, limits=limits))
-    if question.outputs and question.has_outputs:
-        spec = comparison.shapes(smallest)[0]
-        yield replace(lineup, outputs=_differences(question, spec, cancel, memo), outputs_at=spec)
+    spec = comparison.shapes(smallest)[0]
+    if outputs := _differences(question, spec, cancel, memo):
+        yield replace(lineup, outputs=outputs, outputs_at=spec)
 
 
 def _limits(
@@ -176,9 +179,9 @@ def _differences(question: Question, spec: str, cancel: Event, memo: Memo) -> di
     keys = {
         index: (first.model, first.target, side.model, side.target, spec)
         for index, side in enumerate(question.sides)
-        if index and side.model
+        if index in question.sides_with_outputs
     }
-    if missing := [index for index, key in keys.items() if key not in memo]:
+    if question.outputs and (missing := [index for index, key in keys.items() if key not in memo]):
         sample = _or_why(partial(take_sample, first, _shapes(spec), question.values, cancel))
         for index in missing:
             side = question.sides[index]
@@ -187,7 +190,7 @@ def _differences(question: Question, spec: str, cancel: Event, memo: Memo) -> di
                 if isinstance(sample, str)
                 else _or_why(partial(output_difference, side, sample, cancel))
             )
-    return {index: memo[key] for index, key in keys.items()}
+    return {index: memo[key] for index, key in keys.items() if key in memo}
 
 
 def _or_why(find: Callable[[], T]) -> T | str:

@@ -10,6 +10,8 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+import dateutil.parser
+
 _BLANKS = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 _FLAGS = {
     **dict.fromkeys(("true", "1", "yes", "y", "t", "wahr", "vrai", "verdadero", "vero", "waar"), True),
@@ -23,22 +25,8 @@ _SPACED_GROUP = re.compile(r"(?<=[0-9])[ '’_](?=[0-9]{3}(?![0-9]))")
 _GROUPS = re.compile(r"[1-9][0-9]{0,2}(?:([.,])(?:[0-9]{2,3}\1)*[0-9]{3})")
 
 _DAY_AND_MONTH = re.compile(r"([0-9]{1,2})[/-]([0-9]{1,2})[/-][0-9]{2}")
-_DATES = (
-    "%Y/%m/%d",
-    "%Y-%m-%d",
-    "%Y.%m.%d",
-    "%d.%m.%Y",
-    "%d.%m.%y",
-    "%d %b %Y",
-    "%d %B %Y",
-    "%d-%b-%Y",
-    "%d-%b-%y",
-    "%b %d %Y",
-    "%B %d %Y",
-    "%a %d %b %Y",
-    "%Y年%m月%d日",
-)
-_CLOCKS = (" %H:%M:%S", " %H:%M", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p", " %H:%M:%S %z", "")
+_DOTTED = re.compile(r"[0-9]{1,2}\.")  # 31.1.2026 has the day first everywhere
+_NO_YEAR = datetime(9999, 1, 1)  # the parser takes from this what a cell leaves out
 _SERIAL_DAY_ZERO = datetime(1899, 12, 30, tzinfo=UTC)
 
 # A spreadsheet that splits at another separator than ours starts cells in the middle of our text too.
@@ -151,10 +139,7 @@ class Times:
         pairs = [match.groups() for cell in sample if (match := _DAY_AND_MONTH.match(_plain(cell)))]
         day_first, month_first = (any(int(pair[place]) > 12 for pair in pairs) for place in (0, 1))
         self._order_is_known = day_first != month_first
-        order = ("%d", "%m") if day_first else ("%m", "%d")
-        dates = (*_DATES, *(mark.join((*order, year)) for mark in "/-" for year in ("%Y", "%y")))
-        self._formats = [date + clock for date in dates for clock in _CLOCKS]
-        self._misses = 0
+        self._day_first = day_first
 
     def read(self, cell: str) -> datetime:
         try:
@@ -169,17 +154,21 @@ class Times:
     def _read(self, cell: str) -> datetime:
         with suppress(ValueError):
             return datetime.fromisoformat(cell)
-        text = re.sub(r",? +", " ", _plain(cell)).removesuffix(" UTC").removesuffix(" GMT")
+        text = re.sub("[年月]", "-", _plain(cell)).replace("日", "")
         if re.fullmatch(r"[0-9]{5}(?:[.,][0-9]+)?", text):
             return _SERIAL_DAY_ZERO + timedelta(days=float(text.replace(",", ".")))
         pair = _DAY_AND_MONTH.match(text)
         if pair and not self._order_is_known and int(pair[1]) != int(pair[2]):
             raise ValueError("could have the day or the month first")
-        # Trying every format is slow, so a column that fits none of them soon gets only the likeliest.
-        for index, pattern in enumerate(self._formats if self._misses < 20 else self._formats[:1]):
-            with suppress(ValueError):
-                moment = datetime.strptime(text, pattern)
-                self._formats.insert(0, self._formats.pop(index))
-                return moment
-        self._misses += 1
+        if len(re.findall(r"\w+", text)) >= 3:  # less is no whole date
+            day_first = self._day_first if pair else bool(_DOTTED.match(text))
+            with suppress(ValueError, ArithmeticError):
+                return dateutil.parser.parse(text, default=_NO_YEAR, dayfirst=day_first, tzinfos=_offset)
         raise ValueError("is not a time")
+
+
+def _offset(zone: str | None, seconds: int | None) -> int:
+    """A zone's name alone is refused, as CST has several meanings."""
+    if zone and seconds is None:
+        raise ValueError(zone)
+    return seconds or 0

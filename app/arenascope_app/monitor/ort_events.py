@@ -12,7 +12,7 @@ import ijson
 from arenascope_app.monitor.failures import FileError
 
 _START = re.compile(r'\s*(\[)|\s*\{.{0,2000}?"traceEvents"\s*:\s*\[', re.DOTALL)
-_END = re.compile(r"\s*\]")
+_ENDS_WITH_COMMA = re.compile(r",\s*\]\s*\Z")
 _LINE = re.compile(r"[^\n]{1,4096}\n?|\n")
 _DEEPEST = 1000  # ijson takes memory by the square of the depth
 _KERNEL = "_kernel_time"
@@ -133,7 +133,8 @@ def _events(text: str, name: str, notes: list[str]) -> Iterator[tuple[int, dict[
             line += piece[0].endswith("\n")
         parser.close()
     except (ijson.JSONError, ValueError, ArithmeticError):
-        if _END.match(piece[0]):  # a comma after the last event, as in a profile that was cut by hand
+        unread = text.count('"model_run"') - runs
+        if not unread and _ENDS_WITH_COMMA.search(text[-100:]):  # as a profile that was cut by hand does
             return
         if _STRAY_COMMA.search(piece[0]):
             raise FileError(
@@ -141,7 +142,7 @@ def _events(text: str, name: str, notes: list[str]) -> Iterator[tuple[int, dict[
                 "Runtime write beside a value that is not a tensor. Those versions record no memory "
                 "either: use 1.28 or later, or arenascope watch."
             ) from None
-        if text.count('"model_run"') - runs > 1:
+        if unread > 1:
             raise FileError(f"{name}, line {line}: this is not valid JSON. Record it again.") from None
         notes.append(f"The profile is truncated at line {line}. Only the runs that end before it are read.")
 

@@ -10,6 +10,7 @@ from arenascope_app.gui.views.peak_details import TIMES
 from arenascope_app.monitor.history import History
 from arenascope_app.state.named_history import NamedHistory
 from support import growing_models
+from support.text_models import build
 
 MIB = 1 << 20
 MARKUP = "<b>wide</b> & <img src=x>"
@@ -44,6 +45,7 @@ def test_a_shape_not_yet_run_opens_at_its_peak(bench, view):
 
 def test_the_map_draws_each_tensor_where_it_lies_and_a_click_selects_it(bench, view):
     charts, wide = view.details.charts, tensor(view, MARKUP)
+    charts.coloring.choose("kind")
     assert bench.color_at(charts.map_chart, *middle(wide)) == theme.color("intermediate").name()
     assert charts.map_chart.hover(*middle(wide)).title == MARKUP
     bench.click(charts.map_chart, *middle(wide))
@@ -53,11 +55,30 @@ def test_the_map_draws_each_tensor_where_it_lies_and_a_click_selects_it(bench, v
     assert "scores" not in names(view)
 
 
+@pytest.mark.parametrize(
+    ("by", "groups"), [("operator", ["matmul", "softmax", "matmul"]), ("layer", ["h.0", "h.0", "h.10"])]
+)
+def test_the_map_s_colours_are_those_that_its_legend_gives_to_operators_or_layers(bench, by, groups):
+    text = """g (float[64, 64] x) => (float[64, 64] a, float[64, 64] b, float[64, 64] c) {
+        ["/net/h.0/attn/MatMul"] a = MatMul(x, x)
+        ["/net/h.0/Softmax_1"] b = Softmax(a)
+        ["/net/h.10/mlp.1/MatMul"] c = MatMul(b, x) }"""
+    bench.open(build(text))
+    view = bench.show(PeakView)
+    view.details.charts.coloring.choose(by)
+    chart = view.details.charts.map_chart
+    bench.qtbot.wait(10)  # for the legend to take its room
+    legend = {theme.color(entry.color).name(): entry.text for entry in chart.legend.entries}
+    view.details.charts.set_step(-1)  # the cursor tints what lies under it
+    assert [legend[bench.color_at(chart, *middle(tensor(view, name)))] for name in "abc"] == groups
+
+
 def test_search_lists_tensors_of_every_step_and_fades_the_rest(bench, view):
+    before = bench.color_at(view.details.charts.map_chart, *middle(tensor(view, "scores")))
     bench.qtbot.keyClicks(view.search, "WIDEN img")
     assert names(view) == [MARKUP]
     faded = bench.color_at(view.details.charts.map_chart, *middle(tensor(view, "scores")))
-    assert faded != theme.color("intermediate").name()
+    assert faded != before
     bench.qtbot.keyClick(view.search, Qt.Key.Key_Return)
     assert view.details.step.value() == tensor(view, MARKUP).first_step
     view.search.clear()
@@ -153,6 +174,7 @@ def test_a_refused_shape_says_why_and_the_next_one_works(bench, view):
 
 
 def test_the_map_saves_as_png_and_svg(view, tmp_path):
+    view.details.charts.coloring.choose("kind")
     chart, color = view.details.charts.map_chart, theme.color("intermediate").name()
     chart.save(tmp_path / "map.png")
     chart.save(tmp_path / "map.svg")

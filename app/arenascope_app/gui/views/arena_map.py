@@ -5,16 +5,20 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QPainter
 
 from arenascope import format_bytes
-from arenascope_app.analysis.occupancy import KINDS, Indices, Occupancy
+from arenascope_app.analysis.grouping import By, Groups, group
+from arenascope_app.analysis.occupancy import Indices, Occupancy
 from arenascope_app.gui.kit import theme
 from arenascope_app.gui.kit.chart import Chart, pen
+from arenascope_app.gui.kit.legend import LegendEntry
 from arenascope_app.gui.views.canvas import Canvas, Numbers, Rectangles, blend, ink_on
-from arenascope_app.gui.views.wording import short_name
+from arenascope_app.gui.views.wording import PARTS, short_name
 
 _MAX_LABELS = 150
 _MIN_LABEL_WIDTH = 56
 _REACH_PIXELS = 3
 _CROWDED = 10_000
+_OTHER = "gaps"  # the colour of what has no group, or one too small for a colour of its own
+_OPERATOR_SERIES = (0, 2, 3, 4, 6, 7)  # without the hues of inputs and intermediates, which stand above it
 
 
 class ArenaMap(Canvas):
@@ -22,6 +26,9 @@ class ArenaMap(Canvas):
         super().__init__(chart)
         self.occupancy: Occupancy | None = None
         self.selected: int | None = None
+        self.by: By = "operator"
+        self._groups = Groups([], np.zeros(0, np.intp))
+        self._colors = np.array([_OTHER])  # of each group, and last of what has none
         self._matches: Indices | None = None
         self._line_height = chart.fontMetrics().height()
         self._layers: list[Rectangles] = []
@@ -32,7 +39,37 @@ class ArenaMap(Canvas):
         # Kept as a picture, a crowded map need not be drawn again when only the cursor moves over it.
         crowded = len(occupancy.tensors) > _CROWDED
         self.setCacheMode(self.CacheMode.DeviceCoordinateCache if crowded else self.CacheMode.NoCache)
+        self.color_by(self.by)
+
+    def color_by(self, by: By) -> None:
+        self.by = by
+        if self.occupancy is not None:
+            self._groups = group(self.occupancy, by)
+            colors = [_color(by, place, name) for place, name in enumerate(self._groups.names)]
+            self._colors = np.array([*colors, _OTHER])
         self.redraw()
+
+    def group_of(self, index: int) -> tuple[str, str]:
+        """The name of a tensor's group, if it has one, and its colour."""
+        place = self._groups.of_tensor[index]
+        return "" if place < 0 else self._groups.names[place], str(self._colors[place])
+
+    def legend(self) -> list[LegendEntry]:
+        """Empty where there are so many layers that colours repeat."""
+        if self.by == "layer" and not 0 < len(self._groups.names) <= theme.SERIES_COUNT:
+            return []
+        entries = [
+            LegendEntry(PARTS[name][0] if self.by == "kind" else name.rpartition("/")[2], color, "box", name)
+            for name, color in zip(self._groups.names, self._colors.tolist(), strict=False)
+            if color != _OTHER
+        ]
+        return entries + [LegendEntry("other", _OTHER, "box")] * (
+            _OTHER in self._colors[self._groups.of_tensor]
+        )
+
+    @property
+    def has_groups(self) -> bool:
+        return bool(self._groups.names)
 
     def set_matches(self, matches: Indices | None) -> None:
         """Fades every other tensor. None shows all alike."""
@@ -80,7 +117,7 @@ class ArenaMap(Canvas):
             text = metrics.elidedText(short_name(tensor.name), Qt.TextElideMode.ElideLeft, int(place.width()))
             if place.height() >= 2 * self._line_height + 4:
                 text += f"\n{format_bytes(tensor.nbytes)}"
-            painter.setPen(ink_on(theme.color(tensor.kind)))
+            painter.setPen(ink_on(theme.color(self.group_of(index)[1])))
             painter.drawText(place, Qt.AlignmentFlag.AlignCenter, text)
         if self.selected is not None:
             left, top, right, bottom = (edge[0] for edge in self._corners(arena, np.array([self.selected])))
@@ -97,11 +134,21 @@ class ArenaMap(Canvas):
         return left, top, right, bottom
 
     def _add_layers(self, arena: Occupancy, indices: Indices, alpha: float) -> None:
-        # Intermediates go first, so that the rarer kinds stay visible where they share pixels.
-        for kind in ("intermediate", "scratch", "input", "output"):
-            corners = self._corners(arena, indices[arena.kind[indices] == KINDS.index(kind)])
+        colors = self._colors[self._groups.of_tensor[indices]]
+        names, counts = np.unique(colors, return_counts=True)
+        # The commonest go first, so that rarer ones stay visible where they share pixels.
+        for name in names[np.argsort(-counts)].tolist():
+            corners = self._corners(arena, indices[colors == name])
             # Zoomed out, most tensors cover the very pixels of another. One of each is enough.
             packed = np.column_stack(corners).astype(np.int16).view(np.int64)
             _, distinct = np.unique(packed, return_index=True)
-            color = blend(theme.color("surface"), theme.color(kind), alpha)
+            color = blend(theme.color("surface"), theme.color(name), alpha)
             self._layers.append(Rectangles(color, *(corner[distinct] for corner in corners)))
+
+
+def _color(by: By, place: int, name: str) -> str:
+    if by == "kind":
+        return name
+    if by == "layer":
+        return theme.series(place)
+    return theme.series(_OPERATOR_SERIES[place]) if place < len(_OPERATOR_SERIES) else _OTHER

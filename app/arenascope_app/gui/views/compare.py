@@ -30,7 +30,7 @@ class CompareView(View):
         super().__init__(workspace)
         self.sides: list[NamedHistory] = []
         self._known: list[NamedHistory] = []
-        self._started: tuple[Asked, int] | None = None  # with the rows that its sides had
+        self._started: tuple[Asked, int, bool] | None = None  # with its rows, and leave to run models
         self._memo: tuple[object, Memo] = (None, {})  # with the input values that it holds for
         self._outputs_for: set[NamedHistory] = set()  # running a model once more needs the user's word
         # These outlive the view's being hidden, so they are not its children.
@@ -76,6 +76,7 @@ class CompareView(View):
             workspace.histories.changed,
             workspace.histories.appended,
             workspace.setup.changed,
+            workspace.queue.changed,
             budget.changed,
             self.rerun.changed,
         ):
@@ -201,8 +202,9 @@ class CompareView(View):
         self.invalidate()
 
     def _compare(self) -> None:
-        wanted = self.asked(), sum(len(source.history) for source in self.sides)
-        is_same_question = self._started is not None and self._started[0] == wanted[0]
+        asked = self.asked()
+        wanted = asked, sum(len(source.history) for source in self.sides), asked.question.outputs
+        is_same_question = self._started is not None and self._started[0] == asked
         if is_same_question and self.task.busy and wanted != self._started:
             self.invalidate()  # let it finish, or a long queue would keep it from ever doing so
         elif wanted != self._started:
@@ -210,7 +212,7 @@ class CompareView(View):
             if not is_same_question:
                 self.notice.say("")
                 self.show_busy("Comparing")
-            self.task.stream(wanted[0].answers, self._show, self.show_error)
+            self.task.stream(asked.answers, self._show, self.show_error)
 
     def _show(self, lineup: Lineup) -> None:
         self.result.show_lineup(lineup)

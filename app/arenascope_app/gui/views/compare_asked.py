@@ -31,8 +31,9 @@ class Asked:
     ) -> "Asked":
         budget, values = Budget(SharedBudget.of(workspace).nbytes), workspace.next_run.values
         sides = tuple(_side(workspace, source) for source in sources)
+        outputs &= not workspace.queue.has_work  # a second session would show in the figures of its runs
         question = Question(sides, budget, (dimension,) if dimension else (), values, outputs)
-        return cls((*sources, budget, dimension, id(values), outputs), question, {} if memo is None else memo)
+        return cls((*sources, budget, dimension, id(values)), question, {} if memo is None else memo)
 
     def answers(self, cancel: Event) -> Iterator[Lineup]:
         return line_up(self.question, cancel, self.memo)

@@ -81,7 +81,8 @@ class CompareResult(QWidget):
         self.caption.setText(wording.for_window(" ".join(caveats)))
         origins = (f"{lineup.label(index)}: {side.whose}." for index, side in enumerate(lineup.sides))
         self.notes.setText("\n".join([*rest[1:], *origins, *lineup_text.conditions(lineup)]))
-        self.outputs_button.setVisible(lineup.question.has_outputs and not lineup.question.outputs)
+        lacks_outputs = len(lineup.outputs) < len(lineup.question.sides_with_outputs)
+        self.outputs_button.setVisible(lacks_outputs and not lineup.question.outputs)
         self.figure.offer({each.key: each.title for each in measures if each.key in TITLES}, self._figure)
         self._show_figure(self.figure.key or lineup.memory)
 

@@ -1,14 +1,15 @@
 """Live bytes above the arena map or the GPU times. They share the axis of steps, its zoom and a cursor."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from typing import get_args
 
 import numpy as np
-from PySide6.QtCore import QCoreApplication, QEvent, QLineF, QPointF, QRectF, Qt, Signal
+from PySide6.QtCore import QEvent, QLineF, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QPainter
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from arenascope import Plan, format_bytes
+from arenascope_app.analysis.grouping import By
 from arenascope_app.analysis.occupancy import KINDS, Occupancy
 from arenascope_app.gui.kit import theme
 from arenascope_app.gui.kit.chart import Chart, pen
@@ -16,30 +17,12 @@ from arenascope_app.gui.kit.legend import Hover, LegendEntry, draw_mark
 from arenascope_app.gui.kit.widgets import ElidedLabel, column
 from arenascope_app.gui.views.arena_map import ArenaMap
 from arenascope_app.gui.views.canvas import Canvas, StepBars, draw_tag
+from arenascope_app.gui.views.controls import Choice
 from arenascope_app.gui.views.wording import PARTS
 from arenascope_app.gui.wording import duration, shape_text
 
 _KEYS = "Left and Right move by a step, P goes to the peak, plus and minus zoom, and 0 shows everything."
 _LEGEND = [LegendEntry(PARTS[kind][0], kind, "box", PARTS[kind][1]) for kind in KINDS]
-
-
-class _MapChart(Chart):
-    """On screen it shares the legend of the chart above. A saved picture gets its own."""
-
-    def __init__(self, report: Callable[[Exception], object]) -> None:
-        super().__init__("Arena map", report)
-        self._hint = ElidedLabel("offset by step · scroll to zoom, drag to pan", "muted", elide_end=True)
-        self.header.insertWidget(1, self._hint)
-
-    def save(self, path: Path) -> None:
-        self._hint.hide()
-        self.legend.set_entries(_LEGEND)
-        QCoreApplication.sendPostedEvents(self, QEvent.Type.LayoutRequest)
-        try:
-            super().save(path)
-        finally:
-            self.legend.set_entries([])
-            self._hint.show()
 
 
 class StepCursor(Canvas):
@@ -95,13 +78,21 @@ class PeakCharts(QWidget):
         self._arena: Occupancy | None = None
         self._times: Sequence[float] | None = None
         self.live_chart = Chart("Live bytes", report)
-        self.map_chart = _MapChart(report)
+        self.map_chart = Chart("Arena map", report)
         self.time_chart = Chart("GPU time", report, y="number")
         self._charts = (self.live_chart, self.map_chart, self.time_chart)
         self._live_bars, self._time_bars = StepBars(self.live_chart), StepBars(self.time_chart)
         self.map = ArenaMap(self.map_chart)
         self.slices = SliceBands(self.live_chart)
         self._cursors = [StepCursor(chart) for chart in self._charts]
+
+        self.coloring = Choice("Colour the map", 8)
+        self.coloring.offer({by: f"by {by}" for by in get_args(By)}, self.map.by)
+        self.coloring.chosen.connect(self._color_map)
+        self.map_hint = ElidedLabel(role="muted", elide_end=True)
+        self.map_chart.title.setToolTip("Offset by step. Scroll to zoom, and drag to pan.")
+        self.map_chart.header.insertWidget(1, self.map_hint)
+        self.map_chart.header.insertWidget(3, self.coloring)
 
         self.live_chart.legend.set_entries(_LEGEND)
         self.time_chart.legend.set_entries([LegendEntry("Milliseconds by step", "time", "box")])
@@ -131,6 +122,7 @@ class PeakCharts(QWidget):
         self._live_bars.set_data(arena.live_by_kind, KINDS)
         self._time_bars.set_data(np.array([times or ()], np.float64), ["time"])
         self.map.set_occupancy(arena)
+        self._show_map_legend()
         self._cursors[0].peak = (arena.peak_step, peak_bytes)
         for chart in self._charts:
             chart.plot.setLimits(xMin=0, xMax=arena.step_count, minXRange=min(4, arena.step_count))
@@ -210,6 +202,17 @@ class PeakCharts(QWidget):
         else:
             super().keyPressEvent(event)
 
+    def _color_map(self, by: By) -> None:
+        self.map.color_by(by)
+        self._show_map_legend()
+
+    def _show_map_legend(self) -> None:
+        entries = self.map.legend()
+        self.map_chart.legend.set_entries(entries)
+        hint = "point at a tensor for its layer" if self.map.has_groups else "the nodes' names show no layers"
+        self.map_hint.setText(hint)
+        self.map_hint.setVisible(not entries)
+
     def _top(self) -> float:
         assert self._arena is not None
         return max(1, self._arena.plan.required_bytes) * 1.02
@@ -274,7 +277,7 @@ class PeakCharts(QWidget):
         if index is None or self._arena is None:
             return None
         tensor = self._arena.tensors[index]
-        rows = [
+        rows: list[tuple[str, str, str | None]] = [
             (tensor.kind.capitalize(), format_bytes(tensor.nbytes), tensor.kind),
             ("Shape", f"{shape_text(tensor.shape)} {tensor.dtype}", None),
             ("Steps", f"{tensor.first_step} to {tensor.last_step}", None),
@@ -282,4 +285,7 @@ class PeakCharts(QWidget):
             ("Producer", tensor.producer, None),
             ("Last reader", tensor.last_reader, None),
         ]
+        name, color = self.map.group_of(index)
+        if name and self.map.by != "kind":
+            rows[:1] = [(*rows[0][:2], None), (self.map.by.capitalize(), name, color)]
         return Hover(tensor.name, rows)
