@@ -2,16 +2,16 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from contextlib import contextmanager
+from dataclasses import replace
 from threading import Event
 from typing import ClassVar, Protocol, cast
 
 from arenascope import Model, OutOfMemoryError, Plan
-from arenascope_app.monitor.spec import Shapes
 from arenascope_app.analysis.needs import MustMeasureError, Need, Origin
 from arenascope_app.monitor.runtime import Values
 from arenascope_app.monitor.snapshot import ONNX_RUNTIME, OUR_RUNTIME
+from arenascope_app.monitor.spec import Shapes
 from arenascope_app.monitor.target import Target
 from arenascope_app.prediction import Routines, UnpredictableError, predicted
 
@@ -107,16 +107,23 @@ class OrtPredictor:
 
     def mixed_bytes(self, need: Need) -> int | None:
         with _or_measure():
-            return None if self._generates else self._predictor.mixed_bytes(need.dimensions, cancel=self._cancel)
+            return (
+                None if self._generates else self._predictor.mixed_bytes(need.dimensions, cancel=self._cancel)
+            )
 
     def shared_bytes(self, members: Sharing) -> int:
         with _or_measure():
             if sum(count for _, _, count in members) > _MOST_SHARING:
                 raise UnpredictableError(f"more than {_MOST_SHARING} sessions in one arena are not played")
             routines = [
-                cast(OrtPredictor, each)._routines.at(_shapes_of(plan), self._cancel) for each, plan, _ in members
+                cast(OrtPredictor, each)._routines.at(_shapes_of(plan), self._cancel)
+                for each, plan, _ in members
             ]
-            repeated = [routine for routine, (_, _, count) in zip(routines, members, strict=True) for _ in range(count)]
+            repeated = [
+                routine
+                for routine, (_, _, count) in zip(routines, members, strict=True)
+                for _ in range(count)
+            ]
             return predicted(repeated, self._cancel, share_arena=True).total_bytes
 
     def _cost(self, plan: Plan) -> int:

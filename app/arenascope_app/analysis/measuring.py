@@ -64,8 +64,8 @@ class _Path:
                 raise InputError(f"The model takes only {name}={small.base[name]}. Vary another dimension.")
             self._steps[name] = steps
         self.first = self._steps[varied[0]]
-        is_ratio = all(name in space.given and space.base[name] for name in varied)
-        ratio = [space.base[name] if is_ratio else 1 for name in varied]
+        is_ratio = all(name in space.given and space.size(name) for name in varied)
+        ratio = [space.size(name) if is_ratio else 1 for name in varied]
         self._ratios = {name: Fraction(part, ratio[0]) for name, part in zip(varied, ratio, strict=True)}
 
     def sizes(self, index: int) -> dict[str, int]:

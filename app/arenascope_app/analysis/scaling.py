@@ -99,7 +99,7 @@ def axis(space: ShapeSpace, dimension: str, high: int, *, count: int = 25, doubl
     """
     steps = space.steps(dimension)
     if steps is None:
-        raise InputError(f"The model takes only {dimension}={space.base[dimension]}. Vary another dimension.")
+        raise InputError(f"The model takes only {dimension}={space.size(dimension)}. Vary another dimension.")
     # 0 is a real size only for what starts empty, such as a cache.
     starts_empty = any(d.name == dimension and d.default == 0 for d in space.model.dimensions)
     first = space.last_valid(dimension, steps, steps.index_at_least(min(1 - starts_empty, steps.anchor)))
@@ -113,7 +113,7 @@ def axis(space: ShapeSpace, dimension: str, high: int, *, count: int = 25, doubl
 
 def reach(space: ShapeSpace, dimension: str, budget: Budget) -> tuple[int, FitAnswer | None]:
     """How far a chart of `dimension` is worth drawing, a little past the budget, and what fits on it."""
-    given = space.base[dimension]
+    given = space.size(dimension)
     try:
         fit = fit_any_card(space, budget, [dimension])
     except InputError:  # the plans are partial

@@ -14,7 +14,6 @@ from arenascope_app.monitor.runtime import AnyModel, stages_of
 from arenascope_app.monitor.spec import Shapes
 from arenascope_app.monitor.target import Target
 
-
 CONTEXT = "context"
 """A generation's prompt and new tokens together. The prompt grows with it."""
 
@@ -47,7 +46,9 @@ class ShapeSpace:
     cancel: Event | None = None
     links: Mapping[str, str] = field(default_factory=dict)  # for a dimension, the one that it moves with
     room: int | None = None  # what a target with `make_fit` plans for
-    cost: Callable[[Plan], int] | None = None  # what a fit holds against its budget, if not the model's own need
+    cost: Callable[[Plan], int] | None = (
+        None  # what a fit holds against its budget, if not the model's own need
+    )
     _steps: dict[str, Steps | None] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -26,7 +26,9 @@ def model_files(paths: Iterable[Path]) -> list[Path]:
         listed = (sorted(path.glob(pattern)) for pattern in ("*", "onnx/*", "*/*"))
         models = ([each for each in group if each.suffix.lower() == ".onnx"] for group in listed)
         if not (found := next(filter(None, models), [])):
-            raise InputError(f"{path} is a folder with no .onnx file. Name a model, or the folder of an export.")
+            raise InputError(
+                f"{path} is a folder with no .onnx file. Name a model, or the folder of an export."
+            )
         halves = {
             each.with_name(name)
             for each in found
@@ -72,7 +74,9 @@ class Together:
     @property
     def total_bytes(self) -> int:
         """With an arena each. On ONNX Runtime that is also a process each."""
-        return sum(need.total_bytes * each.instances for each, need in zip(self.members, self.needs, strict=True))
+        return sum(
+            need.total_bytes * each.instances for each, need in zip(self.members, self.needs, strict=True)
+        )
 
     @property
     def partial(self) -> bool:
@@ -111,8 +115,6 @@ def beside(
     varied: Member, others: Sequence[Member], budget: Budget, *, share_arena: bool
 ) -> tuple[ShapeSpace, Budget]:
     """The question for a fit of one model, while the others keep their place."""
-    if not others:
-        return varied.space, budget
     needs = [_named(each, each.space.need) for each in others]
     if partial := next((each for each, need in zip(others, needs, strict=True) if need.partial), None):
         raise MustMeasureError(f"What {partial.name} needs depends on the data, so it has no place to keep.")
@@ -121,11 +123,24 @@ def beside(
     budget = replace(budget, reserved=reserved)
 
     def cost(plan: Plan) -> int:
-        return _shared([varied, *others], plan) - reserved
+        if share_arena:
+            return _shared([varied, *others], plan) - reserved
+        own = varied.space.estimator.cost
+        return (own(plan) if own else plan.total_bytes) * varied.instances
 
     space = varied.space.on(varied.space.target)
-    space.room, space.cost = budget.room, cost if share_arena else None
+    space.room, space.cost = budget.room, cost if share_arena or varied.instances > 1 else None
     return space, budget
+
+
+def company_text(varied: Member, others: Sequence[Member], *, share_arena: bool) -> str:
+    """Such as `beside b.onnx and c.onnx, with an arena each`."""
+    *first, last = [each.name for each in others] or [""]
+    company = f"beside {', '.join(first)}{' and ' * bool(first)}{last}" * bool(others)
+    instances = f"in {varied.instances:,} instances{' of each' * bool(others)}" * (varied.instances > 1)
+    return ", ".join(
+        filter(None, (company, instances, "in one arena" if share_arena else "with an arena each"))
+    )
 
 
 def _shared(members: Sequence[Member], first: Plan | None = None) -> int:

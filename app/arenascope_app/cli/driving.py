@@ -15,7 +15,7 @@ _CLOSING_SECONDS = 10
 
 
 def drive(
-    opening: OpenModel,
+    opening: OpenModel | Sequence[OpenModel],
     runs: Sequence[RunRequest],
     handle: Callable[[list[Event]], None],
     sinks: Iterable[Sink] = (),
@@ -47,9 +47,10 @@ def drive(
                     bar.update(bar.total - sum(job.total - job.done for job in jobs) - bar.n)
 
     try:
-        worker.submit(opening)
-        if not follow("Loading", None, "B"):
-            return
+        for each in [opening] if isinstance(opening, OpenModel) else opening:
+            worker.submit(each)
+            if not follow("Loading", None, "B"):
+                return
         worker.pause()  # a request that is too long is refused before any run starts
         for request in runs:
             worker.submit(request)

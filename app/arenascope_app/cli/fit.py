@@ -11,9 +11,10 @@ from arenascope_app.analysis.fitting import Finder, FitAnswer, find_fit, fit_tab
 from arenascope_app.analysis.measuring import measure_fit
 from arenascope_app.analysis.proof import Proof, prove
 from arenascope_app.analysis.space import ShapeSpace
+from arenascope_app.analysis.together import Member, beside, company_text
 from arenascope_app.analysis.traffic_fit import fit_traffic
 from arenascope_app.analysis.trials import Bench
-from arenascope_app.cli import console, fit_output
+from arenascope_app.cli import console, fit_output, several
 from arenascope_app.cli import options as flags
 from arenascope_app.cli.driving import serving
 from arenascope_app.cli.origin import origin_json
@@ -24,6 +25,8 @@ from arenascope_app.monitor.spec import parse_sweep
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model(parser, "the other dimensions, and the ratio of several that grow")
+    several.add_arguments(parser)
+    flags.add_conversation(parser)
     flags.add_budget(parser, "for weights, arena and a provider's context", required=True)
     parser.add_argument(
         "--vary",
@@ -62,14 +65,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> Exit:
     _check_flags(options)
-    budget = Budget(options.budget, options.headroom)
-    model = flags.load_model(options)
+    budget, loaded = Budget(options.budget, options.headroom), several.load_all(options, flags.load_model)
+    varied = next((each for each in loaded if each.options.vary), loaded[0])
+    name, model, options = varied
     runs = options.prove or options.measure
     target = flags.found_target(options, needs_device=runs)
     values = flags.values_of(options, model)
     space = ShapeSpace(model, flags.joined_shapes(options), target, values, room=budget.room)
+    if len(loaded) > 1 or options.instances > 1:
+        if options.shapes or runs:
+            raise InputError(
+                "--shapes, --measure and --prove are for one model. Check several with arenascope run."
+            )
+        with flags.or_else(flags.RUN_IT):
+            others = [several.member_of(each) for each in loaded if each is not varied]
+            member = Member(name, space, options.instances)
+            space, budget = beside(member, others, budget, share_arena=options.share_arena)
+        if not options.json:
+            console.say(f"{name}, {company_text(member, others, share_arena=options.share_arena)}:")
     rows = flags.replay_of(options, model, space.given).rows if options.shapes else ()
-    result: dict[str, Any] = {"model": model.name}
+    result: dict[str, Any] = {"model": name, "reserved_bytes": budget.reserved}
     status = Exit.OK
     with serving(OpenModel(options.model, SessionOptions(target, budget.room), model)) as carry_out:
         bench = Bench(carry_out, target, values)

@@ -1,16 +1,16 @@
 """Open the window, with runs enqueued."""
 
 import argparse
-import os
-import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from arenascope import InputError, ModelError, load
-from arenascope_app.cli import console
+from arenascope_app.cli import console, several
 from arenascope_app.cli import options as flags
 from arenascope_app.cli.names import complete_names
+from arenascope_app.gui import has_display
 from arenascope_app.monitor.failures import Exit
 from arenascope_app.monitor.launch import LaunchOptions
 from arenascope_app.monitor.target import Target
@@ -18,42 +18,52 @@ from arenascope_app.monitor.target import Target
 if TYPE_CHECKING:
     from arenascope_app.watching.record import Record
 
-_DISPLAY_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+_NEEDING_MODEL = ("shapes", "values", "batch", "more", "shape_of", "generate", "keep_state", "capacity")
 _WITHOUT_A_WINDOW = "The commands run, plan, fit and analyze need no window; see arenascope --help."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model(parser, "one run", optional=True)
+    several.add_arguments(parser)
     flags.add_runs(parser)
+    flags.add_conversation(parser)
     parser.add_argument("--csv", type=Path, metavar="FILE", help="write snapshots here as they come")
 
 
 def execute(options: argparse.Namespace) -> int:
-    needs_model = options.shapes or options.values or options.batch
-    model = flags.load_runnable(options) if needs_model and options.model else None
-    if model is None and options.model and (options.shape or options.sweep):
-        with suppress(ModelError):  # the window says what is wrong with the file
-            complete_names(options, load(options.model))
-    runs = flags.runs_of(options, model, default_run=False)
+    needs_model = any(map(vars(options).get, _NEEDING_MODEL)) or options.instances > 1
+    openings, runs = [], []
+    if options.model and (needs_model or options.model.is_dir()):
+        for opening, own in several.openings(several.load_all(options, flags.load_runnable)):
+            openings.append(opening)
+            runs += [
+                replace(run, model=opening.model)
+                for run in flags.runs_of(own, opening.model, default_run=False)
+            ]
+    else:
+        if options.model and (options.shape or options.sweep):
+            with suppress(ModelError):  # the window says what is wrong with the file
+                complete_names(options, load(options.model))
+        runs = flags.runs_of(options, None, default_run=False)
     if (runs or needs_model) and options.model is None:
         raise InputError("Runs need a model: arenascope gui MODEL --shape SPEC.")
     if str(options.csv) == "-":
         raise InputError(
             "The window writes snapshots to a file. For standard output use arenascope run --csv -."
         )
-    flags.protect_inputs([options.model, options.shapes, options.values], options.csv)
+    flags.protect_inputs(
+        [*(each.path for each in openings), options.model, options.shapes, options.values], options.csv
+    )
     require_display()
-    freed = model if options.batch else None
     session = flags.session_of(options)
     given = options.runtime is not None or session.target != Target(optimize=options.optimize)
     return show(
-        LaunchOptions(options.model, session, tuple(runs), options.csv, model=freed, runtime_given=given)
+        LaunchOptions(options.model, session, tuple(runs), options.csv, tuple(openings), runtime_given=given)
     )
 
 
 def require_display() -> None:
-    """Without a display Qt does not raise: it aborts the process."""
-    if sys.platform == "linux" and not any(map(os.environ.get, _DISPLAY_VARIABLES)):
+    if not has_display():
         raise InputError(
             f"There is no display to open the window on (DISPLAY is not set). {_WITHOUT_A_WINDOW}"
         )

@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 
 import arenascope
 from arenascope_app.analysis.needs import MustMeasureError
+from arenascope_app.analysis.together import model_files
 from arenascope_app.cli import console
+from arenascope_app.cli.conversation import as_asked, parse_pairs
 from arenascope_app.cli.names import complete_names
 from arenascope_app.monitor.files import HistoryFile, open_history
 from arenascope_app.monitor.requests import SOAK_RUNS, Replay, Run, RunRequest, SessionOptions, Soak, Sweep
@@ -128,6 +130,10 @@ def add_model(parser: argparse.ArgumentParser, shape_help: str, *, optional: boo
     """The model, its shapes and its values."""
     words = "an ONNX model, or a history or profile to show" if optional else "an ONNX model"
     parser.add_argument("model", type=Path, nargs="?" if optional else None, metavar="MODEL", help=words)
+    add_inputs(parser, shape_help)
+
+
+def add_inputs(parser: argparse.ArgumentParser, shape_help: str) -> None:
     parser.add_argument(
         "--shape",
         type=typed(parse_spec),
@@ -161,6 +167,36 @@ def add_model(parser: argparse.ArgumentParser, shape_help: str, *, optional: boo
         dest="optimize",
         action="store_false",
         help="take the graph as written, without fusion",
+    )
+
+
+def add_generate(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--generate",
+        type=typed(parse_spec),
+        action="append",
+        nargs="?",
+        const={},
+        default=[],
+        metavar="SPEC",
+        help="a whole generation in place of one run: batch=4,prompt=512,new=128",
+    )
+
+
+def add_conversation(parser: argparse.ArgumentParser) -> None:
+    add_generate(parser)
+    parser.add_argument(
+        "--keep-state",
+        type=typed(parse_pairs),
+        action="append",
+        nargs="?",
+        const={},
+        default=[],
+        metavar="INPUT=OUTPUT",
+        help="keep on the device what one run hands to the next: these pairs, or else those found by name",
+    )
+    parser.add_argument(
+        "--capacity", type=at_least(1), metavar="N", help="the positions that a growing state has room for"
     )
 
 
@@ -206,7 +242,13 @@ def load_model(options: argparse.Namespace) -> AnyModel:
         model = arenascope.load(options.model, batch=options.batch)
     except arenascope.UnsupportedError as error:
         raise _with_asked_figure(error, options) from None
-    model = _with_varied_batch(options, model)
+    return _as_flagged(options, model)
+
+
+def _as_flagged(options: argparse.Namespace, model: AnyModel) -> AnyModel:
+    if isinstance(model, arenascope.Model):
+        model = _with_varied_batch(options, model)
+    model = as_asked(options, model)
     console.warn(model.warnings)
     complete_names(options, model)
     return model
@@ -232,12 +274,20 @@ def _with_asked_figure(error: arenascope.UnsupportedError, options: argparse.Nam
 def load_runnable(options: argparse.Namespace) -> AnyModel:
     """Under ONNX Runtime this may be a model that we cannot plan."""
     freed = arenascope.load(options.model, batch=options.batch) if options.batch else None
-    model = runtime_for(target_of(options)).load(options.model, freed, Event())
-    if isinstance(model, arenascope.Model):
-        model = _with_varied_batch(options, model)
-    console.warn(model.warnings)
-    complete_names(options, model)
-    return model
+    return _as_flagged(options, runtime_for(target_of(options)).load(options.model, freed, Event()))
+
+
+def settle_folder(options: argparse.Namespace) -> None:
+    """For the commands that take one model. With --generate, that is an export's decoder."""
+    paths = model_files([options.model])
+    if len(paths) > 1 and options.generate:
+        paths = [path for path in paths if arenascope.load(path).can_generate] or paths
+    if len(paths) > 1:
+        listed = ", ".join(path.name for path in paths)
+        raise arenascope.InputError(
+            f"This command takes one model, and {options.model} has several: {listed}."
+        )
+    options.model = paths[0]
 
 
 @contextmanager
@@ -314,7 +364,7 @@ def found_target(options: argparse.Namespace, *, needs_device: bool = False) -> 
 
 
 def session_of(options: argparse.Namespace) -> SessionOptions:
-    return SessionOptions(target_of(options), options.memory_limit)
+    return SessionOptions(target_of(options), options.memory_limit, bool(vars(options).get("share_arena")))
 
 
 def runs_of(

@@ -3,7 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from arenascope import Plan, PlanWeight, format_bytes
+from arenascope import Plan, PlanTensor, PlanWeight, format_bytes
+from arenascope_app.analysis.folding import Fold, bytes_of, folded_tensors
 from arenascope_app.analysis.made_to_fit import floor_node, slices_text
 from arenascope_app.analysis.needs import PARTS, Need
 from arenascope_app.cli import console
@@ -18,6 +19,15 @@ def need_json(need: Need) -> dict[str, Any]:
         "dimensions": dict(need.dimensions),
         **{name: getattr(need, name) for name in (*figures, "partial", "upper_bound")},
     }
+    answer["cache_bytes"] = need.cache_bytes
+    if split := need.split:
+        generation = need.plan and need.plan.generation
+        answer["generation"] = {
+            **{f"{name}_bytes": nbytes for name, nbytes in split.items()},
+            "bytes_per_token": need.bytes_per_token,
+            "worst_phase": generation and generation.phase,
+            "prompt_pieces": generation.prompt_pieces if generation else 1,
+        }
     if parts := need.parts:
         answer["parts"] = asdict(parts)
     if prediction := need.prediction:
@@ -93,12 +103,16 @@ def say_step(plan: Plan, step: int, top: int) -> None:
         console.say(slices)
     for missed in plan.missed_at(step)[:top]:
         console.say(f"{missed} That takes {format_bytes(missed.bytes_at(step))} here.")
+    folds = folded_tensors(alive)[:top]
     console.say_table(
-        f"Tensors alive there ({min(top, len(alive))} of {len(alive)})",
+        f"Tensors alive there ({sum(len(fold.items) for fold in folds)} of {len(alive)})",
         ("size", "kind", "type", "shape", "steps", "name"),
-        [
-            (format_bytes(t.nbytes), t.kind, t.dtype, list(t.shape), f"{t.first_step}-{t.last_step}", t.name)
-            for t in alive[:top]
-        ],
+        list(map(_tensor_row, folds)),
         "><<<<<",
     )
+
+
+def _tensor_row(fold: Fold[PlanTensor]) -> tuple[object, ...]:
+    tensor, last = fold.first, max(each.last_step for each in fold.items)
+    steps = f"{min(each.first_step for each in fold.items)}-{last}"
+    return format_bytes(bytes_of(fold)), tensor.kind, tensor.dtype, list(tensor.shape), steps, fold.title

@@ -8,8 +8,9 @@ from arenascope import InputError, Plan, format_bytes
 from arenascope_app.analysis.made_to_fit import floor_text, remedies_text
 from arenascope_app.analysis.needs import Need
 from arenascope_app.analysis.space import ShapeSpace
+from arenascope_app.analysis.together import together
 from arenascope_app.analysis.traffic_fit import most_in_order
-from arenascope_app.cli import console, peak
+from arenascope_app.cli import console, peak, several
 from arenascope_app.cli import options as flags
 from arenascope_app.monitor.failures import Exit
 from arenascope_app.monitor.spec import Shapes, format_spec
@@ -19,7 +20,9 @@ _MAKE_FIT = "--make-fit plans it in slices, and arenascope shrink writes such a 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model(parser, "the shapes; of several, the one that needs most is reported")
+    several.add_arguments(parser)
     flags.add_shapes_file(parser)
+    flags.add_conversation(parser)
     flags.add_budget(parser, "exit with 1 if weights and arena need more")
     flags.add_adapter(parser, "split the arena into blocks as this device would")
     flags.add_runtime(parser)
@@ -33,7 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(options: argparse.Namespace) -> Exit:
-    model = flags.load_model(options)
+    loaded = several.load_all(options, flags.load_model)
+    if len(loaded) > 1 or options.instances > 1:
+        return _together(loaded, options)
+    model = loaded[0].model
     target, values = flags.found_target(options), flags.values_of(options, model)
     space_at = partial(ShapeSpace, model, target=target, values=values, room=flags.room_of(options))
     wanted = [*options.shape, *(flags.replay_of(options, model).rows if options.shapes else ())] or [{}]
@@ -58,15 +64,39 @@ def execute(options: argparse.Namespace) -> Exit:
     else:
         console.say(f"{model.name} ({need.origin.text}): {peak.need_text(need)}{among}.")
         _say_details(need, step, options)
-    status = _gate(need, options)
+    _tell_partial(need)
+    is_within = _is_within(need.total_bytes, options.budget, partial=need.partial)
+    status = _gate(need.total_bytes, is_within, peak.need_text(need), need.origin.text, options)
     if status == Exit.FINDING and need.plan:
         console.tell(floor_text(need.plan) or _MAKE_FIT)
     return status
 
 
+def _together(loaded: list[several.Loaded], options: argparse.Namespace) -> Exit:
+    if flag := next((name for name in ("make_fit", "full", "step", "shapes") if vars(options)[name]), None):
+        raise InputError(f"--{flag.replace('_', '-')} is for one model. Plan that one by itself.")
+    with flags.or_else(flags.RUN_IT):
+        found = together([several.member_of(each) for each in loaded])
+        total = found.bytes_for(share_arena=options.share_arena)
+    is_within = _is_within(total, options.budget, partial=found.partial)
+    if options.json:
+        verdict = {"budget_bytes": options.budget, "within_budget": is_within}
+        console.say_json({**several.together_json(found), **verdict})
+    else:
+        several.say_together(found)
+    for need in found.needs:
+        _tell_partial(need)
+    return _gate(total, is_within, f"together they need {format_bytes(total)}", found.origin.text, options)
+
+
 def _rank(budget: int | None, need: Need) -> tuple[bool, bool, int, int]:
     """One that is over the budget settles the question. Failing that, a partial one leaves it open."""
-    return _is_within(need, budget) is False, need.partial, need.total_bytes, need.required_bytes
+    return (
+        budget is not None and need.total_bytes > budget,
+        need.partial,
+        need.total_bytes,
+        need.required_bytes,
+    )
 
 
 def _step(plan: Plan | None, options: argparse.Namespace) -> int:
@@ -80,18 +110,18 @@ def _step(plan: Plan | None, options: argparse.Namespace) -> int:
     return step
 
 
-def _is_within(need: Need, budget: int | None) -> bool | None:
+def _is_within(total: int, budget: int | None, *, partial: bool) -> bool | None:
     """None without a budget, and for a partial plan that is within it so far."""
-    if budget is not None and need.total_bytes > budget:
+    if budget is not None and total > budget:
         return False
-    return None if budget is None or need.partial else True
+    return None if budget is None or partial else True
 
 
 def _json(need: Need, step: int, options: argparse.Namespace) -> dict[str, object]:
     answer = {
         **peak.need_json(need),
         "budget_bytes": options.budget,
-        "within_budget": _is_within(need, options.budget),
+        "within_budget": _is_within(need.total_bytes, options.budget, partial=need.partial),
     }
     if (plan := need.plan) is None:
         return answer
@@ -104,8 +134,15 @@ def _json(need: Need, step: int, options: argparse.Namespace) -> dict[str, objec
 
 
 def _say_details(need: Need, step: int, options: argparse.Namespace) -> None:
-    for name in ("constant_bytes", "required_bytes", "arena_bytes"):
+    for name in (
+        "constant_bytes",
+        "required_bytes",
+        "arena_bytes",
+        *["cache_bytes"] * bool(need.cache_bytes),
+    ):
         console.say(f"  {name:<14}  {getattr(need, name):>13}")
+    if need.generation_text:
+        console.say(need.generation_text)
     if (plan := need.plan) is None:
         console.say(f"  {'fixed_bytes':<14}  {need.fixed_bytes:>13}")
         console.say(need.trust)
@@ -136,19 +173,22 @@ def _say_details(need: Need, step: int, options: argparse.Namespace) -> None:
         console.say_table("Steps", ("step", "live", "kind", "node"), rows, ">><<")
 
 
-def _gate(need: Need, options: argparse.Namespace) -> Exit:
+def _tell_partial(need: Need) -> None:
     if need.partial and need.plan:
         console.tell(
             f"This plan is partial: from node {need.plan.partial_from} on, sizes depend on the data, so the "
             "figures are not the total. Use arenascope run, with --memory-limit for a budget."
         )
+
+
+def _gate(total: int, is_within: bool | None, needs: str, whose: str, options: argparse.Namespace) -> Exit:
     if options.budget is None:
         return Exit.OK
-    budget, margin = format_bytes(options.budget), format_bytes(abs(options.budget - need.total_bytes))
-    match _is_within(need, options.budget):
+    budget, margin = format_bytes(options.budget), format_bytes(abs(options.budget - total))
+    match is_within:
         case False:
-            excess = f"{margin} more than the budget of {budget} ({need.origin.text})"
-            console.tell(f"Over budget: {peak.need_text(need)}, {excess}.")
+            excess = f"{margin} more than the budget of {budget} ({whose})"
+            console.tell(f"Over budget: {needs}, {excess}.")
             return Exit.FINDING
         case None:
             console.tell(f"A partial plan cannot show that the run is within the budget of {budget}.")

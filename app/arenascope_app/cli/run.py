@@ -3,21 +3,21 @@
 import argparse
 import sys
 from contextlib import ExitStack, closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from arenascope import InputError
+from arenascope import InputError, format_bytes
+from arenascope_app.analysis.together import model_files
 from arenascope_app.analysis.trace import chrome_trace
-from arenascope_app.cli import console
+from arenascope_app.cli import console, several
 from arenascope_app.cli import options as flags
 from arenascope_app.cli.driving import drive
 from arenascope_app.cli.timeline import Timeline, history_json, say_nodes, say_verdict
 from arenascope_app.monitor.atomic import atomic_write
-from arenascope_app.monitor.events import Event, Failed, Recorded
+from arenascope_app.monitor.events import Event, Failed, Holding, Recorded
 from arenascope_app.monitor.failures import Exit
 from arenascope_app.monitor.history import History
-from arenascope_app.monitor.requests import OpenModel
 from arenascope_app.monitor.snapshot_csv import CsvLog
 from arenascope_app.monitor.target import Target
 from arenascope_app.monitor.verdict import Judge
@@ -25,7 +25,9 @@ from arenascope_app.monitor.verdict import Judge
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model(parser, "one run")
+    several.add_arguments(parser)
     flags.add_runs(parser)
+    flags.add_conversation(parser)
     parser.add_argument(
         "--csv", metavar="FILE", help="write snapshots here as they come; - is standard output"
     )
@@ -50,11 +52,15 @@ class _Progress:
         self.timeline = Timeline(self.history, self.judge, brief=not options.all) if is_text else None
         self.profiled: Recorded | None = None
         self.status = Exit.OK
+        self.tokens: Any = None  # of the last generation
+        self.card: tuple[Holding, ...] = ()
 
     def take(self, events: list[Event]) -> None:
         for event in events:
             if isinstance(event, Recorded):
                 self.history.append(event.snapshot)
+                self.tokens = self.tokens if event.tokens is None else event.tokens
+                self.card = event.card
                 self.profiled = event if event.step_ms is not None or event.nodes else self.profiled
             elif isinstance(event, Failed):
                 if event.failure.exit_code == Exit.BROKEN_PIPE:
@@ -79,17 +85,28 @@ def execute(options: argparse.Namespace) -> Exit:
         raise InputError(
             "--trace draws the steps of Arenascope's own runtime. For ONNX Runtime use --profile."
         )
-    flags.protect_inputs([options.model, options.shapes, options.values], options.csv, options.trace)
-    model = flags.load_runnable(options)
     is_profiled = options.profile or options.trace is not None
-    runs = flags.runs_of(options, model, default_run=is_profiled or not options.soak, profile=is_profiled)
+    if is_profiled and options.generate:
+        raise InputError(
+            "--profile and --trace time one run. Give its sizes with --shape, in place of --generate."
+        )
+    sources = [*model_files([options.model, *options.more]), options.shapes, options.values]
+    flags.protect_inputs(sources, options.csv, options.trace)
+    openings = several.openings(several.load_all(options, flags.load_runnable))
+    runs = [
+        replace(run, model=opening.model)
+        for opening, own in openings
+        for run in flags.runs_of(
+            own, opening.model, default_run=is_profiled or not own.soak, profile=is_profiled
+        )
+    ]
     progress = _Progress(options)
     with ExitStack() as stack:
         sinks = []
         if options.csv:
             log = CsvLog(sys.stdout.buffer if options.csv == "-" else Path(options.csv))
             sinks.append(stack.enter_context(closing(log)).write)
-        drive(OpenModel(options.model, flags.session_of(options), model), runs, progress.take, sinks)
+        drive([opening for opening, _ in openings], runs, progress.take, sinks)
 
     verdict, steps = progress.judge.overall(), _steps(progress.profiled)
     nodes = progress.profiled.nodes if progress.profiled and options.profile else ()
@@ -97,12 +114,22 @@ def execute(options: argparse.Namespace) -> Exit:
         console.warn(
             ["The runtime gave no figures by step or node. ONNX Runtime has memory by node from 1.28 on."]
         )
+    total = sum(each.nbytes for each in progress.card)
     if options.json:
-        extras = {"steps": steps, "largest_nodes": [asdict(node) for node in nodes[: options.top]]}
+        extras: dict[str, Any] = {
+            "steps": steps,
+            "largest_nodes": [asdict(node) for node in nodes[: options.top]],
+        }
+        extras |= {"total_bytes": total} if progress.card else {}
+        extras |= {} if progress.tokens is None else {"tokens": progress.tokens.tolist()}
         whose = _whose(progress.history, flags.target_of(options))
         console.say_json({**history_json(progress.history, progress.judge), **whose, **extras})
     elif progress.timeline:
         progress.timeline.finish()
+        if progress.card:
+            whose_figure = flags.target_of(options).whose("measured")
+            arenas = "in one arena" if options.share_arena else "with an arena each"
+            console.say(f"\nTogether they hold {format_bytes(total)}, {arenas} ({whose_figure}).")
         if options.profile:
             slowest = sorted(steps, key=lambda step: -step["gpu_ms"])[: options.top]
             rows = [

@@ -23,6 +23,7 @@ _DEFAULT_COUNT = 12
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model(parser, "the other dimensions")
+    flags.add_conversation(parser)
     parser.add_argument(
         "--vary",
         type=flags.typed(lambda text: parse_sweep(text) if "=" in text else (text, ())),
@@ -50,6 +51,7 @@ def execute(options: argparse.Namespace) -> Exit:
         raise InputError(
             "--measure times --make-fit without --vary. To run sizes, use arenascope run --sweep."
         )
+    flags.settle_folder(options)
     model = flags.load_model(options)
     target = flags.found_target(options, needs_device=options.measure)
     space = ShapeSpace(model, flags.joined_shapes(options), target, flags.values_of(options, model))
@@ -106,7 +108,7 @@ def _axis(space: ShapeSpace, dimension: str, sizes: tuple[int, ...]) -> scaling.
     steps = space.steps(dimension)
     if sizes:
         return scaling.Axis(dimension, tuple(sorted(set(sizes))), steps or Steps(sizes[0], 1), "")
-    high = max(_DEFAULT_HIGH, 4 * space.base[dimension])
+    high = max(_DEFAULT_HIGH, 4 * space.size(dimension))
     return scaling.axis(space, dimension, high, count=_DEFAULT_COUNT, doubling=True)
 
 

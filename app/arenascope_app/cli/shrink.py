@@ -15,6 +15,7 @@ from arenascope_app.cli import options as flags
 from arenascope_app.cli.names import complete_names
 from arenascope_app.cli.origin import origin_json
 from arenascope_app.monitor.failures import Exit, FileError
+from arenascope_app.ort.generation import ends_of
 
 _DETAILS_SHOWN = 4
 
@@ -22,6 +23,7 @@ _DETAILS_SHOWN = 4
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model(parser, "a request that must fit, before those of --shapes")
     flags.add_shapes_file(parser)
+    flags.add_generate(parser)
     flags.add_budget(parser, "for weights, arena and a provider's context", required=True)
     parser.add_argument(
         "-o", "--output", type=Path, metavar="OUT.onnx", help="without it, nothing is written"
@@ -37,11 +39,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(options: argparse.Namespace) -> Exit:
     target = flags.target_of(options)
+    flags.settle_folder(options)
     model = load(options.model, batch=options.batch)
     console.warn(model.warnings)
     complete_names(options, model)
     values = flags.values_of(options, model)
-    rows = [*options.shape, *(flags.replay_of(options, model).rows if options.shapes else ())] or [{}]
+    generations = [shapes for sizes in options.generate for shapes in ends_of(model, sizes)]
+    rows = [
+        *options.shape,
+        *generations,
+        *(flags.replay_of(options, model).rows if options.shapes else ()),
+    ] or [{}]
     if options.output:
         _check_output(options, model, model.resolve(rows[0], values=values))
     with console.stages("Shrinking") as progress:

@@ -8,7 +8,7 @@ from arenascope_app.cli import console
 from arenascope_app.monitor.history import History
 from arenascope_app.monitor.history_file import NodeUse
 from arenascope_app.monitor.labels import Label
-from arenascope_app.monitor.snapshot import COLUMNS, Snapshot
+from arenascope_app.monitor.snapshot import COLUMNS, EVENTS, Snapshot
 from arenascope_app.monitor.verdict import LABELS, Judge, Verdict
 from arenascope_app.ort.settings import short_name
 
@@ -31,6 +31,8 @@ class Timeline:
 
     def catch_up(self) -> None:
         for row in range(self._next_row, len(self._history)):
+            if self._brief and self._history.codes("event")[row] == EVENTS.index("decoding"):
+                continue
             label = self._judge.label(row)
             kind = label or self._history.text(self._history.codes("event")[row])
             self._seen[kind] = self._seen.get(kind, 0) + 1
@@ -83,9 +85,15 @@ class Timeline:
             in_process if snapshot.provider else allocations,
             "-" if snapshot.wall_ms is None else f"{snapshot.wall_ms:.2f}",
             label or snapshot.event,
-            snapshot.shapes,
+            snapshot.shapes + _generation_text(snapshot),
         )
         console.say(line.rstrip())
+
+
+def _generation_text(snapshot: Snapshot) -> str:
+    cache = snapshot.cache_bytes and f"{console.size(snapshot.cache_bytes)} cache"
+    rate = snapshot.tokens_per_second and f"{snapshot.tokens_per_second:,.1f} tokens/s"
+    return f" ({', '.join(filter(None, (cache, rate)))})" if cache or rate else ""
 
 
 def heading(snapshot: Snapshot) -> str:

@@ -179,7 +179,9 @@ class JobExecutor:
                     if job.done:
                         yield
                     target = own.target or self._options.target
-                    session = self._card.find(model, target) or self._open_session(job, self._model(model), target)
+                    session = self._card.find(model, target) or self._open_session(
+                        job, self._model(model), target
+                    )
                     limit = self._options.memory_limit if own.memory_limit is None else own.memory_limit
                     self._apply_limit(job, session, limit)
                     error = self._run(job, session, case, own)

@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from arenascope_app.monitor.requests import RunRequest, SessionOptions
-from arenascope_app.monitor.runtime import AnyModel
+from arenascope_app.monitor.requests import OpenModel, RunRequest, SessionOptions
 
 
 @dataclass(frozen=True)
@@ -13,5 +12,5 @@ class LaunchOptions:
     session: SessionOptions = field(default_factory=SessionOptions)  # None in it means "as remembered"
     runs: tuple[RunRequest, ...] = ()  # enqueued after the model
     csv: Path | None = None  # snapshots are written here as they come
-    model: AnyModel | None = None  # `path` as the caller has loaded it, with its batch freed
+    loaded: tuple[OpenModel, ...] = ()  # the models that the caller has made of `path`, and any others
     runtime_given: bool = False  # or else the one that was chosen last takes the place of the session's

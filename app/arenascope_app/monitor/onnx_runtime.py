@@ -13,12 +13,23 @@ import arenascope
 from arenascope_app.monitor.failures import FileError
 from arenascope_app.monitor.foreign_model import ForeignModel
 from arenascope_app.monitor.ort_profile import parse_profile
-from arenascope_app.monitor.runtime import AnyModel, Cells, Inputs, Progress, Report, RunResult, Runtime, Values, kept_state, stages_of
-from arenascope_app.monitor.token_rate import TokenRate
-from arenascope_app.ort.generation import new_tokens
+from arenascope_app.monitor.runtime import (
+    AnyModel,
+    Cells,
+    Inputs,
+    Progress,
+    Report,
+    RunResult,
+    Runtime,
+    Values,
+    kept_state,
+    stages_of,
+)
 from arenascope_app.monitor.spec import Shapes
 from arenascope_app.monitor.target import Target
+from arenascope_app.monitor.token_rate import TokenRate
 from arenascope_app.ort.client import Keeping, OrtClient
+from arenascope_app.ort.generation import new_tokens
 from arenascope_app.ort.model_file import file_of, files_of
 from arenascope_app.ort.settings import CPU, short_name
 from arenascope_app.ort.weights import weight_bytes
@@ -132,7 +143,9 @@ class OnnxRuntime:
     def prepare(self, shapes: Shapes, values: Values, cancel: Event, seed: int = 0) -> Inputs:
         return Inputs.of(self._model, shapes, values, seed)
 
-    def run(self, inputs: Inputs, cancel: Event, *, profile: bool, report: Report = lambda _: None) -> RunResult:
+    def run(
+        self, inputs: Inputs, cancel: Event, *, profile: bool, report: Report = lambda _: None
+    ) -> RunResult:
         """Every run is profiled where that can be: the counters alone keep no peak but the session's."""
         if stages_of(self._model):
             return self._generate(inputs, cancel, report)
@@ -176,6 +189,11 @@ class OnnxRuntime:
             columns.append(column)
             rate.note(column)
         return RunResult((time.perf_counter() - started) * 1000, rate.cells, tokens=np.stack(columns, axis=1))
+
+    def outputs(self, inputs: Inputs, cancel: Event) -> Values:
+        if stages_of(self._model):
+            return {"tokens": self._generate(inputs, cancel, lambda _: None).tokens}
+        return self._client.run(inputs.feeds, fetch=True, session=self._number, cancel=cancel).outputs
 
     def trim(self) -> None:
         self._client.forget(self._number)

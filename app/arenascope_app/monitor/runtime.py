@@ -119,8 +119,13 @@ class Runtime(Protocol):
     def prepare(self, shapes: Shapes, values: Values, cancel: Event, seed: int = 0) -> Inputs:
         """The inputs for `run`, which may get them many times. Refuses first what cannot fit."""
 
-    def run(self, inputs: Inputs, cancel: Event, *, profile: bool, report: Report = lambda _: None) -> RunResult:
+    def run(
+        self, inputs: Inputs, cancel: Event, *, profile: bool, report: Report = lambda _: None
+    ) -> RunResult:
         """For a model that keeps its state, further runs of the same inputs go on with the conversation."""
+
+    def outputs(self, inputs: Inputs, cancel: Event) -> Values:
+        """The results of a run that is not measured."""
 
     def trim(self) -> None:
         """Give back what the arena does not use."""

@@ -5,16 +5,24 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from threading import Event
-from typing import Any
 
 import psutil
 
 import arenascope
-from arenascope_app.monitor.runtime import AnyModel, Cells, Inputs, Progress, Report, RunResult, Runtime, Values
-from arenascope_app.monitor.token_rate import TokenRate
+from arenascope_app.monitor.runtime import (
+    AnyModel,
+    Cells,
+    Inputs,
+    Progress,
+    Report,
+    RunResult,
+    Runtime,
+    Values,
+)
 from arenascope_app.monitor.snapshot import COLUMNS
 from arenascope_app.monitor.spec import Shapes, format_spec
 from arenascope_app.monitor.target import Target
+from arenascope_app.monitor.token_rate import TokenRate
 
 _OF_A_RUN = ("gpu_ms", "plan_ms", "host_steps", "data_dependent")
 _COUNTERS = tuple(
@@ -93,7 +101,9 @@ class VulkanRuntime:
         self._session.check(shapes, values=values, cancel=cancel)  # or the inputs could fill the host
         return Inputs.of(self._session.model, shapes, values, seed)
 
-    def run(self, inputs: Inputs, cancel: Event, *, profile: bool, report: Report = lambda _: None) -> RunResult:
+    def run(
+        self, inputs: Inputs, cancel: Event, *, profile: bool, report: Report = lambda _: None
+    ) -> RunResult:
         session, started = self._session, time.perf_counter()
         tokens, cells = None, {}
         if session.model.stages:
@@ -108,6 +118,11 @@ class VulkanRuntime:
         if plan and session.model.keeps_state:  # a state that grows has other sizes by now
             cells["shapes"] = format_spec(plan.dimensions)
         return RunResult(wall_ms, cells, plan, session.last_step_ms if profile else None, tokens=tokens)
+
+    def outputs(self, inputs: Inputs, cancel: Event) -> Values:
+        if self._session.model.stages:
+            return {"tokens": self._session.generate(inputs.feeds, inputs.new_tokens, cancel=cancel)}
+        return self._session.run(inputs.feeds, cancel=cancel)
 
     def trim(self) -> None:
         self._session.trim()

@@ -1,14 +1,13 @@
 """Predicts what takes more than one run or one session: a generation, and models that share an arena."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from threading import Event
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from arenascope import CancelledError, Model, OutOfMemoryError, Plan, Stage
-from arenascope_app.ort.generation import StageRun, stage_run
+from arenascope_app.ort.generation import StageRun, grown, stage_run, states_after
 from arenascope_app.ort.model_file import files_of
 from arenascope_app.prediction.answer import Parts, Prediction
 from arenascope_app.prediction.arena import Arena, ArenaFullError, Chunk
@@ -53,7 +52,10 @@ class Routines:
         self._predictors: dict[Stage | None, Predictor] = {}
         if not model.stages:
             self._predictors[None] = predictor_for(model, setup, values, cancel)
-        files, inputs = {each.path: each for each in files_of(model)}, {each.name: (1, 1) for each in model.inputs}
+        files, inputs = (
+            {each.path: each for each in files_of(model)},
+            {each.name: (1, 1) for each in model.inputs},
+        )
         for stage in model.stages:
             switches = stage_run(stage, inputs, 1, 0, {}).switches
             self._predictors[stage] = predictor_for(files[stage.path], setup, switches, cancel)
@@ -71,45 +73,47 @@ class Routines:
         whole = self._model.plan(shapes, optimize=False, values=self._values, cancel=cancel)
         *openings, decoding = self._model.stages
         inputs, states, turns, plans = whole.input_shapes, dict[str, tuple[int, ...]](), [], []
-        prompt, steps = inputs.get("decoder_input_ids", inputs.get("input_ids", ()))[1], whole.dimensions["new"] - 1
+        prompt, steps = (
+            inputs.get("decoder_input_ids", inputs.get("input_ids", ()))[1],
+            whole.dimensions["new"] - 1,
+        )
         for stage in openings:
-            plans.append(self._predictors[stage].plan(stage_run(stage, inputs, prompt, 0, states).shapes, cancel))
-            states |= {state: plans[-1].output_shapes[output] for output, state in stage.keeps.items()}
-            held_for = np.inf if len(openings) > 1 else 1  # what an encoder's output leads to is kept to the end
-            turns.append(Turn(self._predictors[stage], self._predictors[stage].run_at(plans[-1], cancel), held_for))
+            plans.append(
+                self._predictors[stage].plan(stage_run(stage, inputs, prompt, 0, states).shapes, cancel)
+            )
+            states |= states_after(stage, plans[-1])
+            held_for = (
+                math.inf if len(openings) > 1 else 1
+            )  # what an encoder's output leads to is kept to the end
+            turns.append(
+                Turn(self._predictors[stage], self._predictors[stage].run_at(plans[-1], cancel), held_for)
+            )
         logits = next(each for each in plans[-1].tensors if each.name == decoding.logits)
-        pasts = np.unique(np.linspace(prompt, prompt + steps - 1, min(steps, MOST_STEPS_PLAYED)).round()).astype(object)
-        predictor, growing = self._predictors[decoding], _growing_axes(whole, states)
+        pasts = _spread(range(prompt, prompt + steps))
+        predictor = self._predictors[decoding]
 
         def run_at(past: int) -> StageRun:
-            held = {name: _with_size(shape, growing.get(name), past) for name, shape in states.items()}
-            return stage_run(decoding, inputs, 1, past, held)
+            return stage_run(decoding, inputs, 1, past, grown(states, whole, past))
 
-        turns += [Turn(predictor, run, 1) for run in _runs(predictor, run_at, list(map(int, pasts)), cancel)]
+        turns += [Turn(predictor, run, 1) for run in _runs(predictor, run_at, pasts, cancel)]
         plans += [predictor.plan(run_at(prompt + steps - 1).shapes, cancel)] if steps else []
         assert whole.generation is not None
         per_token = whole.generation.bytes_per_token
         cache_bytes = whole.cache_bytes - per_token * logits.shape[0]  # none for the last token
         largest = max(plans, key=lambda plan: plan.required_bytes)
-        return Routine(turns, whole.dimensions, largest, cache_bytes, per_token, logits.nbytes, steps > len(pasts))
+        return Routine(
+            turns, whole.dimensions, largest, cache_bytes, per_token, logits.nbytes, steps > len(pasts)
+        )
 
 
-def _growing_axes(whole: Plan, states: Mapping[str, tuple[int, ...]]) -> dict[str, int]:
-    """Our own cache has room along them for more than the prompt."""
-    rooms = {tensor.name: tensor.shape for tensor in whole.tensors if tensor.kind == "cache"}
-    return {
-        name: axis
-        for name, shape in states.items()
-        for axis, (size, room) in enumerate(zip(shape, rooms[name], strict=True))
-        if size != room
-    }
+def _spread(pasts: range) -> list[int]:
+    count = min(len(pasts), MOST_STEPS_PLAYED)
+    return [pasts[at * (len(pasts) - 1) // max(count - 1, 1)] for at in range(count)]
 
 
-def _with_size(shape: tuple[int, ...], axis: int | None, size: int) -> tuple[int, ...]:
-    return tuple([size if at == axis else old for at, old in enumerate(shape)])
-
-
-def _runs(predictor: Predictor, run_at: Any, pasts: Sequence[int], cancel: Event | None) -> Iterator[Run]:
+def _runs(
+    predictor: Predictor, run_at: Callable[[int], StageRun], pasts: Sequence[int], cancel: Event | None
+) -> Iterator[Run]:
     """Where the sizes rise in a straight line, as a rule they do, only a few of the runs are planned."""
 
     def planned(past: int) -> Run:
@@ -125,7 +129,10 @@ def _runs(predictor: Predictor, run_at: Any, pasts: Sequence[int], cancel: Event
             nbytes = [a + (b - a) * part // span for a, b in zip(low.nbytes, high.nbytes, strict=True)]
             return high._replace(nbytes=nbytes, key=pattern_key(run_at(past).shapes.values()))
 
-        if low.script is middle.script is high.script and between(pasts[len(pasts) // 2]).nbytes == middle.nbytes:
+        if (
+            low.script is middle.script is high.script
+            and between(pasts[len(pasts) // 2]).nbytes == middle.nbytes
+        ):
             yield from map(between, pasts)
             return
     yield from map(planned, pasts)
@@ -134,7 +141,9 @@ def _runs(predictor: Predictor, run_at: Any, pasts: Sequence[int], cancel: Event
 def predicted(routines: Sequence[Routine], cancel: Event | None, *, share_arena: bool = False) -> Prediction:
     """A fresh process that has loaded all the models, and then done each one's routine three times."""
     first = routines[0].turns[0].predictor
-    files = {(at, turn.predictor.model): turn.predictor for at, each in enumerate(routines) for turn in each.turns}
+    files = {
+        (at, turn.predictor.model): turn.predictor for at, each in enumerate(routines) for turn in each.turns
+    }
     if first.scope.is_estimate and len(files) > 1:
         raise UnpredictableError("for several models, CUDA cannot be estimated without a GPU")
     try:
@@ -174,7 +183,9 @@ def _played(routines: Sequence[Routine], cancel: Event | None, *, share_arena: b
             habits, file = predictor.calibration.habits, (at, predictor.model)
             is_loaded = any((number, other.model) == file for number, other in replays)  # a merged export
             arena = arenas.setdefault(None if share_arena else file, Arena(habits.rules))
-            replays[at, predictor] = Replay(replace(habits, loading=(), kept=()) if is_loaded else habits, arena)
+            replays[at, predictor] = Replay(
+                replace(habits, loading=(), kept=()) if is_loaded else habits, arena
+            )
     inside = sum(arena.in_use_bytes for arena in arenas.values())
     most_held = most_in_use = 0
     for at, routine in enumerate(routines):
@@ -182,7 +193,7 @@ def _played(routines: Sequence[Routine], cancel: Event | None, *, share_arena: b
         for number, turn in [*enumerate(routine.turns)] * RUNS:
             if cancel is not None and cancel.is_set():
                 raise CancelledError("Cancelled.")
-            outputs = _released(outputs, number - 1 if number else np.inf)
+            outputs = _released(outputs, number - 1 if number else math.inf)
             replay, returned = replays[at, turn.predictor], list[Chunk]()
             figures = replay.run(turn.run, returned if turn.held_for else None)
             outputs.append((number + turn.held_for, replay.arena, returned))
@@ -192,7 +203,9 @@ def _played(routines: Sequence[Routine], cancel: Event | None, *, share_arena: b
     return most_held, most_in_use, inside
 
 
-def _released(outputs: list[tuple[float, Arena, list[Chunk]]], done: float) -> list[tuple[float, Arena, list[Chunk]]]:
+def _released(
+    outputs: list[tuple[float, Arena, list[Chunk]]], done: float
+) -> list[tuple[float, Arena, list[Chunk]]]:
     for last, arena, chunks in outputs:
         for chunk in chunks if last <= done else ():
             arena.give_back(chunk)

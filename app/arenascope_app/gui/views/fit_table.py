@@ -36,7 +36,7 @@ def _tables(question: Question, across: str, typed: str, cancel: Event) -> Itera
         _, values = parse_sweep(f"{across}={typed}")
     else:
         usual = replace(space, shapes=question.held)
-        high = max(_DEFAULT_HIGH, 4 * space.base[across]) if space.base[across] > 8 else 32
+        high = max(_DEFAULT_HIGH, 4 * space.size(across)) if space.size(across) > 8 else 32
         values = scaling.axis(usual, across, high, count=high.bit_length() + 1, doubling=True).values[-_ROWS:]
     return fit_table(space, question.budget, question.varied, across, values, fit_any_card)
 

@@ -18,9 +18,8 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from .bindings import CPU, CUDA, RELEASE, is_built_in
+from .bindings import CPU, CUDA, NUMPY, RELEASE, is_built_in
 from .c_api import Api, array, native_path, texts
-from .bindings import NUMPY
 from .kept import Kept
 from .wire import STRING, Tensor
 
@@ -111,7 +110,9 @@ class Session:
                 release = partial(api.void, "ReleaseValue", result)
                 if kept and element_type in NUMPY and element_type != STRING:
                     shape, data = self._contents(result)
-                    if kept.offer(name, result, np.frombuffer(data, NUMPY[element_type]).reshape(shape), release):
+                    if kept.offer(
+                        name, result, np.frombuffer(data, NUMPY[element_type]).reshape(shape), release
+                    ):
                         continue
                 releases.callback(release)
                 if outputs is not None and element_type not in (0, STRING):
