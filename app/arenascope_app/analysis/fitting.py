@@ -68,7 +68,7 @@ class FitAnswer:
         need, remarks = self.leading, list(self.notes)
         if need and need.plan and (remedies := remedies_text(need.plan)):
             remarks.append(remedies)
-        remarks += filter(None, [need and need.generation_text, self.unsliced_text])
+        remarks += filter(None, [need.generation_text if need else "", self.unsliced_text])
         if need and need.prediction:
             remarks.append(need.trust)
             if need.prediction.high_bytes > need.total_bytes:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, Protocol, TypeVar
 
 from arenascope import PlanTensor
@@ -62,8 +62,18 @@ def _common_name(names: list[str]) -> str:
 
 def folded_tensors(tensors: Iterable[PlanTensor]) -> list[Fold[PlanTensor]]:
     """The largest first."""
-    return sorted(folded(tensors, lambda tensor: tensor.kind), key=lambda fold: -bytes_of(fold))
+    return sorted(folded(tensors, lambda tensor: tensor.kind), key=lambda fold: -_bytes_of(fold))
 
 
-def bytes_of(fold: Fold[PlanTensor]) -> int:
+def as_one(fold: Fold[PlanTensor]) -> PlanTensor:
+    """For a row of a table: its shape is that of each, and its bytes are those of all."""
+    if len(fold.items) == 1:
+        return fold.first
+    steps = min(each.first_step for each in fold.items), max(each.last_step for each in fold.items)
+    return replace(
+        fold.first, name=fold.title, nbytes=_bytes_of(fold), first_step=steps[0], last_step=steps[1]
+    )
+
+
+def _bytes_of(fold: Fold[PlanTensor]) -> int:
     return fold.first.nbytes * len(fold.items)

@@ -11,6 +11,7 @@ from itertools import product
 from math import prod
 
 from arenascope import Plan, PlanTensor
+from arenascope_app.analysis.folding import folded_tensors
 from arenascope_app.analysis.polynomial import Polynomial
 from arenascope_app.analysis.space import ShapeSpace, Steps
 
@@ -64,11 +65,12 @@ def growth_laws(space: ShapeSpace, *, count: int = 12) -> tuple[Growth, ...]:
 
 
 def peak_laws(space: ShapeSpace, *, count: int = 12) -> tuple[Growth, ...]:
-    """The laws of the `count` largest tensors that are alive at the peak of the space's own shape."""
+    """The laws of the `count` largest tensors, or folds of them, alive at the peak of the space's own shape."""
     plan = space.plan()
     keys = {id(tensor): key for key, tensor in _keyed(plan)}
     finder = LawFinder(space)
-    return tuple(finder.growth(keys[id(t)], t, 1, True) for t in plan.alive_at(plan.peak_step)[:count])
+    folds = folded_tensors(plan.alive_at(plan.peak_step))[:count]
+    return tuple(finder.growth(keys[id(x.first)], x.first, len(x.items), True) for x in folds)
 
 
 def _keyed(plan: Plan) -> Iterator[tuple[Key, PlanTensor]]:

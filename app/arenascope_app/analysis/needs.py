@@ -28,7 +28,7 @@ _PHASES = {"encoder": "The encoder", "prompt": "The prompt", "decoding": "The la
 
 def split_of(total: int, **parts: int) -> dict[str, int]:
     """An estimate for a GPU has the cache on the host, so no part may take more than is left."""
-    split = {}
+    split: dict[str, int] = {}
     for name, nbytes in parts.items():
         split[name] = min(nbytes, total - sum(split.values()))
     return {**split, "rest": total - sum(split.values())}
@@ -111,7 +111,7 @@ class Need:
     def bytes_per_token(self) -> int | None:
         """What the cache of one conversation grows by."""
         if self.plan:
-            return self.plan.generation and self.plan.generation.bytes_per_token
+            return self.plan.generation.bytes_per_token if self.plan.generation else None
         return (self.prediction and self.prediction.bytes_per_token) or None
 
     @property

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from arenascope import Plan
 
-KINDS = ("input", "output", "intermediate", "scratch")
+KINDS = ("cache", "input", "output", "intermediate", "scratch")
 
 Indices = NDArray[np.intp]
 

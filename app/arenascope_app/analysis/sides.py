@@ -17,8 +17,7 @@ from arenascope_app.analysis.fitting import FitAnswer
 from arenascope_app.analysis.other_card import fit_any_card
 from arenascope_app.analysis.space import ShapeSpace
 from arenascope_app.monitor.history import History
-from arenascope_app.monitor.onnx_runtime import make_inputs
-from arenascope_app.monitor.runtime import AnyModel, Values
+from arenascope_app.monitor.runtime import AnyModel, Inputs, Values
 from arenascope_app.monitor.runtimes import runtime_for
 from arenascope_app.monitor.snapshot import Snapshot
 from arenascope_app.monitor.spec import Shapes
@@ -127,24 +126,24 @@ def find_limit(
 class Sample:
     """One run of the first side, which the others repeat."""
 
-    inputs: Values
+    inputs: Inputs
     outputs: Outputs
 
 
 def take_sample(side: Side, shapes: Shapes, values: Values, cancel: Event) -> Sample:
     assert side.model is not None
     model = side.model.load(side.target, cancel)
-    inputs = make_inputs(model, shapes, _values_for(model, values))
+    inputs = Inputs.of(model, shapes, _values_for(model, values), 0)
     return Sample(inputs, _outputs(side, model, inputs, cancel))
 
 
 def output_difference(side: Side, sample: Sample, cancel: Event) -> float:
     assert side.model is not None
     model = side.model.load(side.target, cancel)
-    if {each.name for each in model.inputs} != set(sample.inputs):
+    if {each.name for each in model.inputs} != set(sample.inputs.feeds):
         raise InputError("Its inputs have other names than the first side's.")
-    inputs = {each.name: _as_type(sample.inputs[each.name], each.dtype) for each in model.inputs}
-    found = _outputs(side, model, inputs, cancel)
+    feeds = {each.name: _as_type(sample.inputs.feeds[each.name], each.dtype) for each in model.inputs}
+    found = _outputs(side, model, Inputs(feeds, sample.inputs.new_tokens), cancel)
     if not (names := found.keys() & sample.outputs.keys()):
         raise InputError("Its outputs have other names than the first side's.")
     if any(found[name].shape != sample.outputs[name].shape for name in names):
@@ -159,7 +158,7 @@ def _as_type(array: np.ndarray, dtype: str) -> np.ndarray:
     )
 
 
-def _outputs(side: Side, model: AnyModel, inputs: Values, cancel: Event) -> Outputs:
+def _outputs(side: Side, model: AnyModel, inputs: Inputs, cancel: Event) -> Outputs:
     with closing(runtime_for(side.target)) as runtime:
         runtime.open(model, side.last.memory_limit, lambda *_: None, cancel)
         return runtime.outputs(inputs, cancel)

@@ -1,6 +1,5 @@
 """Several models on one card: what they need together, and what that leaves one of them."""
 
-import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -43,7 +42,7 @@ def model_files(paths: Iterable[Path]) -> list[Path]:
 
 def distinct_names(paths: Sequence[Path]) -> list[str]:
     """The shortest end of each path that tells it from the others. One file twice gets a number."""
-    parts = [Path(os.path.abspath(path)).parts for path in paths]
+    parts = [(path.parent.resolve() / path.name).parts for path in paths]
     names: list[str] = []
     for own in parts:
         others = [each for each in parts if each != own]
@@ -94,13 +93,16 @@ class Together:
         return self.shared_total_bytes
 
     @property
+    def bound(self) -> str:
+        return "at least " if self.partial else "at most " if self.upper_bound else ""
+
+    @property
     def text(self) -> str:
         """Such as `3 MiB with an arena each, or 2 MiB taking turns in one`."""
-        bound = "at least " if self.partial else "at most " if self.upper_bound else ""
-        text = f"{bound}{format_bytes(self.total_bytes)} with an arena each"
+        text = f"{self.bound}{format_bytes(self.total_bytes)} with an arena each"
         if self.shared_total_bytes is None:
             return text
-        return f"{text}, or {bound}{format_bytes(self.shared_total_bytes)} taking turns in one"
+        return f"{text}, or {self.bound}{format_bytes(self.shared_total_bytes)} taking turns in one"
 
 
 def together(members: Sequence[Member]) -> Together:
@@ -115,6 +117,8 @@ def beside(
     varied: Member, others: Sequence[Member], budget: Budget, *, share_arena: bool
 ) -> tuple[ShapeSpace, Budget]:
     """The question for a fit of one model, while the others keep their place."""
+    if not others and varied.instances == 1:
+        return varied.space, budget
     needs = [_named(each, each.space.need) for each in others]
     if partial := next((each for each, need in zip(others, needs, strict=True) if need.partial), None):
         raise MustMeasureError(f"What {partial.name} needs depends on the data, so it has no place to keep.")

@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from arenascope import Plan, PlanTensor, PlanWeight, format_bytes
-from arenascope_app.analysis.folding import Fold, bytes_of, folded_tensors
+from arenascope import Plan, PlanWeight, format_bytes
+from arenascope_app.analysis.folding import as_one, folded_tensors
 from arenascope_app.analysis.made_to_fit import floor_node, slices_text
 from arenascope_app.analysis.needs import PARTS, Need
 from arenascope_app.cli import console
@@ -107,12 +107,9 @@ def say_step(plan: Plan, step: int, top: int) -> None:
     console.say_table(
         f"Tensors alive there ({sum(len(fold.items) for fold in folds)} of {len(alive)})",
         ("size", "kind", "type", "shape", "steps", "name"),
-        list(map(_tensor_row, folds)),
+        [
+            (format_bytes(t.nbytes), t.kind, t.dtype, list(t.shape), f"{t.first_step}-{t.last_step}", t.name)
+            for t in map(as_one, folds)
+        ],
         "><<<<<",
     )
-
-
-def _tensor_row(fold: Fold[PlanTensor]) -> tuple[object, ...]:
-    tensor, last = fold.first, max(each.last_step for each in fold.items)
-    steps = f"{min(each.first_step for each in fold.items)}-{last}"
-    return format_bytes(bytes_of(fold)), tensor.kind, tensor.dtype, list(tensor.shape), steps, fold.title

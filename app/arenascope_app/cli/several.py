@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from arenascope import InputError, format_bytes, load
-from arenascope_app.analysis.space import ShapeSpace
-from arenascope_app.analysis.together import MAX_MODELS, Member, Together
+from arenascope_app.analysis.space import CONTEXT, ShapeSpace
+from arenascope_app.analysis.together import MAX_MODELS, Member, Together, distinct_names, model_files
 from arenascope_app.cli import console, peak
 from arenascope_app.cli import options as flags
 from arenascope_app.cli.names import complete_names, full_name
 from arenascope_app.cli.origin import origin_json
-from arenascope_app.monitor.requests import OpenModel, distinct_names, model_files
+from arenascope_app.monitor.requests import OpenModel
 from arenascope_app.monitor.runtime import AnyModel, stages_of
 from arenascope_app.monitor.spec import excerpt, format_spec, parse_spec
 
@@ -51,8 +51,8 @@ def load_all(options: argparse.Namespace, load_one: Callable[[argparse.Namespace
     generating = [path for path in paths if len(paths) > 1 and options.generate and load(path).can_generate]
     for path in generating:
         if path in paths:
-            parts = {stage.path for stage in load(path).generating().stages} - {path}
-            paths = [each for each in paths if each not in parts]
+            parts = [stage.path for stage in load(path).generating().stages if stage.path]
+            paths = [each for each in paths if each == path or not any(map(each.samefile, parts))]
     names = distinct_names(paths)
     given = [(_named(name, names), parse_spec(spec)) for name, spec in options.shape_of]
     if len(paths) == 1:
@@ -107,10 +107,8 @@ def _share_out(options: argparse.Namespace, loaded: list[Loaded]) -> None:
     unused |= {name for given in ranges.values() for name, _ in given}
 
     def has(model: AnyModel, name: str) -> bool:
-        known = {
-            *(each.name for each in (*model.inputs, *model.dimensions)),
-            *["context"] * bool(stages_of(model)),
-        }
+        known = {each.name for each in model.inputs} | {each.name for each in model.dimensions}
+        known |= {CONTEXT} if stages_of(model) else set()
         if found := full_name(name, model) in known:
             unused.discard(name)
         return found

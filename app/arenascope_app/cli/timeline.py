@@ -91,8 +91,8 @@ class Timeline:
 
 
 def _generation_text(snapshot: Snapshot) -> str:
-    cache = snapshot.cache_bytes and f"{console.size(snapshot.cache_bytes)} cache"
-    rate = snapshot.tokens_per_second and f"{snapshot.tokens_per_second:,.1f} tokens/s"
+    cache = f"{console.size(snapshot.cache_bytes)} cache" if snapshot.cache_bytes else ""
+    rate = f"{snapshot.tokens_per_second:,.1f} tokens/s" if snapshot.tokens_per_second else ""
     return f" ({', '.join(filter(None, (cache, rate)))})" if cache or rate else ""
 
 

@@ -40,6 +40,12 @@ _MEMORY = {
         "What the last run needed of the arena, with the gaps between its tensors.",
         "Weights, and the idle capacity that larger runs left behind.",
     ),
+    "cache_bytes": Term(
+        "Cache",
+        "The state that stays on the device from one run to the next, such as a decoder's keys and values. "
+        "A generation takes room for its whole context at once. It is part of the arena.",
+        "Its rounding up to 1 MiB. Trim and a new conversation free it.",
+    ),
     "total_bytes": Term(
         "Needs",
         "Weights plus arena in a fresh session after this one run. It is planned, without a device.",
@@ -129,6 +135,16 @@ _COUNTS = {
 _TIMES = {
     "gpu_ms": Term(
         "GPU time", "The run's work on the device, by the device's own clock.", "Planning and all host work."
+    ),
+    "tokens_per_second": Term(
+        "Tokens per second",
+        "The new tokens of all conversations together, by the host's clock, from the first token on.",
+        "The prompt. A first generation also builds its kernels in that time.",
+    ),
+    "first_token_ms": Term(
+        "First token",
+        "From the start of a generation to its first token, with planning.",
+        "Making the inputs.",
     ),
     "wall_ms": Term(
         "Wall time",

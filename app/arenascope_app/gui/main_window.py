@@ -170,8 +170,8 @@ class MainWindow(QMainWindow):
             part.ensurePolished()  # now, and not while a model's loading competes for the interpreter
         self.preferences.restore_adapter()
         options = self._options
-        if options.path is not None and options.model is not None:
-            self.opener.open_loaded(options.path, options.model, options.runs)
+        if options.loaded:
+            self.opener.open_loaded(options.loaded, options.runs)
         elif options.path is not None:
             self.opener.open([options.path], options.runs)
         elif (failure := self.workspace.setup.failure) and failure.kind == "adapter":
@@ -265,7 +265,10 @@ class MainWindow(QMainWindow):
         event.setDropAction(Qt.DropAction.CopyAction)
         event.accept()
         self.activateWindow()  # the keyboard is still with the program that the file came from
-        self.opener.open(_local_files(event.mimeData()))
+        paths = _local_files(event.mimeData())
+        self.opener.open(
+            paths, beside=self.workspace.models.are_several and len(paths) == 1 and paths[0].is_file()
+        )
 
     def closeEvent(self, event: QCloseEvent) -> None:
         """Asks nothing: what was run stays under File > Earlier histories."""

@@ -88,6 +88,7 @@ class Menus(QMenuBar):
     def _add_file_menu(self) -> None:
         actors, workspace, menu = self._actors, self._workspace, self.addMenu("&File")
         self._add(menu, "&Open…", actors.opener.ask, "Ctrl+O")
+        self._add(menu, "&Add a model…", actors.opener.ask_beside)
         self.recent = menu.addMenu("Open &recent")
         self.recent.aboutToShow.connect(self._list_recent)
         self.earlier = menu.addMenu("Earlier &histories")

@@ -12,6 +12,8 @@ from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
 
 import arenascope_resources
+from arenascope import InputError, Model
+from arenascope_app.analysis.together import MAX_MODELS, distinct_names, model_files
 from arenascope_app.gui import wording
 from arenascope_app.gui.kit import dialogs
 from arenascope_app.gui.kit.tasks import LatestTask
@@ -23,13 +25,11 @@ from arenascope_app.monitor.requests import REFERENCE_CASE, OpenModel, Replay, R
 from arenascope_app.monitor.runtime import AnyModel
 from arenascope_app.monitor.runtimes import runtime_for
 from arenascope_app.monitor.shapes_file import read_shapes
-from arenascope_app.monitor.values import read_values
+from arenascope_app.monitor.values import holds_values, read_values
 from arenascope_app.state.named_history import NamedHistory
 
-_FILTERS = (
-    "Models, histories, profiles and shapes (*.onnx *.ONNX *.ort *.csv *.json *.npz *.npy *.pb);;"
-    "ONNX models (*.onnx *.ONNX *.ort);;All files (*)"
-)
+_MODEL_FILTERS = "ONNX models (*.onnx *.ONNX *.ort);;All files (*)"
+_FILTERS = f"Models, histories, profiles and shapes (*.onnx *.ONNX *.ort *.csv *.json *.npz *.npy *.pb);;{_MODEL_FILTERS}"
 _EXAMPLE_RUNS = (Sweep("length", (16, 32, 64, 128, 32), {"batch": 16}, repeats=2),)
 
 
@@ -47,9 +47,11 @@ class Opener(QObject):
         self._reader = LatestTask(self)
         self._opening: tuple[int | None, Path, AnyModel | None] | None = None  # job, file, model before
         self._trying_model = False  # whether the last file that `_reader` began is a model
+        self._goes_on = False  # past a model that fails, since it is one of several
         self._folder: Path | None = None
         workspace.queue.finished.connect(self._take_finished)
         workspace.batch_requested.connect(self.free_batch)
+        workspace.conversation_requested.connect(self.set_conversation)
 
     @property
     def busy(self) -> bool:
@@ -59,10 +61,29 @@ class Opener(QObject):
         if path := dialogs.ask_open(self._window, "Open", _FILTERS, self._folder):
             self.open([path])
 
+    def ask_beside(self) -> None:
+        if path := dialogs.ask_open(self._window, "Add a model", _MODEL_FILTERS, self._folder):
+            self.open([path], beside=True)
+
     def open(
-        self, paths: Iterable[Path], runs: Iterable[RunRequest] = (), then: Callable[[], None] | None = None
+        self,
+        paths: Iterable[Path],
+        runs: Iterable[RunRequest] = (),
+        then: Callable[[], None] | None = None,
+        *,
+        beside: bool = False,
     ) -> None:
-        """Opens the files, models first, enqueues `runs`, and calls `then`."""
+        """Opens the files, models first, enqueues `runs`, and calls `then`.
+
+        The models replace those that are open, unless they are to go `beside` them.
+        """
+        try:
+            paths = [
+                found for path in paths for found in ([path] if holds_values(path) else model_files([path]))
+            ]
+        except InputError as error:
+            self._workspace.report(error)
+            return
         order: tuple[FileKind, ...] = ("model", "values", "shapes", "history", "profile")
         files = sorted(((sniff(path), path) for path in paths), key=lambda file: order.index(file[0]))
         if any(kind == "model" for kind, _ in files):
@@ -72,26 +93,68 @@ class Opener(QObject):
             self._opening = None
             if self._trying_model:
                 self._reader.cancel()
-        self._steps.extend(partial(self._open_file, kind, path) for kind, path in files)
+        models = [path for kind, path in files if kind == "model"]
+        entries = self._workspace.models.entries if beside else []
+        names = distinct_names([*(each.model.path or Path(each.name) for each in entries), *models])[
+            len(entries) :
+        ]
+        if len(entries) + len(models) > MAX_MODELS:
+            self._workspace.report(InputError(f"At most {MAX_MODELS} models can be open. Open fewer."))
+            return
+        first = None if beside else self._workspace.next_run.model
+        self._steps.extend(
+            partial(self._open_one, *pair, first, len(models) > 1) for pair in zip(models, names, strict=True)
+        )
+        self._steps.extend(partial(self._open_file, kind, path) for kind, path in files if kind != "model")
         self._steps.extend(partial(self._workspace.enqueue, request) for request in runs)
         self._steps.extend([then] if then else [])
         self._advance()
 
-    def open_loaded(self, path: Path, model: AnyModel, runs: Iterable[RunRequest] = ()) -> None:
-        self._steps.append(partial(self._open_model, path, model))
+    def open_loaded(self, openings: Iterable[OpenModel], runs: Iterable[RunRequest] = ()) -> None:
+        self._steps.extend(
+            partial(self._open_model, x.path, x.model, name=x.name, beside=x.beside) for x in openings
+        )
         self.open([], runs)
 
     def free_batch(self) -> None:
         """Opens the model again, with its fixed batch as a dimension."""
-        model = self._workspace.next_run.plannable
-        if model is not None and model.path is not None and not self.busy:
-            self.said.emit("Following the batch through the model…")
-            self._read(
-                lambda cancel: model.with_batch(model.fixed_batch, cancel=cancel),
-                partial(self._open_model, model.path),
-                self._keep_batch,
+        self._reopen(
+            "Following the batch through the model…",
+            "Cannot change the batch",
+            lambda model, cancel: model.with_batch(model.fixed_batch, cancel=cancel),
+        )
+
+    def set_conversation(self, wanted: bool) -> None:
+        """Opens the model again, to generate or to keep its state, or as it was."""
+
+        def change(model: Model, cancel: Event) -> Model:
+            if not wanted:
+                return model.base
+            return (
+                model.generating(cancel=cancel) if model.can_generate else model.keeping_state(cancel=cancel)
             )
-            self._trying_model = True
+
+        self._reopen("Pairing the model's states…", "Cannot run it that way", change)
+
+    def _reopen(self, doing: str, refusal: str, change: Callable[[Model, Event], Model]) -> None:
+        model, models = self._workspace.next_run.plannable, self._workspace.models
+        if model is None or model.path is None or models.chosen is None or self.busy:
+            return
+
+        def refuse(error: Exception) -> None:
+            self._workspace.queue.failed.emit(replace(describe(error), title=refusal), None)
+
+        def reopen(changed: Model) -> None:
+            assert model.path is not None
+            parts = {stage.path for stage in changed.stages} - {model.path}
+            for entry in [each for each in models.others if each.model.path in parts]:
+                self._workspace.close_model(entry)  # the generation runs it, and has its weights
+            self._open_model(model.path, changed, name=name, beside=models.are_several, replaces=model)
+
+        name = models.chosen.name
+        self.said.emit(doing)
+        self._read(partial(change, model), reopen, refuse)
+        self._trying_model = True
 
     def open_journal(self, read: Callable[[], HistoryFile]) -> None:
         self._steps.append(lambda: self._read(lambda _: NamedHistory.of_journal(read()), self._show_sources))
@@ -107,20 +170,25 @@ class Opener(QObject):
         while self._steps and not self.busy:
             self._steps.popleft()()
 
-    def _open_file(self, kind: FileKind, path: Path) -> None:
-        model = self._workspace.next_run.model
-        self._folder = path.parent
-        if kind == "model" and self._workspace.queue.has_work:
+    def _open_one(self, path: Path, name: str, replaced: AnyModel | None, is_of_several: bool) -> None:
+        """It goes beside any but the model that the first of its kind is to replace."""
+        model, self._folder, self._goes_on = self._workspace.next_run.model, path.parent, is_of_several
+        open_model = partial(self._open_model, path, name=name, beside=model is not replaced)
+        if self._workspace.queue.has_work:
             # Its runs give way only to a file that turns out to be a model.
             self._read(
                 partial(runtime_for(self._workspace.setup.target).load, path, None),
-                partial(self._open_model, path),
+                open_model,
                 partial(self._give_up, path),
             )
             self._trying_model = True
-        elif kind == "model":
-            self._open_model(path)
-        elif kind in ("history", "profile"):
+        else:
+            open_model()
+
+    def _open_file(self, kind: FileKind, path: Path) -> None:
+        model = self._workspace.next_run.model
+        self._folder = path.parent
+        if kind in ("history", "profile"):
             self.said.emit(f"Reading {path.name}…")
             self._read(
                 lambda _: [NamedHistory.of_file(open_history(path))], partial(self._show_sources, path=path)
@@ -132,16 +200,15 @@ class Opener(QObject):
         else:
             self._read(lambda _: read_values(path, model), partial(self._set_values, path))
 
-    def _open_model(self, path: Path, loaded: AnyModel | None = None) -> None:
-        self._workspace.queue.cancel()
+    def _open_model(self, path: Path, loaded: AnyModel | None = None, **place: Any) -> None:
+        if not place.get("beside"):
+            self._workspace.queue.cancel()
         before = self._workspace.next_run.model
-        self._opening = self._workspace.open_model(path, loaded), path, before
-
-    def _keep_batch(self, error: Exception) -> None:
-        self._workspace.queue.failed.emit(replace(describe(error), title="Cannot change the batch"), None)
+        self._opening = self._workspace.open_model(path, loaded, **place), path, before
 
     def _give_up(self, path: Path, error: Exception) -> None:
-        self._steps.clear()
+        if not self._goes_on:
+            self._steps.clear()
         self._workspace.report(error, OpenModel(path))
 
     def _take_finished(self, finished: Finished) -> None:
@@ -153,7 +220,7 @@ class Opener(QObject):
             if path not in (arenascope_resources.LINEAR, arenascope_resources.ATTENTION):
                 self.opened.emit(path)
             self.remarked.emit(path.name, model.warnings)
-        if not finished.ok:
+        if not (finished.ok or self._goes_on):
             self._steps.clear()
         self._advance()
 

@@ -8,9 +8,10 @@ from typing import Any
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from arenascope_app.gui.kit.tasks import LatestTask, close_tasks
-from arenascope_app.monitor.events import ModelOpened
+from arenascope_app.monitor.events import ModelOpened, Recorded
 from arenascope_app.monitor.failures import FileError, describe
 from arenascope_app.monitor.requests import (
+    CloseModel,
     NewSession,
     OpenModel,
     Run,
@@ -25,6 +26,7 @@ from arenascope_app.monitor.snapshot import OUR_RUNTIME
 from arenascope_app.monitor.worker import Sink
 from arenascope_app.state.histories import Histories
 from arenascope_app.state.next_run import NextRun
+from arenascope_app.state.open_models import Entry, OpenModels
 from arenascope_app.state.setup import Setup
 from arenascope_app.state.watches import Watches
 from arenascope_app.state.work_queue import WorkQueue
@@ -39,6 +41,7 @@ class Workspace(QObject):
 
     view_requested = Signal(str)
     batch_requested = Signal()  # the user wants the open model's fixed batch as a dimension
+    conversation_requested = Signal(bool)  # the user wants it to generate or keep its state, or no longer
 
     def __init__(
         self, options: SessionOptions | None = None, sinks: Iterable[Sink] = (), parent: QObject | None = None
@@ -46,6 +49,7 @@ class Workspace(QObject):
         super().__init__(parent)
         self.setup = Setup(options or SessionOptions(), lambda: LatestTask(self))
         self.next_run = NextRun(self.setup.target, LatestTask(self))
+        self.models = OpenModels(self.next_run, LatestTask(self))
         self.histories = Histories()
         self.watches = Watches(self.histories)
         self.queue = WorkQueue(sinks)
@@ -54,7 +58,8 @@ class Workspace(QObject):
         self.setup.limit_chosen.connect(lambda: self.queue.submit(SetLimit(self.setup.memory_limit)))
         self.setup.changed.connect(self._take_target)
         self.queue.model_opened.connect(self._take_model)
-        self.queue.recorded.connect(self.histories.record)
+        self.queue.recorded.connect(self._record)
+        self.models.changed.connect(self._aim_requests)
         self.watches.troubled.connect(lambda problem: self.report(FileError(problem)))
         self._next_redraw = self._next_poll = 0.0
         self._timer = QTimer(self, interval=_TICK_MS)
@@ -67,7 +72,7 @@ class Workspace(QObject):
     def idle(self) -> bool:
         """Whether everything that was asked for has been done and announced."""
         return self.queue.idle and not (
-            self.histories.has_news or self.next_run.planning or self.setup.searching
+            self.histories.has_news or self.next_run.planning or self.models.planning or self.setup.searching
         )
 
     def show_view(self, title: str) -> None:
@@ -78,8 +83,23 @@ class Workspace(QObject):
         """Shows any error as a card, which takes its title and remedies from `request`."""
         self.queue.failed.emit(describe(error), request)
 
-    def open_model(self, path: Path, loaded: AnyModel | None = None) -> int | None:
-        return self.queue.submit(OpenModel(path, self.setup.options, loaded))
+    def open_model(self, path: Path, loaded: AnyModel | None = None, **place: Any) -> int | None:
+        """`place` is what `OpenModel` takes for one of several."""
+        return self.queue.submit(OpenModel(path, self.setup.options, loaded, **place))
+
+    def choose_model(self, model: AnyModel | None) -> None:
+        if entry := self.models.entry_of(model):
+            kept = [each.model for each in self.models.entries]
+            self.histories.take_model(entry.model, self.setup.target, entry.name, kept)
+            self.models.choose(entry)
+
+    def close_model(self, entry: Entry | None = None) -> None:
+        """One of several, by default the chosen one."""
+        if (entry := entry or self.models.chosen) and self.models.are_several:
+            was_chosen = entry is self.models.chosen
+            self.queue.submit(CloseModel(entry.model))
+            self.models.remove(entry)
+            self.choose_model(self.models.entries[-1].model if was_chosen else self.next_run.model)
 
     def run(self, shapes: Mapping[str, int] | None = None, **options: Any) -> int | None:
         """Enqueues the next run, with `shapes` in place of its own. `options` are those of Run."""
@@ -119,9 +139,17 @@ class Workspace(QObject):
             self.next_run.consent_to_predict()  # there is no GPU to disturb
 
     def _take_model(self, event: ModelOpened) -> None:
-        self.histories.take_model(event.model, event.options.target)
-        self.next_run.set_model(event.model)
+        self.histories.take_model(event.model, event.options.target, event.name, event.kept)
+        self.models.take_model(event)
         self._take_target()
+
+    def _record(self, event: Recorded) -> None:
+        if event.model is None or self.models.entry_of(event.model):  # else it has just been closed
+            self.models.record(event)
+            self.histories.record(event)
+
+    def _aim_requests(self) -> None:
+        self.queue.model = self.next_run.model if self.models.are_several else None
 
     def _tick(self) -> None:
         self.queue.drain(next_within=1.2 * _TICK_MS / 1000)

@@ -29,7 +29,7 @@ def new_tokens(
 
 
 class StageRun(NamedTuple):
-    shapes: dict[str, tuple[int, ...]]  # of all its inputs
+    shapes: dict[str, tuple[int, ...]]
     switches: dict[str, NDArray[np.bool_]]  # those that choose a branch
 
 
@@ -45,6 +45,8 @@ def stage_run(
     tokens = np.broadcast_to(np.int64(0), (len(prompt_of(blanks)), count))
     feeds = stage.feeds(blanks, tokens, past)
     shapes = {name: feeds[name].shape if name in feeds else states.get(name, ()) for name in stage.inputs}
+    if stage.phase == "prompt":  # the states that it begins with follow from the rest
+        shapes = {name: shape for name, shape in shapes.items() if name not in stage.keeps.values()}
     return StageRun(shapes, {name: array for name, array in feeds.items() if array.dtype == bool})
 
 

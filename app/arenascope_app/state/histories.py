@@ -1,9 +1,11 @@
 """Every history of this launch, the one on show, and its selected row."""
 
+from collections.abc import Collection
+
 from psygnal import Signal
 
 from arenascope_app.monitor.events import Recorded
-from arenascope_app.monitor.runtime import AnyModel
+from arenascope_app.monitor.runtime import AnyModel, stages_of
 from arenascope_app.monitor.snapshot import Snapshot
 from arenascope_app.monitor.target import Target
 from arenascope_app.state.named_history import NamedHistory
@@ -74,15 +76,19 @@ class Histories:
             self.all.remove(history)
             self.changed.emit()
 
-    def take_model(self, model: AnyModel, target: Target) -> None:
+    def take_model(
+        self, model: AnyModel, target: Target, name: str = "", kept: Collection[AnyModel] = ()
+    ) -> None:
+        """`kept` are all that stay open."""
         for history in self.all:
-            history.forget_model()
-        self._go_live(self._of_or_new(model, target))
+            if history.model not in kept:
+                history.forget_model()
+        self._go_live(self._of_or_new(model, target, name))
 
     def record(self, event: Recorded) -> None:
         assert self.live is not None and self.live.model is not None
-        history = self._of_or_new(self.live.model, event.target)
-        if event.aside:
+        history = self._of_or_new(event.model or self.live.model, event.target, event.snapshot.model)
+        if event.aside or history.model is not self.live.model:
             if history not in self.all:
                 self.add(history)
         elif history is not self.live:
@@ -99,14 +105,19 @@ class Histories:
             self.has_news = False
             self.appended.emit()
 
-    def _of_or_new(self, model: AnyModel, target: Target) -> NamedHistory:
+    def _of_or_new(self, model: AnyModel, target: Target, name: str) -> NamedHistory:
+        name = (name or model.name) + ", generating" * bool(stages_of(model))
         return self.of(model, target) or NamedHistory(
-            target.name_of(model.name), model=model, target=target.on_any_adapter
+            target.name_of(name), model=model, target=target.on_any_adapter
         )
 
     def _go_live(self, history: NamedHistory) -> None:
         # Where nothing was run, nothing is lost.
-        self.all = [one for one in self.all if one.target is None or one.has_runs or one is history]
+        self.all = [
+            one
+            for one in self.all
+            if one.target is None or one.has_runs or (one.model and one.target == history.target)
+        ]
         self.live = history
         self.show(history)
 

@@ -8,6 +8,7 @@ from typing import Any
 from psygnal import Signal
 
 import arenascope
+from arenascope_app.analysis.space import CONTEXT
 from arenascope_app.monitor.failures import Failure, describe
 from arenascope_app.monitor.runtime import AnyModel
 from arenascope_app.monitor.runtimes import runtime_for
@@ -49,7 +50,7 @@ class NextRun:
     def fixed_batch(self) -> int | None:
         """The model's batch, while that is still as it was fixed at export."""
         model = self.plannable
-        return model.fixed_batch if model and model.batch is None else None
+        return model.fixed_batch if model and model.batch is None and model.base is model else None
 
     @property
     def has_plans(self) -> bool:
@@ -65,9 +66,16 @@ class NextRun:
     def planning(self) -> bool:
         return self._planner.busy
 
-    def set_model(self, model: AnyModel) -> None:
-        self.model, self.values = model, {}
-        self.shapes = {dimension.name: dimension.default for dimension in model.dimensions}
+    def set_model(
+        self,
+        model: AnyModel,
+        shapes: Mapping[str, int] | None = None,
+        values: Mapping[str, Any] | None = None,
+    ) -> None:
+        """With the inputs that it had before, if any."""
+        self.model, self.values = model, dict(values or {})
+        defaults = {dimension.name: dimension.default for dimension in model.dimensions}
+        self.shapes = dict(shapes or {}) if shapes or values else defaults
         self._forget()
         self.model_changed.emit()
         self._take_inputs()
@@ -84,6 +92,8 @@ class NextRun:
     def set_shapes(self, shapes: Mapping[str, int]) -> None:
         """Changes the dimensions that `shapes` names, where the model has them."""
         merged = {name: shapes.get(name, size) for name, size in self.shapes.items()}
+        if CONTEXT in shapes.keys() - merged.keys() and merged.keys() >= {"prompt", "new"}:
+            merged["prompt"] = shapes[CONTEXT] - merged["new"]
         if merged != self.shapes:
             self.shapes = merged
             self._take_inputs()

@@ -43,6 +43,7 @@ class Setup:
     def __init__(self, options: SessionOptions, make_background: Callable[[], Background]) -> None:
         self.runtime = options.target.runtime
         self.memory_limit = options.memory_limit
+        self.share_arena = options.share_arena
         self.asked = {name: Target(runtime=name, optimize=options.target.optimize) for name in _SEARCHES}
         """Each runtime's target, with its device as the user gave it."""
         self.asked[self.runtime] = options.target
@@ -85,7 +86,7 @@ class Setup:
 
     @property
     def options(self) -> SessionOptions:
-        return SessionOptions(self.target, self.memory_limit)
+        return SessionOptions(self.target, self.memory_limit, self.share_arena)
 
     @property
     def adapter(self) -> arenascope.Adapter | None:
@@ -127,6 +128,12 @@ class Setup:
 
     def set_make_fit(self, make_fit: bool, *, choose: bool = False) -> None:
         self.set_target(replace(self.asked[OUR_RUNTIME], make_fit=make_fit), choose=choose)
+
+    def set_share_arena(self, share_arena: bool) -> None:
+        if share_arena != self.share_arena:
+            self.share_arena = share_arena
+            self.changed.emit()
+            self.chosen.emit()
 
     def set_adapter(self, request: int | str | None) -> None:
         self.set_target(replace(self.asked[OUR_RUNTIME], adapter=request), choose=False)

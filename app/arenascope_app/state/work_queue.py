@@ -3,6 +3,7 @@
 import queue
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 
 from psygnal import Signal
 
@@ -10,7 +11,8 @@ import arenascope
 from arenascope_app.monitor.events import Event, Failed, Finished, ModelOpened, Recorded
 from arenascope_app.monitor.failures import describe
 from arenascope_app.monitor.jobs import QueueState
-from arenascope_app.monitor.requests import WorkerRequest
+from arenascope_app.monitor.requests import RunRequest, Trim, WorkerRequest
+from arenascope_app.monitor.runtime import AnyModel
 from arenascope_app.monitor.worker import Sink, Worker
 
 _DRAIN_SECONDS = 0.015  # at a time, so that a flood of events cannot freeze the window
@@ -27,6 +29,8 @@ class WorkQueue:
         self.state = QueueState((), paused=False, held=False)
         """As of the last `poll`."""
         self.last_job = 0
+        self.model: AnyModel | None = None
+        """That which requests are for, where several are open."""
         self._events: queue.SimpleQueue[Event] = queue.SimpleQueue()
         self._worker = Worker(self._events.put, sinks)
 
@@ -46,6 +50,8 @@ class WorkQueue:
 
     def submit(self, request: WorkerRequest) -> int | None:
         """The job's id, as its events will carry it, or None where a full queue was reported instead."""
+        if isinstance(request, RunRequest | Trim) and request.model is None and self.model is not None:
+            request = replace(request, model=self.model)
         try:
             job = self.last_job = self._worker.submit(request)
         except arenascope.Error as error:

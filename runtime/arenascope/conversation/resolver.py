@@ -89,7 +89,9 @@ def beyond_stated_context(stages: Sequence[Stage], plan: Plan | None) -> Iterato
     positions = (
         plan.input_shapes.get(DECODER_PROMPT, plan.input_shapes.get(PROMPT, ()))[1] + plan.dimensions["new"]
     )
-    if positions > stated[1]:
+    if positions == stated[1] + 1:
+        yield f"That is the model's {stated[1]:,} positions and the last new token, which is never fed back."
+    elif positions > stated[1]:
         yield (
             f"The model's own limit binds first: {stated[0]} gives it a context of {stated[1]:,} tokens, "
             f"and this has {positions:,}."

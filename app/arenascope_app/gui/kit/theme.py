@@ -58,6 +58,7 @@ _COLORS = {
     "output": ("#8a3b78", "#a85ac0"),
     "intermediate": ("#e8a02a", "#e8a02a"),
     "scratch": ("#4f5b2a", "#f0ea9a"),
+    "cache": ("#6a51b8", "#a794f0"),
     "gaps": ("#aab1bd", "#667081"),
     "idle": ("#dde8f1", "#2b3a4a"),
 }

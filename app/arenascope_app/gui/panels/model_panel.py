@@ -1,15 +1,18 @@
 """What the open model takes, gives and is made of."""
 
+from dataclasses import replace
 from typing import Any
 
 from PySide6.QtWidgets import QSizePolicy, QTabWidget
 
 from arenascope import Model, PlanWeight, format_bytes
+from arenascope_app.analysis.folding import folded
 from arenascope_app.gui import wording
 from arenascope_app.gui.kit.cards import Card
 from arenascope_app.gui.kit.table import Column, Table, bytes_column
 from arenascope_app.gui.kit.tasks import LatestTask
 from arenascope_app.gui.kit.widgets import ElidedLabel
+from arenascope_app.gui.panels.model_list import ModelList
 from arenascope_app.gui.workspace import Workspace
 
 
@@ -68,9 +71,12 @@ class ModelPanel(Card):
         self.body.setContentsMargins(4, 10, 4, 6)
         self.header.setContentsMargins(8, 0, 8, 0)
         self.summary.setContentsMargins(8, 0, 8, 0)
+        self.list = ModelList(workspace)
+        self.body.addWidget(self.list)
         self.body.addWidget(self.summary)
         self.body.addWidget(self.tabs, 1)
         workspace.next_run.model_changed.connect(self._show_model)
+        workspace.models.changed.connect(lambda: self.name.setVisible(not workspace.models.are_several))
         workspace.next_run.inputs_changed.connect(self._find_weights)
 
     def _show_model(self) -> None:
@@ -79,7 +85,15 @@ class ModelPanel(Card):
         self._weights_task.cancel()
         self.name.setText(model.name)
         self.name.explain(str(model.path) if graph is None else _origin(graph))
-        self.tensors.set_rows([("input", t) for t in model.inputs] + [("output", t) for t in model.outputs])
+        file = graph.base if graph else model
+        sides = {"input": file.inputs, "output": file.outputs}
+        self.tensors.set_rows(
+            [
+                (side, replace(x.first, name=x.title))
+                for side, tensors in sides.items()
+                for x in folded(tensors)
+            ]
+        )
         self.operators.set_rows(list(graph.operators.items()) if graph else [])
         for table in (self.operators, self.weights):
             self.tabs.setTabVisible(self.tabs.indexOf(table), graph is not None)
@@ -103,7 +117,7 @@ class ModelPanel(Card):
         self.weights.set_rows(weights)
         parts = [
             wording.counted(sum(graph.operators.values()), "node") if graph else "ONNX Runtime only",
-            wording.counted(len(model.inputs), "input"),
+            wording.counted(len((graph.base if graph else model).inputs), "input"),
         ]
         if weights:
             parts.append(format_bytes(sum(weight.nbytes for weight in weights)))

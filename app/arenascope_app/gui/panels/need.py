@@ -155,6 +155,11 @@ class Need(QFrame):
             _Part("arena", need.arena_bytes, "arena"),
         ]
         parts = [part for part in parts if part.nbytes] if fixed_bytes else parts[1:]
+        if need.cache_bytes and not fixed_bytes:
+            parts[-1:] = (
+                _Part("cache", need.cache_bytes, "cache"),
+                _Part("rest", need.arena_bytes - need.cache_bytes, "arena"),
+            )
         self.headline.setText(f"Needs {bound}{format_bytes(need.total_bytes)}")
         self.parts.setText(" + ".join(f"{format_bytes(part.nbytes)} {part.name}" for part in parts))
         self._bar.show_parts(parts, limit)

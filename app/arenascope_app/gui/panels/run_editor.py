@@ -20,6 +20,7 @@ from arenascope_app.gui.panels.need import Need
 from arenascope_app.gui.panels.sweep_dialog import SweepDialog
 from arenascope_app.gui.panels.values_dialog import ValuesDialog
 from arenascope_app.gui.workspace import Workspace
+from arenascope_app.monitor.runtime import stages_of
 from arenascope_app.monitor.snapshot import OUR_RUNTIME
 
 _FIELDS_SHOWN = 5.5  # the half says that there are more
@@ -34,6 +35,13 @@ MAKE_FIT_HINT = (
 )
 
 
+_GENERATION = {"batch": "Conversations", "prompt": "Prompt", "new": "New tokens"}
+_CONVERSATIONS = {
+    True: ("Generate", "Plan and run a whole generation: the prompt, and then one token after another."),
+    False: ("Keep state", "Leave the state on the device, so that repeated runs go on from one another."),
+}
+
+
 class RunEditor(Card):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__("Next run")
@@ -44,6 +52,8 @@ class RunEditor(Card):
         self._grid.setColumnStretch(0, 1)
         self.values_button = button("Input values…", self.edit_values, "link")
         self.need = Need(workspace)
+        self.conversation = QCheckBox()
+        self.conversation.clicked.connect(self._ask_for_conversation)
         self.as_written = QCheckBox("As written")
         self.as_written.setToolTip(plain_tooltip(AS_WRITTEN_HINT))
         self.as_written.setChecked(not workspace.setup.target.optimize)
@@ -57,6 +67,7 @@ class RunEditor(Card):
         self.run_button = button("Run", self.run, "primary", icon="run")
         self.sweep_button = button("Sweep…", self.sweep, icon="sweep")
         self.header.addWidget(self.values_button)
+        self.body.addWidget(self.conversation, 0, Qt.AlignmentFlag.AlignLeft)
         line = self.repeats.sizeHint().height() + self._grid.verticalSpacing()
         for part, least, most in (
             (self._grid, 2 * line, _FIELDS_SHOWN),
@@ -98,12 +109,14 @@ class RunEditor(Card):
         clear_layout(self._grid)
         self.fields = {}
         previous: QWidget = self.values_button
+        self._offer_conversation()
+        titles = _GENERATION if stages_of(model) else {}
         for index, dimension in enumerate(model.dimensions):
             field = self.fields[dimension.name] = SizeField(dimension.name, dimension.default)
             field.setFixedWidth(self.fontMetrics().horizontalAdvance("0" * 10) + 14)
             field.size_changed.connect(self._take_fields)
             field.returnPressed.connect(self.run)
-            self._grid.addWidget(ElidedLabel(dimension.name), index, 0)
+            self._grid.addWidget(ElidedLabel(titles.get(dimension.name, dimension.name)), index, 0)
             self._grid.addWidget(field, index, 1)
             self.setTabOrder(previous, field)
             previous = field
@@ -115,6 +128,18 @@ class RunEditor(Card):
             self.setTabOrder(previous, free)
         elif not model.dimensions:
             self._grid.addWidget(label("This model's shapes are fixed.", "muted", wrap=True), 0, 0, 1, 2)
+
+    def _offer_conversation(self) -> None:
+        model = self._workspace.next_run.plannable
+        self.conversation.setVisible(model is not None and (model.can_generate or bool(model.state)))
+        self.conversation.setChecked(model is not None and model.base is not model)
+        text, hint = _CONVERSATIONS[model is not None and model.can_generate and not model.keeps_state]
+        self.conversation.setText(text)
+        self.conversation.setToolTip(plain_tooltip(hint))
+
+    def _ask_for_conversation(self, wanted: bool) -> None:
+        self._offer_conversation()  # it is ticked once the model has been opened that way
+        self._workspace.conversation_requested.emit(wanted)
 
     def _take_fields(self) -> None:
         self._workspace.next_run.set_shapes({name: field.value for name, field in self.fields.items()})

@@ -62,6 +62,8 @@ class Tiles(QFrame):
         self.weights = Tile("constant_bytes", "weights")
         self.arena = Tile("arena_bytes", "arena")
         self.required = Tile("required_bytes", "required")
+        self.cache = Tile("cache_bytes", "cache")
+        self.rate = Tile("tokens_per_second", "", "Tokens/s")
         self.retained = Tile("retained_bytes", "retained")
         self.allocations = Tile("device_allocations", "device_allocations", "Allocations")
         self.driver = Tile("driver_and_other", "driver")
@@ -70,7 +72,16 @@ class Tiles(QFrame):
         self.held = Tile("held_bytes", "required")
         self.predicted = Tile("predicted_arena_bytes", "arena")
         self._tiles = (
-            *(self.total, self.fixed, self.weights, self.arena, self.required, self.retained),
+            *(
+                self.total,
+                self.fixed,
+                self.weights,
+                self.arena,
+                self.required,
+                self.cache,
+                self.rate,
+                self.retained,
+            ),
             *(self.allocations, self.driver, self.gpu, self.host, self.held, self.predicted),
         )
         self.setLayout(
@@ -108,6 +119,8 @@ class Tiles(QFrame):
         wanted = {
             self.total: whole,
             self.arena: True,
+            self.cache: history.has("cache_bytes"),
+            self.rate: history.has("tokens"),
             self.required: history.has("required_bytes") or not history.has_runs,
             self.fixed: bool(shot.fixed_bytes),
             self.weights: whole and not (shot.fixed_bytes and not shot.constant_bytes),
@@ -128,6 +141,9 @@ class Tiles(QFrame):
         self.weights.show_bytes(shot.constant_bytes, "not in the arena" if shot.provider else buffers)
         self.arena.show_bytes(shot.arena_bytes, _in_use(shot))
         self.required.show_bytes(shot.required_bytes, _required_by(shot))
+        self.cache.show_bytes(shot.cache_bytes, "part of the arena" if shot.cache_bytes else "")
+        rate = wording.NO_FIGURE if shot.tokens_per_second is None else f"{shot.tokens_per_second:,.1f}"
+        self.rate.show_figure(rate, _counted(shot.tokens, "over {}", "token"))
         self.retained.show_bytes(shot.retained_bytes, "at its first node")
         self.gpu.show_bytes(shot.driver_usage_bytes, "as the driver counts it")
         self.host.show_bytes(shot.host_bytes, "resident, in the whole process")

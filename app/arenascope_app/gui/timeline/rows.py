@@ -43,6 +43,8 @@ class HistoryRows(Sequence[Row]):
 
 def _row(source: NamedHistory, index: int) -> Row:
     snapshot = source.history[index]
+    if snapshot.event == "decoding":
+        return Row(index, snapshot, f"token {snapshot.tokens or 0:,}")
     return Row(index, snapshot, source.judge.label(index) or _EVENT_WORDS.get(snapshot.event, snapshot.event))
 
 
@@ -111,6 +113,8 @@ def snapshot_columns(history: NamedHistory) -> list[Column]:
         ]
     else:
         figures = [*map(figure, ("required_bytes", "arena_bytes", "retained_bytes")), wall]
+    if history.has("tokens"):
+        figures[-2:] = [figure("cache_bytes"), figure("tokens_per_second", "Tokens/s", "{:,.1f}".format)]
     return [
         Column("Run", lambda row: row.snapshot.run or None, "{:,}".format, numeric=True),
         Column(
@@ -144,6 +148,7 @@ NODE_COLUMNS = (
 _HOVERED: tuple[tuple[str, Callable[[Any], str], str | None], ...] = (
     ("arena_bytes", format_bytes, "arena"),
     ("required_bytes", format_bytes, "required"),
+    ("cache_bytes", format_bytes, "cache"),
     ("constant_bytes", format_bytes, "weights"),
     ("fixed_bytes", format_bytes, None),
     ("retained_bytes", format_bytes, "retained"),
@@ -158,6 +163,8 @@ _HOVERED: tuple[tuple[str, Callable[[Any], str], str | None], ...] = (
     ("device_allocations", "{:,}".format, None),
     ("arena_allocations", "{:,}".format, None),
     ("live_allocations", "{:,}".format, None),
+    ("tokens_per_second", "{:,.1f}".format, None),
+    ("first_token_ms", wording.duration, None),
     ("gpu_ms", wording.duration, None),
     ("wall_ms", wording.duration, None),
 )

@@ -77,6 +77,7 @@ SESSION_STARTS = Series("Session start", "disabled", _event("load"), "mark")
 BYTES = (
     _counter("arena_bytes", "arena", fill=0.09),
     _counter("required_bytes", "required", fill=0.3),
+    _counter("cache_bytes", "cache", fill=0.3),
     replace(_counter("constant_bytes", "weights"), towers=True),
     _counter("retained_bytes", "retained"),
     replace(_counter("driver_usage_bytes", "driver", title="Driver"), towers=True),

@@ -9,6 +9,7 @@ from arenascope_app.gui.kit.legend import Hover
 from arenascope_app.gui.kit.table import Table
 from arenascope_app.gui.kit.widgets import EmptyState, button, column
 from arenascope_app.gui.timeline import rows, series
+from arenascope_app.gui.timeline.card_chart import CardChart
 from arenascope_app.gui.timeline.history_chart import HistoryChart
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.requests import NewSession, OpenModel
@@ -16,7 +17,7 @@ from arenascope_app.state.named_history import NamedHistory
 
 _LEAST_ROWS_SHOWN = 7
 _COUNTS = ("device_allocations", "arena_allocations", "live_sessions")
-_OPTIONAL = (*_COUNTS, "driver_usage_bytes")
+_OPTIONAL = (*_COUNTS, "driver_usage_bytes", "tokens")
 
 
 class TimelineView(QWidget):
@@ -63,7 +64,10 @@ class TimelineView(QWidget):
             self.splitter.setStretchFactor(self.splitter.count() - 1, share // 10)
         self.splitter.setSizes([220, 130, 200])
         self._content = QWidget()
-        self._content.setLayout(column(self.splitter, margins=(12, 8, 12, 6)))
+        self.card = CardChart(workspace)
+        self._content.setLayout(layout := column(self.card, self.splitter, margins=(12, 8, 12, 6)))
+        layout.setStretch(0, 2)
+        layout.setStretch(1, 5)
         self.empty = EmptyState()
         self._pages = QStackedLayout(self)
         self._pages.addWidget(self.empty)
@@ -72,7 +76,8 @@ class TimelineView(QWidget):
         workspace.histories.changed.connect(self.refresh)
         workspace.histories.appended.connect(self.refresh)
         workspace.queue.changed.connect(self._choose_page)
-        workspace.setup.changed.connect(self._choose_page)
+        workspace.setup.changed.connect(self.refresh)
+        workspace.models.changed.connect(self.refresh)
         workspace.histories.selection_changed.connect(self._show_selection)
         self.refresh()
 
@@ -89,6 +94,11 @@ class TimelineView(QWidget):
         if self._source is not shown or kind != self._kind:
             self._kind = kind
             self._take_source(shown)
+        has_card = self._has_card()
+        self.card.setVisible(has_card)
+        self.allocations.setVisible(shown is not None and any(map(shown.has, _COUNTS)) and not has_card)
+        if has_card:
+            self.card.refresh()
         self.table.rows_appended()
         last = max(len(self._rows), _LEAST_ROWS_SHOWN) - 0.5
         for chart in self._charts:
@@ -96,6 +106,10 @@ class TimelineView(QWidget):
             if not self._zoomed:
                 chart.box.setXRange(-0.5, last, padding=0)
             chart.redraw()
+
+    def _has_card(self) -> bool:
+        models, histories = self._workspace.models, self._workspace.histories
+        return models.are_several and bool(models.moments) and histories.shown is histories.live
 
     def _take_source(self, source: NamedHistory | None) -> None:
         self._source = source
@@ -107,7 +121,6 @@ class TimelineView(QWidget):
         self.allocations.set_history(shown, series.COUNTS)
         self.memory.title.setText("Process memory" if of_a_process else "Memory")
         self.allocations.title.setText("Held by the program" if shown.is_watched else "Allocations")
-        self.allocations.setVisible(any(map(shown.has, _COUNTS)))
         self.table.set_rows(self._rows, rows.snapshot_columns(shown))
         self.nodes.set_rows(shown.nodes)
         if shown.nodes and self._tables.count() == 1:
@@ -126,7 +139,9 @@ class TimelineView(QWidget):
             else:
                 self.empty.show_message(f"Watching {shown.name}", "Waiting for its first figures.", busy=True)
             return
-        if shown is not None and (shown is not workspace.histories.live or shown.has_runs):
+        if shown is not None and (
+            shown is not workspace.histories.live or shown.has_runs or self._has_card()
+        ):
             self._pages.setCurrentWidget(self._content)
             return
         self._pages.setCurrentWidget(self.empty)

@@ -60,8 +60,8 @@ class ArenaMap(Canvas):
             return []
         entries = [
             LegendEntry(PARTS[name][0] if self.by == "kind" else name.rpartition("/")[2], color, "box", name)
-            for name, color in zip(self._groups.names, self._colors.tolist(), strict=False)
-            if color != _OTHER
+            for at, (name, color) in enumerate(zip(self._groups.names, self._colors.tolist(), strict=False))
+            if color != _OTHER and (name != "cache" or at in self._groups.of_tensor)
         ]
         return entries + [LegendEntry("other", _OTHER, "box")] * (
             _OTHER in self._colors[self._groups.of_tensor]

@@ -219,6 +219,9 @@ class FitView(View):
             self.show_error(error)
 
     def _offer_measuring(self, why: str) -> None:
+        if self.workspace.models.are_several:
+            self.show_message("This takes running it", f"{why} Close the other models to measure it.")
+            return
         how = "Measuring runs ever larger sizes under the budget, each with varied inputs."
         self.show_message("This takes running it", f"{why} {how}", action=("Measure it", self._start_search))
 
@@ -251,13 +254,16 @@ class FitView(View):
         if (answer := self.answer) is None:
             return
         is_measured = answer.origin.basis == "measured"
+        model, is_alone = self.workspace.next_run.plannable, not self.workspace.models.are_several
+        is_plain = model is None or model.base is model
         self.difference.answers = (answer, self.other.answer) if self.other.answer else ()
         offered: dict[Page, bool] = {
             self.why: answer.origin.target.runtime == OUR_RUNTIME,
             self.difference: not (is_measured or self.other.card.isHidden()),
             self.table: not is_measured and bool(answer.held),
-            self.traffic: not is_measured,
-            self.shrink: self.workspace.next_run.plannable is not None,
+            self.traffic: not is_measured and is_alone,
+            self.tune: is_alone and is_plain,
+            self.shrink: is_alone and is_plain and model is not None,
         }
         for page, is_offered in offered.items():
             self.pages.setTabVisible(self.pages.indexOf(page), is_offered)

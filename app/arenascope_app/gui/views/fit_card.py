@@ -19,6 +19,14 @@ _COLORS = {
 }
 
 
+_SPLIT = {
+    "weights": ("weights", "No size changes them."),
+    "cache": ("cache", "The keys and values of every token so far, and any other state."),
+    "logits": ("output", "The scores from which the next token is chosen."),
+    "rest": ("arena", "The other tensors of the phase that needs most, and gaps."),
+}
+
+
 class AnswerCard(QFrame):
     """Its owner adds buttons to `actions`."""
 
@@ -87,20 +95,24 @@ def _headline(answer: FitAnswer) -> str:
 def _shares(answer: FitAnswer, need: Need) -> list[Share]:
     rest = [
         Share("Free", answer.budget.room - need.total_bytes, "border", "What is left of the budget."),
+        Share("Other models", answer.budget.reserved, "host", "What the other open models keep."),
         Share("Headroom", answer.budget.headroom_bytes, "idle", "Kept free for the driver and others."),
     ]
+    if split := need.split:
+        return [*(Share(part.capitalize(), size, *_SPLIT[part]) for part, size in split.items()), *rest]
     if need.prediction:
         parts = asdict(need.prediction.parts).items()
         return [*(Share(PARTS[key][0], size, _COLORS[key], PARTS[key][1]) for key, size in parts), *rest]
-    alive = need.plan.alive_at(need.plan.peak_step) if need.plan else ()
+    alive = [x for x in need.plan.alive_at(need.plan.peak_step) if x.kind != "cache"] if need.plan else ()
     largest = alive[0].nbytes if alive else 0
     return [
         Share(PARTS["context"][0], need.fixed_bytes, _COLORS["context"], PARTS["context"][1]),
         Share("Weights", need.constant_bytes, "weights", "No shape changes them."),
+        Share("Cache", need.cache_bytes, *_SPLIT["cache"]),
         Share("Largest tensor", largest, "required", "The largest that is alive at the peak."),
         Share(
             "Rest of the arena" if largest else "Arena",
-            need.arena_bytes - largest,
+            need.arena_bytes - largest - need.cache_bytes,
             "arena",
             "Other tensors, and gaps.",
         ),

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from arenascope import format_bytes
 from arenascope_app.analysis.budget import Headroom
-from arenascope_app.monitor.runtime import AnyModel
+from arenascope_app.analysis.space import CONTEXT
+from arenascope_app.monitor.runtime import AnyModel, stages_of
 
 HEADROOMS: dict[Headroom, str] = {
     0: "no headroom",
@@ -24,6 +25,8 @@ class Picture(NamedTuple):
 
 def growth_choices(model: AnyModel, shapes: Mapping[str, int]) -> dict[str | Picture, str]:
     choices: dict[str | Picture, str] = {name: name for name in shapes}
+    if stages_of(model) and "prompt" in shapes:
+        choices[CONTEXT] = CONTEXT
     if sides := next(_image_sides(model, shapes), None):
         choices[Picture(sides, (1, 1))] = "square image"
         choices[Picture(sides, (16, 9))] = "16:9 image"

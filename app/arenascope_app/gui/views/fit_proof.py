@@ -48,7 +48,9 @@ class ProofControls(QObject):
         value = answer.value(answer.leading)
         differs = value is not None and value != shown.value(shown.leading)
         self.button.setText(f"Prove {value:,} on this device" if differs else "Prove it")
-        self.button.setVisible(value is not None and answer.origin.basis != "measured")
+        self.button.setVisible(
+            value is not None and answer.origin.basis != "measured" and not question.others
+        )
         self.button.setEnabled(can_run and not self.trials.busy)
         does = f"Runs this shape, and the next, with a memory limit of {format_bytes(answer.budget.room)}."
         self.button.setToolTip(plain_tooltip(does if can_run else "There is no device for it here."))

@@ -14,6 +14,7 @@ from arenascope import InputError
 from arenascope_app.analysis import scaling
 from arenascope_app.analysis.fitting import FitAnswer, FitTable, fit_table
 from arenascope_app.analysis.other_card import fit_any_card
+from arenascope_app.analysis.space import CONTEXT
 from arenascope_app.gui.kit.chart import Chart, pen
 from arenascope_app.gui.kit.legend import Hover, LegendEntry, draw_mark
 from arenascope_app.gui.kit.table import Column, Table, bytes_column
@@ -24,21 +25,26 @@ from arenascope_app.gui.views.fit_page import Page
 from arenascope_app.gui.views.question import Question
 from arenascope_app.gui.views.wording import brief
 from arenascope_app.gui.workspace import Workspace
+from arenascope_app.monitor.runtime import stages_of
 from arenascope_app.monitor.spec import parse_sweep
 
 _ROWS = 6
 _DEFAULT_HIGH = 1024
+_CONTEXTS = tuple(1 << power for power in range(6, 16))
 
 
 def _tables(question: Question, across: str, typed: str, cancel: Event) -> Iterator[FitTable]:
-    space = question.space(cancel)
+    space, budget = question.posed(cancel)
     if typed:
         _, values = parse_sweep(f"{across}={typed}")
+    elif across == CONTEXT and stages_of(question.model):
+        sizes = (size for size in _CONTEXTS if size > space.size("new") and space.takes(CONTEXT, size))
+        values = tuple(sizes)[-_ROWS:] or (space.size(CONTEXT),)
     else:
         usual = replace(space, shapes=question.held)
         high = max(_DEFAULT_HIGH, 4 * space.size(across)) if space.size(across) > 8 else 32
         values = scaling.axis(usual, across, high, count=high.bit_length() + 1, doubling=True).values[-_ROWS:]
-    return fit_table(space, question.budget, question.varied, across, values, fit_any_card)
+    return fit_table(space, budget, question.varied, across, values, fit_any_card)
 
 
 class TablePage(Page):
@@ -70,7 +76,10 @@ class TablePage(Page):
         workspace.next_run.model_changed.connect(self._start_over)
 
     def work(self, question: Question) -> None:
-        self.across.offer({name: name for name in question.held}, self.across.key)
+        names = [name for name in question.held if not (name == "prompt" and CONTEXT in question.varied)]
+        if stages_of(question.model) and question.varied == ("batch",):
+            names.insert(0, CONTEXT)
+        self.across.offer({name: name for name in names}, self.across.key)
         asked = question, self.across.key, self.values.text().strip()
         if self.across.key is not None and self.is_new(*asked):
             self.result = None

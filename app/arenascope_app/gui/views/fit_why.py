@@ -3,6 +3,7 @@
 from threading import Event
 
 from arenascope_app.analysis.fitting import FitAnswer
+from arenascope_app.analysis.folding import as_one, folded_tensors
 from arenascope_app.analysis.laws import Growth, peak_laws
 from arenascope_app.gui.kit.table import Column
 from arenascope_app.gui.kit.widgets import ElidedLabel, column, row
@@ -34,7 +35,7 @@ class WhyPage(Page):
         if not need or (plan := need.plan) is None:
             self.show_message("No tensors to show", "They are listed once a shape fits.")
             return
-        tensors = plan.alive_at(plan.peak_step)[:TENSORS_LISTED]
+        tensors = list(map(as_one, folded_tensors(plan.alive_at(plan.peak_step))[:TENSORS_LISTED]))
         self._caption.setText(f"The tensors alive at the peak, at {plan.steps[plan.peak_step].name}")
         self.show_content()
         if need.origin.basis == "measured" or need.origin.target.make_fit:
@@ -46,7 +47,7 @@ class WhyPage(Page):
             return peak_laws(space, count=TENSORS_LISTED)
 
         def show(laws: tuple[Growth, ...]) -> None:
-            self.causes.show_rows([LawRow(growth.tensor, growth) for growth in laws])
+            self.causes.show_rows([LawRow(*pair) for pair in zip(tensors, laws, strict=False)])
 
         self.causes.show_rows([LawRow(tensor, None) for tensor in tensors])
         self.task.start(find, show, self.show_error)

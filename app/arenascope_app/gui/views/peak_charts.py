@@ -94,7 +94,6 @@ class PeakCharts(QWidget):
         self.map_chart.header.insertWidget(1, self.map_hint)
         self.map_chart.header.insertWidget(3, self.coloring)
 
-        self.live_chart.legend.set_entries(_LEGEND)
         self.time_chart.legend.set_entries([LegendEntry("Milliseconds by step", "time", "box")])
         self.live_chart.plot.getAxis("bottom").setStyle(showValues=False)
         self.live_chart.plot.getAxis("bottom").setHeight(8)  # room for the lower half of the label 0
@@ -119,6 +118,7 @@ class PeakCharts(QWidget):
     def set_plan(self, arena: Occupancy, times: Sequence[float] | None) -> None:
         self._arena, self._times = arena, times
         peak_bytes = arena.plan.live_bytes[arena.peak_step]
+        self.live_chart.legend.set_entries(_LEGEND[not arena.plan.cache_bytes :])
         self._live_bars.set_data(arena.live_by_kind, KINDS)
         self._time_bars.set_data(np.array([times or ()], np.float64), ["time"])
         self.map.set_occupancy(arena)

@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QSpinBox, QSplitter, QStackedWidget, QTabBar, QWidget
 
 from arenascope import Plan, format_bytes
+from arenascope_app.analysis.folding import as_one, folded_tensors
 from arenascope_app.analysis.made_to_fit import slices_text
 from arenascope_app.analysis.occupancy import Indices
 from arenascope_app.gui.kit.widgets import ElidedLabel, button, column, holder, label, row
@@ -145,11 +146,18 @@ class PeakDetails(QSplitter):
         places = (
             arena.alive_at(self.step.value()) if self._matches is None else self._matches[:MAX_MATCHES_LISTED]
         )
-        self.tensors.set_rows([TensorRow(place, arena.tensors[place]) for place in places.tolist()])
+        listed = {arena.tensors[place]: place for place in places.tolist()}
+        if self._matches is None:
+            rows = [
+                TensorRow(tuple(map(listed.__getitem__, x.items)), as_one(x)) for x in folded_tensors(listed)
+            ]
+        else:
+            rows = [TensorRow((place,), tensor) for tensor, place in listed.items()]
+        self.tensors.set_rows(rows)
         self._select_row()
 
     def _select_row(self) -> None:
-        listed = (at for at, one in enumerate(self.tensors.rows) if one.place == self.charts.map.selected)
+        listed = (at for at, one in enumerate(self.tensors.rows) if self.charts.map.selected in one.places)
         self.tensors.select_index(next(listed, None))
 
     def _show_tab(self) -> None:

@@ -11,8 +11,12 @@ from arenascope_app.gui.wording import duration, shape_text
 
 
 class TensorRow(NamedTuple):
-    place: int  # in the occupancy
+    places: tuple[int, ...]  # in the occupancy; several where it stands for one tensor of each layer
     tensor: PlanTensor
+
+    @property
+    def place(self) -> int:
+        return self.places[0]
 
 
 class StepRow(NamedTuple):

@@ -1,7 +1,7 @@
 """What Scaling and Fit ask of a model, in a form that can cross to another thread."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from threading import Event
 from typing import Any
@@ -11,10 +11,12 @@ from arenascope_app.analysis.budget import Budget
 from arenascope_app.analysis.fitting import FitAnswer, with_mixed
 from arenascope_app.analysis.other_card import fit_any_card
 from arenascope_app.analysis.space import ShapeSpace
+from arenascope_app.analysis.together import Member, beside
 from arenascope_app.gui.views.base import View
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.runtime import AnyModel
 from arenascope_app.monitor.target import Target
+from arenascope_app.state.open_models import Entry
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Question:
     values_id: int  # arrays do not compare, and the editor replaces the mapping at each change
     values: Mapping[str, Any] = field(compare=False)
     shapes: Mapping[str, int] = field(compare=False)
+    others: tuple[Entry, ...] = ()  # the open models that keep their place
+    share_arena: bool = False
 
     @classmethod
     def of(
@@ -39,7 +43,15 @@ class Question:
         assert run.model is not None
         held = {name: size for name, size in run.shapes.items() if name not in varied}
         target = workspace.setup.target
-        return cls(run.model, varied, ratio, held, target, budget, id(run.values), run.values, run.shapes)
+        company = workspace.models.others, workspace.setup.share_arena
+        return cls(
+            run.model, varied, ratio, held, target, budget, id(run.values), run.values, run.shapes, *company
+        )
+
+    def posed(self, cancel: Event) -> tuple[ShapeSpace, Budget]:
+        """With what the other models leave of the budget."""
+        others = [each.member(replace(self.target, make_fit=False), cancel) for each in self.others]
+        return beside(Member("", self.space(cancel)), others, self.budget, share_arena=self.share_arena)
 
     def space(self, cancel: Event) -> ShapeSpace:
         """Around the editor's shape or, if the model refuses that, the varied dimensions' defaults."""
@@ -62,8 +74,8 @@ class Question:
 
     def answers(self, cancel: Event) -> Iterator[FitAnswer]:
         """The fit, and then the same with what mixed shapes may add."""
-        space = self.space(cancel)
-        yield (answer := fit_any_card(space, self.budget, self.varied))
+        space, budget = self.posed(cancel)
+        yield (answer := fit_any_card(space, budget, self.varied))
         if (whole := with_mixed(space, answer)) != answer:
             yield whole
 

@@ -7,6 +7,7 @@ PARTS = {
     "output": ("Outputs", "The model's outputs, from the step that writes them to the read-back."),
     "intermediate": ("Intermediates", "Results that one step writes and a later one reads."),
     "scratch": ("Scratch", "Working memory that a kernel needs for one step."),
+    "cache": ("Cache", "The state that stays on the device from run to run, such as keys and values."),
     "gaps": ("Gaps", "Room that the run needs at other steps, or that lies between tensors."),
     "idle": ("Idle", "Capacity that the arena has beyond this run's need."),
 }
