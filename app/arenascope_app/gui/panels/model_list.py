@@ -45,7 +45,9 @@ class ModelList(QWidget):
         self.choice.offer({each.model: each.name for each in models.entries}, self._workspace.next_run.model)
         self.share.setChecked(setup.share_arena)
         found, count = models.together, len(models.entries)
-        total = None if found is None else found.shared_total_bytes if setup.share_arena else found.total_bytes
+        total = (
+            None if found is None else found.shared_total_bytes if setup.share_arena else found.total_bytes
+        )
         if found is None or total is None:
             self.total.setText(f"{count} models")
             self.whose.setText((found.why_unshared if found else models.why_unplanned) or "")
