@@ -24,6 +24,7 @@ PYTHON_VERSION = "3.11"  # the oldest that is supported, and the last to read .p
 QT_VERSION = "6.9.3"  # later ones need Windows' own icuuc.dll, which Wine lacks
 PROGRAMS = {"wine": ["wine", "wine64"], "xvfb-run": ["xvfb", "xauth"]}
 BUNDLE_TESTS = ["-n0", "-m", "slow", "-k", "bundle", "tests/install"]
+PATIENCE = ["-o", "faulthandler_timeout=900", "-o", "faulthandler_exit_on_timeout=true"]
 
 ENVIRONMENT = {
     **os.environ,
@@ -94,7 +95,11 @@ def main(arguments: list[str]) -> int:
     except subprocess.CalledProcessError as error:
         say(f"this step failed; its messages are above: {' '.join(error.cmd)}")
         return error.returncode
-    return max(wine(PYTHON / "python.exe", "packaging/bootstrap.py", "test", *step) for step in steps)
+    try:
+        bootstrap = (PYTHON / "python.exe", "packaging/bootstrap.py", "test")
+        return max(wine(*bootstrap, *PATIENCE, *step) for step in steps)
+    finally:  # a test that hung may have left a process in this prefix
+        subprocess.run(["wineserver", "--kill"], env=ENVIRONMENT, check=False)
 
 
 if __name__ == "__main__":

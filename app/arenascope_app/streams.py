@@ -1,6 +1,7 @@
 """Standard output and standard error, made safe to print to on every system."""
 
 import ctypes
+import errno
 import io
 import os
 import sys
@@ -22,6 +23,23 @@ def prepare() -> None:
             # Into a pipe or a file, Windows would write a code page that lacks most scripts.
             is_legacy = sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ
             stream.reconfigure(encoding="utf-8" if is_legacy else None, errors="backslashreplace")
+
+
+def is_closed_pipe(error: BaseException) -> bool:
+    """For an error from writing to a stream. Windows has no code of its own for a reader that has gone."""
+    is_invalid = sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL
+    return is_invalid or isinstance(error, BrokenPipeError)
+
+
+def flush_output() -> bool:
+    """False if its reader has gone."""
+    try:
+        sys.stdout.flush()
+    except OSError as error:
+        # Python flushes once more as it ends, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return not is_closed_pipe(error)
+    return True
 
 
 def show_unseen() -> None:

@@ -1,5 +1,4 @@
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -127,16 +126,21 @@ def test_no_file_is_lost_to_a_command_that_is_refused(cli, tmp_path):
     assert "no such file or folder" in cli("run", LINEAR, "--csv", tmp_path / "absent" / "out.csv").err
 
 
-@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")  # noqa: PTH110
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a device that is always full")
 def test_a_full_disk_is_said_once_and_the_runs_go_on(cli):
     result = cli("run", LINEAR, "--repeat", "4", "--csv", "/dev/full")
     assert (result.status, result.err.count("the disk is full")) == (2, 1)
     assert "No leak" in result.out
 
 
-def test_a_reader_that_leaves_ends_the_run_quietly():
-    with subprocess.Popen(ENDLESS, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        assert process.stdout.readline().startswith(b"event,")
+@pytest.mark.parametrize(
+    ("command", "start"),
+    [(ENDLESS, b"event,"), ([*ENDLESS[:-2], "--all"], b"linear.onnx")],
+    ids=["csv", "text"],
+)
+def test_a_reader_that_leaves_ends_the_run_quietly(command, start):
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(start)
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
 

@@ -93,6 +93,9 @@ def test_without_a_display_the_window_is_refused_in_words(cli, launches, monkeyp
     assert "no display" in result.err
 
 
+@pytest.mark.skipif(
+    sys.platform == "win32", reason="under Wine the variables do not reach the driver's loader"
+)
 def test_with_no_driver_planning_works_running_fails_and_qt_is_not_imported(tmp_path):
     script = (
         "import sys; from arenascope_app.cli import main\n"

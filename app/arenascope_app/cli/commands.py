@@ -87,18 +87,13 @@ def _carry_out(words: Sequence[str]) -> int:
         return status
     except (Exception, KeyboardInterrupt) as error:
         from arenascope_app.cli import console
-        from arenascope_app.monitor.failures import describe
+        from arenascope_app.monitor.failures import Exit, describe
 
+        if not streams.flush_output() or isinstance(error, BrokenPipeError):
+            return Exit.BROKEN_PIPE
         failure = describe(error)
-        if not isinstance(error, BrokenPipeError):
-            console.report(failure)
-        status = failure.exit_code
-    try:
-        sys.stdout.flush()
-    except OSError:
-        # Python flushes once more as it ends, and would complain again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return int(status)
+        console.report(failure)
+        return failure.exit_code
 
 
 def _with_command(arguments: Sequence[str]) -> list[str]:

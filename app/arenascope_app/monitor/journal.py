@@ -5,7 +5,7 @@ import re
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import platformdirs
@@ -139,5 +139,5 @@ def _journals(folder: Path) -> list[Abandoned]:
     found = []
     for path in folder.glob("*.csv"):
         with suppress(OSError):  # another instance has just taken it
-            found.append(Abandoned(path, datetime.fromtimestamp(path.stat().st_mtime).astimezone()))
+            found.append(Abandoned(path, datetime.fromtimestamp(path.stat().st_mtime, UTC).astimezone()))
     return sorted(found, key=lambda journal: journal.modified, reverse=True)

@@ -28,6 +28,7 @@ from arenascope_app.monitor.snapshot import (
 from arenascope_app.monitor.spec import excerpt
 from arenascope_app.monitor.table import Table, fold
 from arenascope_app.monitor.text_files import LEGACY_ENCODING, open_text
+from arenascope_app.streams import is_closed_pipe
 
 REQUIRED_COLUMNS = ("event", "arena_bytes")
 
@@ -99,9 +100,9 @@ class CsvLog:
                 self._file.write(_line(COLUMNS))
             self._file.write(_row(snapshot))
             self._file.flush()
-        except BrokenPipeError:
-            raise
         except OSError as error:
+            if is_closed_pipe(error) and (self._path is None or isinstance(error, BrokenPipeError)):
+                raise BrokenPipeError from error
             raise self._refusal(error) from error
 
     def close(self) -> None:
