@@ -26,20 +26,18 @@ def prepare() -> None:
 
 
 def is_closed_pipe(error: BaseException) -> bool:
-    """For an error from writing to a stream. Windows has no code of its own for a reader that has gone."""
-    is_invalid = sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL
-    return is_invalid or isinstance(error, BrokenPipeError)
+    """Windows has no code of its own for a reader that has gone: it calls the write invalid."""
+    is_invalid = isinstance(error, OSError) and error.errno == errno.EINVAL and error.filename is None
+    is_so_on_windows = sys.platform == "win32" and is_invalid and not sys.stdout.isatty()
+    return is_so_on_windows or isinstance(error, BrokenPipeError)
 
 
-def flush_output() -> bool:
-    """False if its reader has gone."""
+def flush_output() -> None:
     try:
         sys.stdout.flush()
-    except OSError as error:
+    except OSError:
         # Python flushes once more as it ends, and would complain again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return not is_closed_pipe(error)
-    return True
 
 
 def show_unseen() -> None:

@@ -134,6 +134,14 @@ def test_what_cannot_be_answered_is_refused(cli, tmp_path, monkeypatch, rest, wo
     assert (result.status, result.out) == (2, "") and words in result.err
 
 
+def test_files_of_one_name_go_by_their_folders(cli, tmp_path):
+    for folder in ("old", "new"):
+        (tmp_path / folder).mkdir()
+    files = [holding(tmp_path / name, 2 * MIB) for name in ("old/a.csv", "new/a.csv", "b.csv")]
+    names = [side["name"] for side in cli("compare", *files, "--json").json["sides"]]
+    assert names == ["old/a.csv", "new/a.csv", "b.csv"]
+
+
 def test_an_unknown_dimension_is_refused(cli, models):
     result = cli("compare", *models, "--vary", "rows")
     assert result.status == 2 and "rows" in result.err

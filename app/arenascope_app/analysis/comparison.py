@@ -161,8 +161,10 @@ def write_csv(comparison: Comparison, names: Sequence[str], origins: Sequence[st
 
 def failed_shapes(first: History, other: History) -> list[str]:
     """The shapes that ran in `first`, and that `other` tried and never finished."""
+    if not len(failures := other.rows("failed")):
+        return []
     ran, finished = (set(_keys(history, history.rows("run"))) for history in (first, other))
-    return sorted(ran.intersection(_keys(other, other.rows("failed"))) - finished)
+    return sorted(ran.intersection(_keys(other, failures)) - finished)
 
 
 def _keys(history: History, rows: Rows) -> list[str]:

@@ -127,10 +127,12 @@ def answer(lineup: Lineup) -> list[str]:
             if differences[side]
             else "The outputs that were compared are the same as A's."
         )
-    for index, each in enumerate(lineup.sides):
-        if each.verdict.verdict == "leak":
-            sentences.insert(0, f"{lineup.label(index)} leaks. {each.verdict.summary}")
-    return [*filter(None, sentences)] or ["These histories have no figure of memory or time to compare."]
+    sentences[:0] = (
+        f"{lineup.label(index)} leaks. {each.verdict.summary.partition('. ')[0].rstrip('.')}."
+        for index, each in enumerate(lineup.sides)
+        if each.verdict.verdict == "leak"
+    )
+    return [*filter(None, sentences)] or ["There is no finished run with a figure of memory."]
 
 
 def _ranking(
@@ -183,6 +185,8 @@ def _memory_sentence(lineup: Lineup) -> str:
         where = f"In runs up to {match_title(lineup.comparison, match)}"
     elif not len(lineup.sides[next(iter(known))].history.rows("run")):
         where = "In these samples"
+    elif lineup.comparison.matched_by == "order":
+        where = "In runs whose shapes differ"
     ranking, named = _ranking(
         lineup, known, lambda side: figure_text(figure, known[side]), "hold", "", " the least"
     )
@@ -253,6 +257,8 @@ def caveats(lineup: Lineup) -> list[str]:
 def _of_runs(lineup: Lineup) -> Iterator[str]:
     sides = lineup.sides
     for index, side in enumerate(sides):
+        if len(sides) > 1 and index not in lineup.comparison.sides_with_runs:
+            yield f"{lineup.label(index)} has no finished run to set against the others."
         if index and (failed := failed_shapes(sides[0].history, side.history)):
             yield f"{lineup.label(index)} failed at {spaced_spec(failed[0])}, which {lineup.label(0)} ran."
     if len({side.last.runtime for side in sides}) > 1:

@@ -42,9 +42,11 @@ class ModelFile:
     def of(cls, model: AnyModel | None) -> "ModelFile | None":
         if model is None or model.path is None:
             return None
-        axes = (axis for each in model.inputs for axis in each.shape or () if isinstance(axis, str))
+        dimensions: tuple[str, ...] = ()
+        with suppress(InputError):  # an input of unknown rank has no default
+            dimensions = tuple(dimension.name for dimension in model.dimensions)
         batch = model.batch if isinstance(model, Model) else None
-        return cls(model.path, _stamp(model.path), batch, tuple(dict.fromkeys(axes)))
+        return cls(model.path, _stamp(model.path), batch, dimensions)
 
     def load(self, target: Target, cancel: Event) -> AnyModel:
         if self.stamp is None or _stamp(self.path) != self.stamp:

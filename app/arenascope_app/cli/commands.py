@@ -89,7 +89,8 @@ def _carry_out(words: Sequence[str]) -> int:
         from arenascope_app.cli import console
         from arenascope_app.monitor.failures import Exit, describe
 
-        if not streams.flush_output() or isinstance(error, BrokenPipeError):
+        streams.flush_output()
+        if streams.is_closed_pipe(error):
             return Exit.BROKEN_PIPE
         failure = describe(error)
         console.report(failure)

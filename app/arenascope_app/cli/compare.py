@@ -59,7 +59,9 @@ def execute(options: argparse.Namespace) -> Exit:
     else:
         _say(lineup, options.top)
         if options.max_rise is not None:
-            within = f"{TITLES[lineup.memory]} is nowhere more than {options.max_rise:g}% above A's."
+            within = (
+                f"No side's largest {TITLES[lineup.memory].lower()} is over {options.max_rise:g}% above A's."
+            )
             console.say("\n" + "\n".join(rises or [within]))
     return max(status, Exit.FINDING if rises else Exit.OK)
 

@@ -1,7 +1,7 @@
 """The files of `compare` and `report` as a lineup: histories are read, and models are run."""
 
 import argparse
-from collections import Counter
+import itertools
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -89,8 +89,13 @@ def _is_model(path: Path) -> bool:
 
 def _names(paths: list[Path]) -> list[str]:
     """Many models are called model.onnx, and then the folder tells them apart."""
-    counts = Counter(path.name for path in set(paths))
-    return [str(path) if counts[path.name] > 1 else path.name for path in paths]
+    names = []
+    for path in paths:
+        parts = path.absolute().parts
+        others = {other.absolute().parts for other in paths} - {parts}
+        count = next(n for n in itertools.count(1) if all(other[-n:] != parts[-n:] for other in others))
+        names.append("/".join(parts[-count:]))
+    return names
 
 
 def _read(path: Path, name: str) -> Side:

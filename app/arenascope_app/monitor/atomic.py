@@ -48,8 +48,9 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         # A draft that safer names itself would be readable by its owner alone.
         draft = Path(os.path.realpath(path)).with_name(f".arenascope-{secrets.token_hex(6)}.part")
         draft.parent.stat()  # for the system's own reason, where the folder is missing
-        with safer.open(path, "wb", temp_file=draft) as file:
-            yield cast(BinaryIO, file)
+        with safer.open(path, "wb", temp_file=draft) as opened:
+            file = cast(BinaryIO, opened)
+            yield file
             file.flush()
             os.fsync(file.fileno())  # a full disk may show only here
     except OSError as error:
