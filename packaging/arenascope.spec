@@ -5,7 +5,12 @@ import runpy
 import sys
 from pathlib import Path
 
-from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
+from PyInstaller.utils.hooks import (
+    collect_data_files,
+    collect_delvewheel_libs_directory,
+    collect_submodules,
+    copy_metadata,
+)
 
 import arenascope_app
 from arenascope_resources import ICONS
@@ -34,6 +39,8 @@ def is_wanted(destination, source):
 
 analysis = Analysis(
     [str(Path(arenascope_app.__file__).with_name("__main__.py"))],
+    # On Windows onnx looks for its C++ runtime in a folder of its own, which would be left out.
+    binaries=collect_delvewheel_libs_directory("onnx")[1],
     datas=[
         *collect_data_files("arenascope_resources"),
         *collect_data_files("chardet"),

@@ -30,10 +30,11 @@ ENVIRONMENT = {
     **os.environ,
     "LC_ALL": "C.UTF-8",
     "WINEPREFIX": str(DRIVE.parent),
+    "WINEPATH": r"C:\Python\Library\bin",  # where PyInstaller finds the libraries that this Python needs
     "WINEDEBUG": "-all",
     # Nothing may wait for a click, and numpy needs the C runtime that comes with Python.
     "WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe,winemenubuilder.exe=;ucrtbase=n,b",
-    "QT_QPA_FONTDIR": "Z:/usr/share/fonts/truetype/dejavu",
+    "WINEQT_QPA_FONTDIR": "Z:/usr/share/fonts/truetype/dejavu",  # Wine drops variables that start with QT_
     "ARENASCOPE_VALIDATION": "0",  # Wine passes no Vulkan layer through
 }
 
@@ -59,6 +60,9 @@ def install() -> None:
         create = ["micromamba", "create", "--yes", "--quiet", "--platform", "win-64", "-c", "conda-forge"]
         subprocess.run([*create, "--prefix", str(PYTHON), f"python={PYTHON_VERSION}"], check=True)
         shutil.rmtree(PYTHON / "lib", ignore_errors=True)  # it would hide Lib
+    if not (system := DRIVE / "windows" / "system32").exists():
+        wine("wineboot")
+    shutil.copy(PYTHON / "ucrtbase.dll", system)  # for the bundle, which has none beside its launchers
 
 
 def copy_checkout() -> None:

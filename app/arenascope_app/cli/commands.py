@@ -91,10 +91,10 @@ def _carry_out(words: Sequence[str]) -> int:
 
         streams.flush_output()
         if streams.is_closed_pipe(error):
-            return Exit.BROKEN_PIPE
+            return int(Exit.BROKEN_PIPE)
         failure = describe(error)
         console.report(failure)
-        return failure.exit_code
+        return int(failure.exit_code)
 
 
 def _with_command(arguments: Sequence[str]) -> list[str]:

@@ -62,5 +62,5 @@ def show(options: LaunchOptions, watched: "Record | None" = None) -> int:
 
         return launch(options, watched)
     except ImportError as error:
-        console.tell(f"The window cannot start, as Qt lacks a library: {error}. {_WITHOUT_A_WINDOW}")
+        console.tell(f"The window cannot start, as Qt lacks a library ({error}). {_WITHOUT_A_WINDOW}")
         return Exit.BAD_INPUT
