@@ -112,7 +112,9 @@ def _size_text(limit: Limit) -> str:
 def share_text(share: float) -> str:
     if math.isinf(share):
         return "without bound"
-    return "not at all" if not share else f"{share:.1e}" if share < 1e-4 else f"{100 * share:,.3g}%"
+    if share < 1e-5:
+        return "under 0.001%" if share else "not at all"
+    return f"{100 * share:.3g}%" if share < 1 else f"{share:,.0%}"
 
 
 def answer(lineup: Lineup) -> list[str]:
