@@ -40,8 +40,8 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     try:
         existed = path.is_file()
         if path.exists() and not existed:  # a device or a pipe cannot be replaced
-            with path.open("wb") as file:
-                yield file
+            with path.open("wb") as device:
+                yield device
             return
         if existed:
             path.open("ab").close()  # replacing would succeed even where the file is write-protected
