@@ -24,15 +24,17 @@ PYTHON_VERSION = "3.11"  # the oldest that is supported, and the last to read .p
 QT_VERSION = "6.9.3"  # later ones need Windows' own icuuc.dll, which Wine lacks
 PROGRAMS = {"wine": ["wine", "wine64"], "xvfb-run": ["xvfb", "xauth"]}
 BUNDLE_TESTS = ["-n0", "-m", "slow", "-k", "bundle", "tests/install"]
+PATIENCE = ["-o", "faulthandler_timeout=900", "-o", "faulthandler_exit_on_timeout=true"]
 
 ENVIRONMENT = {
     **os.environ,
     "LC_ALL": "C.UTF-8",
     "WINEPREFIX": str(DRIVE.parent),
+    "WINEPATH": r"C:\Python\Library\bin",  # where PyInstaller finds the libraries that this Python needs
     "WINEDEBUG": "-all",
     # Nothing may wait for a click, and numpy needs the C runtime that comes with Python.
     "WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe,winemenubuilder.exe=;ucrtbase=n,b",
-    "QT_QPA_FONTDIR": "Z:/usr/share/fonts/truetype/dejavu",
+    "WINEQT_QPA_FONTDIR": "Z:/usr/share/fonts/truetype/dejavu",  # Wine drops variables that start with QT_
     "ARENASCOPE_VALIDATION": "0",  # Wine passes no Vulkan layer through
 }
 
@@ -58,6 +60,9 @@ def install() -> None:
         create = ["micromamba", "create", "--yes", "--quiet", "--platform", "win-64", "-c", "conda-forge"]
         subprocess.run([*create, "--prefix", str(PYTHON), f"python={PYTHON_VERSION}"], check=True)
         shutil.rmtree(PYTHON / "lib", ignore_errors=True)  # it would hide Lib
+    if not (system := DRIVE / "windows" / "system32").exists():
+        wine("wineboot")
+    shutil.copy(PYTHON / "ucrtbase.dll", system)  # for the bundle, which has none beside its launchers
 
 
 def copy_checkout() -> None:
@@ -94,7 +99,11 @@ def main(arguments: list[str]) -> int:
     except subprocess.CalledProcessError as error:
         say(f"this step failed; its messages are above: {' '.join(error.cmd)}")
         return error.returncode
-    return max(wine(PYTHON / "python.exe", "packaging/bootstrap.py", "test", *step) for step in steps)
+    try:
+        bootstrap = (PYTHON / "python.exe", "packaging/bootstrap.py", "test")
+        return max(wine(*bootstrap, *PATIENCE, *step) for step in steps)
+    finally:  # a test that hung may have left a process in this prefix
+        subprocess.run(["wineserver", "--kill"], env=ENVIRONMENT, check=False)
 
 
 if __name__ == "__main__":

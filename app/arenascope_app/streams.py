@@ -1,6 +1,7 @@
 """Standard output and standard error, made safe to print to on every system."""
 
 import ctypes
+import errno
 import io
 import os
 import sys
@@ -22,6 +23,21 @@ def prepare() -> None:
             # Into a pipe or a file, Windows would write a code page that lacks most scripts.
             is_legacy = sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ
             stream.reconfigure(encoding="utf-8" if is_legacy else None, errors="backslashreplace")
+
+
+def is_closed_pipe(error: BaseException) -> bool:
+    """Windows has no code of its own for a reader that has gone: it calls the write invalid."""
+    is_invalid = isinstance(error, OSError) and error.errno == errno.EINVAL and error.filename is None
+    is_so_on_windows = sys.platform == "win32" and is_invalid and not sys.stdout.isatty()
+    return is_so_on_windows or isinstance(error, BrokenPipeError)
+
+
+def flush_output() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Python flushes once more as it ends, and would complain again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def show_unseen() -> None:

@@ -40,16 +40,17 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     try:
         existed = path.is_file()
         if path.exists() and not existed:  # a device or a pipe cannot be replaced
-            with path.open("wb") as file:
-                yield file
+            with path.open("wb") as device:
+                yield device
             return
         if existed:
             path.open("ab").close()  # replacing would succeed even where the file is write-protected
         # A draft that safer names itself would be readable by its owner alone.
         draft = Path(os.path.realpath(path)).with_name(f".arenascope-{secrets.token_hex(6)}.part")
         draft.parent.stat()  # for the system's own reason, where the folder is missing
-        with safer.open(path, "wb", temp_file=draft) as file:
-            yield cast(BinaryIO, file)
+        with safer.open(path, "wb", temp_file=draft) as opened:
+            file = cast(BinaryIO, opened)
+            yield file
             file.flush()
             os.fsync(file.fileno())  # a full disk may show only here
     except OSError as error:
