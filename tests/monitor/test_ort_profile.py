@@ -53,6 +53,12 @@ def test_samples_give_their_verdicts_also_after_an_export(tmp_path, name, answer
     assert verdict_of(tmp_path / "exported.csv") == verdict
 
 
+@pytest.mark.parametrize("number", ["nan", "inf", "-inf"])
+def test_a_number_that_json_lacks_is_no_matter_where_it_is_not_read(tmp_path, number):
+    path = rewritten(tmp_path, "ort-leaks.json", lambda events: [{"x": float(number), **e} for e in events])
+    assert verdict_of(path) == verdict_of(SAMPLES / "ort-leaks.json")
+
+
 def test_a_profile_gives_a_timeline_and_its_largest_nodes():
     recording = open_history(SAMPLES / "ort-settles.json")
     assert (recording.history.column("arena_bytes") / MIB).tolist() == [0.5, 4.5, *[8.5] * 7]

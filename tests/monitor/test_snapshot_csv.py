@@ -85,7 +85,6 @@ def test_every_column_of_each_release_is_still_written_the_same(tmp_path, releas
 @given(st.text(st.characters(codec="utf-8"), max_size=8) | st.text("=+-@'\" ,;\t\r\n#a1", max_size=6))
 def test_names_are_never_formulas_yet_come_back_exactly(tmp_path, name):
     rows = [replace(row, model=name, message=name) for row in ROWS[:2]]
-    rows[1] = replace(rows[1], driver="d" * 4000)  # a file that is 1% control characters is not text
     export_csv(rows, tmp_path / "names.csv")
     for cell in records(tmp_path / "names.csv")[0].values():
         assert not re.search(r"(^\s*|[;\t\r\n])[=+\-@]", cell)

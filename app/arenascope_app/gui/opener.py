@@ -19,7 +19,7 @@ from arenascope_app.gui.kit import dialogs
 from arenascope_app.gui.kit.tasks import LatestTask
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.events import Finished
-from arenascope_app.monitor.failures import FileError, describe
+from arenascope_app.monitor.failures import Failure, FileError, describe
 from arenascope_app.monitor.files import FileKind, HistoryFile, open_history, sniff
 from arenascope_app.monitor.requests import REFERENCE_CASE, OpenModel, Replay, RunRequest, Sweep
 from arenascope_app.monitor.runtime import AnyModel
@@ -47,9 +47,10 @@ class Opener(QObject):
         self._reader = LatestTask(self)
         self._opening: tuple[int | None, Path, AnyModel | None] | None = None  # job, file, model before
         self._trying_model = False  # whether the last file that `_reader` began is a model
-        self._goes_on = False  # past a model that fails, since it is one of several
+        self._notes: list[str] | None = None  # while several models open: each would take down the last's
         self._folder: Path | None = None
         workspace.queue.finished.connect(self._take_finished)
+        workspace.queue.failed.connect(self._take_failure)
         workspace.batch_requested.connect(self.free_batch)
         workspace.conversation_requested.connect(self.set_conversation)
 
@@ -90,21 +91,21 @@ class Opener(QObject):
             self._steps.clear()  # they were meant for the model that this one replaces
             if self._opening is not None and self._opening[0] is not None:
                 self._workspace.queue.cancel(self._opening[0])
-            self._opening = None
+            self._opening = self._notes = None
             if self._trying_model:
                 self._reader.cancel()
         models = [path for kind, path in files if kind == "model"]
         entries = self._workspace.models.entries if beside else []
-        names = distinct_names([*(each.model.path or Path(each.name) for each in entries), *models])[
-            len(entries) :
-        ]
+        held = [each.model.path or Path(each.name) for each in entries]
+        names = distinct_names([*held, *models])[len(held) :]
         if len(entries) + len(models) > MAX_MODELS:
             self._workspace.report(InputError(f"At most {MAX_MODELS} models can be open. Open fewer."))
             return
         first = None if beside else self._workspace.next_run.model
-        self._steps.extend(
-            partial(self._open_one, *pair, first, len(models) > 1) for pair in zip(models, names, strict=True)
-        )
+        self._steps.extend(partial(self._open_one, *pair, first) for pair in zip(models, names, strict=True))
+        if len(models) > 1:
+            self._notes = []
+            self._steps.append(partial(self._remark_on_several, len(models)))
         self._steps.extend(partial(self._open_file, kind, path) for kind, path in files if kind != "model")
         self._steps.extend(partial(self._workspace.enqueue, request) for request in runs)
         self._steps.extend([then] if then else [])
@@ -170,9 +171,9 @@ class Opener(QObject):
         while self._steps and not self.busy:
             self._steps.popleft()()
 
-    def _open_one(self, path: Path, name: str, replaced: AnyModel | None, is_of_several: bool) -> None:
+    def _open_one(self, path: Path, name: str, replaced: AnyModel | None) -> None:
         """It goes beside any but the model that the first of its kind is to replace."""
-        model, self._folder, self._goes_on = self._workspace.next_run.model, path.parent, is_of_several
+        model, self._folder = self._workspace.next_run.model, path.parent
         open_model = partial(self._open_model, path, name=name, beside=model is not replaced)
         if self._workspace.queue.has_work:
             # Its runs give way only to a file that turns out to be a model.
@@ -207,9 +208,17 @@ class Opener(QObject):
         self._opening = self._workspace.open_model(path, loaded, **place), path, before
 
     def _give_up(self, path: Path, error: Exception) -> None:
-        if not self._goes_on:
+        if self._notes is None:
             self._steps.clear()
         self._workspace.report(error, OpenModel(path))
+
+    def _take_failure(self, failure: Failure, request: object) -> None:
+        if self._notes is not None and isinstance(request, OpenModel):
+            self._notes.append(f"{request.path.name} was left out. {failure.message}")
+
+    def _remark_on_several(self, count: int) -> None:
+        notes, self._notes = self._notes, None
+        self.remarked.emit(f"the {count} models", notes)
 
     def _take_finished(self, finished: Finished) -> None:
         if self._opening is None or finished.job != self._opening[0]:
@@ -219,8 +228,11 @@ class Opener(QObject):
         if model is not None and model is not before:
             if path not in (arenascope_resources.LINEAR, arenascope_resources.ATTENTION):
                 self.opened.emit(path)
-            self.remarked.emit(path.name, model.warnings)
-        if not (finished.ok or self._goes_on):
+            if self._notes is None:
+                self.remarked.emit(path.name, model.warnings)
+            else:
+                self._notes += [f"{path.name}: {warning}" for warning in model.warnings]
+        if not finished.ok and self._notes is None:
             self._steps.clear()
         self._advance()
 

@@ -34,8 +34,7 @@ def _start_of(path: Path) -> tuple[bytes, str]:
                 start = file.read(_SNIFFED_BYTES)
     except OSError:
         pass
-    text = as_text(start)
-    return start, text.read() if text else ""
+    return start, as_text(start).read()
 
 
 def _has_snapshots(text: str) -> bool:

@@ -14,6 +14,7 @@ from arenascope_app.monitor.failures import FileError
 _START = re.compile(r'\s*(\[)|\s*\{.{0,2000}?"traceEvents"\s*:\s*\[', re.DOTALL)
 _ENDS_WITH_COMMA = re.compile(r",\s*\]\s*\Z")
 _LINE = re.compile(r"[^\n]{1,4096}\n?|\n")
+_NOT_FINITE = re.compile(r"(?<=[:,\[\s])(?:NaN|-?Infinity)(?=\s*[,\]}])")  # as Python's json writes them
 _DEEPEST = 1000  # ijson takes memory by the square of the depth
 _KERNEL = "_kernel_time"
 _LARGEST = 1 << 53
@@ -111,6 +112,8 @@ def _owner(call: NodeCall, runs: list[ProfiledRun], begun: int) -> ProfiledRun |
 
 def _events(text: str, name: str, notes: list[str]) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each event with its line, one at a time, which keeps what comes before a point of damage."""
+    if "NaN" in text or "Infinity" in text:
+        text = _NOT_FINITE.sub("1e99", text)
     start = _START.match(text)
     if start is None:
         raise FileError(f"{name} is not an ONNX Runtime profile, which is a JSON list of events.")

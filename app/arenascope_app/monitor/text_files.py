@@ -18,12 +18,12 @@ _NOT_TEXT = {
 _START_CHARACTERS = 1 << 20
 
 
-def as_text(data: bytes) -> TextIO | None:
-    """With its line ends as they are. None where the bytes are not text."""
+def as_text(data: bytes) -> TextIO:
+    """With its line ends as they are."""
     written = data.rstrip(b"\0")  # a power cut leaves zeros where the last rows would be
     found = chardet.detect(written, include_encodings=_ENCODINGS, max_bytes=len(data) + 1, compat_names=False)
-    encoding = found["encoding"]
-    return io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace", newline="") if encoding else None
+    encoding = found["encoding"] or "utf-8"  # it names none for text with many control characters
+    return io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace", newline="")
 
 
 def open_text(path: Path, *, if_empty: str = "") -> TextIO:
@@ -35,8 +35,7 @@ def open_text(path: Path, *, if_empty: str = "") -> TextIO:
     for magic, what in _NOT_TEXT.items():
         if data.startswith(magic):
             raise FileError(f"{path.name} is {what}.")
-    if (file := as_text(data)) is None:
-        raise FileError(f"{path.name} is not text. If it is a table, save it as CSV.")
+    file = as_text(data)
     if not file.read(_START_CHARACTERS).strip():
         raise FileError(f"{path.name} is empty. {if_empty}".strip())
     file.seek(0)

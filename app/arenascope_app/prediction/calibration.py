@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from arenascope import Plan, format_bytes
 from arenascope_app.prediction.arena import MIB, ArenaFullError, ArenaRules
-from arenascope_app.prediction.errors import UnpredictableError
+from arenascope_app.prediction.errors import RefusedRunError, UnpredictableError
 from arenascope_app.prediction.records import Probe, Slot
 from arenascope_app.prediction.replay import Habits, Replay, patterned_slots
 from arenascope_app.prediction.script import Run, Sample, Script, require_no_loop
@@ -13,6 +13,7 @@ from arenascope_app.prediction.shapes import Regime, ShapeFinder, regime_of
 _TOLERANCE = 0.1
 _SLACK_BYTES = MIB // 2
 _MOST_WITNESSES = 6
+_MOST_REFUSALS = 4
 _CHECKED_RUNS = 4
 
 
@@ -24,9 +25,29 @@ def require_whole(plan: Plan) -> Plan:
     return plan
 
 
+def calibrated(probe: Probe, rules: ArenaRules, finder: ShapeFinder) -> "Calibration":
+    """Leaves out the regimes that ONNX Runtime refuses, as its GroupQueryAttention does several prompts that
+    follow a past. Asking about one of them later repeats the refusal.
+    """
+    common = [regime for regime in finder.common_regimes() if regime and next(finder.small(regime), None)]
+    regimes = [frozenset(), *sorted(common, key=len)]
+    refusals: list[RefusedRunError] = []
+    while regimes and len(refusals) < _MOST_REFUSALS:
+        try:
+            return Calibration(probe, rules, finder, regimes)
+        except RefusedRunError as error:
+            refusals.append(error)
+            refused = regime_of(error.sizes)
+            regimes.remove(refused if refused in regimes else regimes[0])
+    raise refusals[0]
+
+
 class Calibration:
-    def __init__(self, probe: Probe, rules: ArenaRules, finder: ShapeFinder) -> None:
-        plans = sorted(map(require_whole, finder.small()), key=lambda plan: -plan.required_bytes)
+    def __init__(
+        self, probe: Probe, rules: ArenaRules, finder: ShapeFinder, regimes: Sequence[Regime]
+    ) -> None:
+        """The first of the `regimes` gives the general script."""
+        plans = sorted(map(require_whole, finder.small(regimes[0])), key=lambda plan: -plan.required_bytes)
         if not plans:
             raise UnpredictableError("no small shape was found that the model takes")
         trace = probe.trace([plans[-1]] * 2, pattern=True)
@@ -34,7 +55,7 @@ class Calibration:
         self.habits = Habits.of(rules, trace)
         self._patterned = {trace.runs[0].operators: patterned_slots(*trace.runs)}
         self._scripts: dict[Regime, Script] = {}
-        others = self._first_of(finder, finder.common_regimes(), plans)
+        others = self._first_of(finder, regimes[1:], plans)
         samples = _traced(probe, [*plans, *others])
         self._general = self._script(probe, samples[: len(plans)])
         self._scripts = {regime_of(plan.dimensions): self._general for plan in plans}

@@ -1,5 +1,7 @@
 """The one way in which a prediction is refused."""
 
+from collections.abc import Mapping
+
 import arenascope
 
 
@@ -12,3 +14,11 @@ class UnpredictableError(arenascope.Error):
             "Measure it instead, with `arenascope run --runtime onnxruntime`."
         )
         self.reason = reason
+
+
+class RefusedRunError(UnpredictableError):
+    """ONNX Runtime does not take sizes that the model's graph allows."""
+
+    def __init__(self, reason: str, sizes: Mapping[str, int]) -> None:
+        super().__init__(reason)
+        self.sizes = sizes

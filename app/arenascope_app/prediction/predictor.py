@@ -10,7 +10,7 @@ from typing import Any
 from arenascope import Model, OutOfMemoryError, Plan, format_bytes
 from arenascope_app.prediction.answer import Parts, Prediction, Scope
 from arenascope_app.prediction.arena import ArenaFullError, ArenaRules
-from arenascope_app.prediction.calibration import Calibration, require_whole
+from arenascope_app.prediction.calibration import calibrated, require_whole
 from arenascope_app.prediction.estimate import on_cuda
 from arenascope_app.prediction.records import Probe
 from arenascope_app.prediction.replay import Figures, Replay
@@ -43,7 +43,7 @@ class Predictor:
         self.scope = scope
         self.model, self._values, self._probe = model, values, probe
         self._lock = Lock()
-        self.calibration = Calibration(probe(cancel), rules, ShapeFinder(model, values, cancel))
+        self.calibration = calibrated(probe(cancel), rules, ShapeFinder(model, values, cancel))
 
     def predict(self, shapes: Shapes | None = None, cancel: Event | None = None) -> Prediction:
         """A fresh session, once this shape has run three times."""

@@ -15,7 +15,7 @@ from arenascope_app.ort.model_file import file_of
 from arenascope_app.ort.settings import CPU, SHRINKAGE, short_name
 from arenascope_app.ort.weights import weight_bytes
 from arenascope_app.prediction.attribution import attribute
-from arenascope_app.prediction.errors import UnpredictableError
+from arenascope_app.prediction.errors import RefusedRunError, UnpredictableError
 from arenascope_app.prediction.records import Counters, Measurement, Trace
 from arenascope_app.prediction.setup import Setup
 
@@ -77,7 +77,10 @@ class ChildProbe:
             client.run(self._model.make_inputs(plan.input_shapes, values=self._values), cancel=self._cancel)
         except (InputError, OutOfMemoryError, ChildLostError) as error:
             sizes = ", ".join(f"{name}={size}" for name, size in plan.dimensions.items())
-            raise UnpredictableError(f"a small run ({sizes}) failed. {str(error).rstrip('.')}") from error
+            reason = f"a small run ({sizes}) failed. {str(error).rstrip('.')}"
+            if isinstance(error, InputError):
+                raise RefusedRunError(reason, plan.dimensions) from error
+            raise UnpredictableError(reason) from error
 
 
 def _counters(client: OrtClient) -> ArenaCounters:

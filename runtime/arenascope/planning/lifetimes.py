@@ -49,7 +49,7 @@ def find_lifetimes(
                 donor = step.state if step.state in owner else None
             else:
                 donor = _donor(step, at, last) if in_place and position == 0 else None
-                donor = donor if donor and states.may_pass(donor, storage) else None
+                donor = donor if donor in owner and states.may_pass(donor, storage) else None
             if donor is None:
                 lifetimes.append(lifetime := Lifetime([], at, at))
             elif (lifetime := owner[donor]).last < at - 1:
@@ -99,9 +99,8 @@ def _donor(step: Step, at: int, last: dict[Storage, int]) -> Storage | None:
 
 def live_peak(lifetimes: Iterable[Lifetime], steps: int) -> int:
     """The most bytes alive at once: no placement can need less."""
-    peak: int = replayed(
-        max, live_bytes(lifetimes, steps)
-    )  # its place, which a trace would guard, is no matter
+    # A trace would otherwise guard the peak's place, which is no matter.
+    peak: int = replayed(max, live_bytes(lifetimes, steps))
     return peak
 
 
