@@ -76,7 +76,7 @@ def test_the_largest_context_is_proved(cli, runtime):
 
 
 def test_make_fit_allows_a_longer_prompt(cli):
-    flags = ["--generate", "batch=8", "--vary", "prompt", "--budget", "8MiB", "--make-fit", "--json"]
+    flags = ["--generate", "batch=64", "--vary", "prompt", "--budget", "8MiB", "--make-fit", "--json"]
     answer = cli("fit", TINY["llama"], *flags).json
     assert answer["largest"] > 2 * answer["without_make_fit"]["largest"]
     assert answer["plan"]["generation"]["prompt_pieces"] > 1

@@ -10,6 +10,7 @@ import pytest
 import arenascope
 from arenascope.planning import lowering
 from support.generating import TINY, plain_loop
+from support.llama_graph import write_llama_graph
 
 MIB = 1 << 20
 HEAD_SIZE = 16  # the GenAI builder leaves it open
@@ -57,6 +58,13 @@ def test_the_cache_is_keys_and_values_for_the_context():
     assert plan.cache_bytes == 3 * 128 * per_token
     parts = plan.breakdown(plan.peak_step)
     assert (parts["cache"], sum(parts.values())) == (plan.cache_bytes, plan.arena_bytes)
+
+
+def test_the_graph_of_a_70b_model_is_enough(tmp_path):
+    model = arenascope.load(write_llama_graph(tmp_path, layers=3)).generating()
+    plan = model.plan({"batch": 64, "prompt": 100_000, "new": 1000})
+    assert plan.cache_bytes == 64 * 101_000 * 3 * 2 * 8 * 128 * 2  # beyond any one allocation
+    assert model.fit(1 << 40, "context", {"new": 2}).limited_by == "model"
 
 
 def test_only_the_last_tokens_logits_are_computed():

@@ -60,15 +60,16 @@ def test_a_decoder_generates_from_next_run(window):
 
 def test_fit_charts_conversations_against_context(window):
     model = generating(window, TINY["genai"])
+    type_into(window.editor.fields["new"], 2)
     click_tab(window, "Fit")
     fit = window.tabs.view("Fit")
-    type_into(fit.budget.lineEdit(), "16 MiB", enter=True)
+    type_into(fit.budget.lineEdit(), "4 MiB", enter=True)
     settle(window)
     assert [share.name for share in fit.card.usage.shares][:4] == ["Weights", "Cache", "Logits", "Rest"]
     fit.pages.setCurrentWidget(fit.table)
     settle(window)
     assert (fit.table.result.across, fit.table.result.values) == ("context", (64, 128))
-    wanted = model.fit(16 * MIB, "batch", {"context": 128}).largest
+    wanted = model.fit(4 * MIB, "batch", {"context": 128, "new": 2}).largest
     assert fit.table.result.rows[-1].largest.dimensions["batch"] == wanted
     fit.dimension.choose("context")
     settle(window)

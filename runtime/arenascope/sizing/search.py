@@ -25,6 +25,7 @@ _FLAT_UP_TO = 2**31 - 1  # a dimension that has cost nothing up to here is follo
 _SPARE_WORK = 8_000  # for doubts that nothing seen so far supports
 _MAX_WORK = 120_000  # for those that something does
 _COST_WORK = 1_500  # of one call of a caller's own cost
+_GENERATION_COST_WORK = 20_000  # where it has a run for each token to go through
 _FLOOR_WORK = 30_000
 _FAR_BELOW_THE_FLOOR = 1e-6  # keeps the loads of unsliced plans from passing for an edge
 
@@ -101,7 +102,7 @@ class Search:
             verdict = replace(verdict, load=load, live_load=live_load)
         self.verdicts[size] = verdict
         if self._budget.cost:
-            self.survey.work += _COST_WORK
+            self.survey.work += _GENERATION_COST_WORK if plan.generation else _COST_WORK
         if verdict.limit is None:
             self.largest = max(size, self.largest or 0)
         else:

@@ -23,6 +23,7 @@ _MAX_RUNG_WORK = 10_000  # where a loop makes the work grow with the size
 _SHORT_RANGE = 2048
 _STRIDE_CHECKS = 32
 _OVERHEAD_WORK = 40
+_PLANS_OF_A_GENERATION = 5  # its prompt, and the trace of its decoding
 _SCAN_WORK = 10_000
 
 
@@ -64,6 +65,7 @@ class Survey:
             return False
         steps = sum(len(segment.steps) for segment in schedule.segments)
         self._last_work = _OVERHEAD_WORK + steps + len(schedule.value_shapes)
+        self._last_work *= _PLANS_OF_A_GENERATION if schedule.generation else 1
         self.work += self._last_work
         plan = schedule.to_plan(case.binding.dimensions)
         self.taken[size] = Taken(self._last_work, plan.value_shapes)
