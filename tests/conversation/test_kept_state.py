@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import arenascope
-from support.generating import TINY
 from support import oracle
+from support.generating import TINY
 from support.oracle import normal
 from support.text_models import build
 

@@ -39,7 +39,7 @@ def test_a_decoder_generates_from_next_run(window):
     assert {"Conversations", "Prompt", "New tokens"} <= set(visible_text(window.editor).splitlines())
     run_shapes(window, batch=2, prompt=100, new=28)
     plan = model.plan({"batch": 2, "prompt": 100, "new": 28})
-    assert "128 KiB cache" in window.editor.need.parts.text()
+    assert "128 KiB cache" in " ".join(window.editor.need.parts.text().split())
     assert column_of(window, "event")[:2] == ["load", "decoding"]
     assert (column_of(window, "cache_bytes")[-1], column_of(window, "arena_bytes")[-1]) == (
         128 << 10,
@@ -98,7 +98,7 @@ def test_three_models_are_held_each_with_its_shapes(window, tmp_path):
     plans = [arenascope.load(LINEAR).plan({"batch": batch}) for batch in (300_000, 100_000)]
     plans.append(arenascope.load(ATTENTION).plan({"batch": 2, "length": 16}))
     assert card.held[:, -1].tolist() == [plan.total_bytes for plan in plans]
-    assert listed.total.text() == f"All 3 need {arenascope.format_bytes(sum(p.total_bytes for p in plans))}"
+    assert listed.total.text() == f"Total of 3 models: {arenascope.format_bytes(card.held[:, -1].sum())}"
 
     click_tab(window, "Fit")
     assert window.tabs.view("Fit").answer.budget.reserved == plans[1].total_bytes + plans[2].total_bytes

@@ -110,7 +110,7 @@ def test_without_vulkan_the_window_opens_and_plans(qtbot, tmp_path, monkeypatch)
         with open_window(tmp_path) as window:
             assert "No Vulkan loader" in visible_text(window.notices)
             drop(window, LINEAR)
-            assert window.editor.need.headline.text() == "Needs 1 MiB"
+            assert window.editor.need.headline.text() == "Total 1 MiB"
             assert "Runs need a Vulkan adapter" in visible_text(window.tabs.view("Timeline"))
             click_tab(window, "Fit")
             assert window.tabs.view("Fit").answer.largest is not None

@@ -33,7 +33,7 @@ MIB = 1 << 20
 def test_the_editor_says_what_a_run_will_need_before_it_runs(linear):
     type_into(linear.editor.fields["batch"], 262144)
     settle(linear)
-    assert linear.editor.need.parts.text() == "16 B weights + 4 MiB arena"
+    assert linear.editor.need.parts.text().replace("\xa0", " ") == "16 B weights + 4 MiB arena"
     assert column_of(linear, "event") == ["load"]
     type_into(linear.editor.repeats, 3, enter=True)
     settle(linear)
@@ -72,14 +72,14 @@ def test_a_partial_plan_is_not_passed_off_as_the_total(window, tmp_path):
     text = "g (float[n] x) => (int64[m] y) { [find] found = NonZero(x)\n y = Squeeze(found) }"
     drop(window, write_model(tmp_path / "partial.onnx", text))
     need = window.editor.need
-    assert need.headline.text().startswith("Needs at least")
+    assert need.headline.text().startswith("Total at least")
     assert need.remark.text().startswith("Partial plan")
 
 
 def test_an_upper_bound_is_called_one(window, tmp_path):
     drop(window, write_model(tmp_path / "bound.onnx", "g (float[n] x) => (int64[1, m] y) { y = NonZero(x) }"))
     need = window.editor.need
-    assert need.headline.text().startswith("Needs at most")
+    assert need.headline.text().startswith("Total at most")
     assert "upper bound" in need.remark.text()
 
 

@@ -45,4 +45,4 @@ def layer_of(node: str) -> str:
 
 
 def _operator_of(plan: Plan, tensor: PlanTensor) -> str:
-    return "input" if tensor.kind == "input" else plan.steps[tensor.first_step].primitive
+    return tensor.kind if tensor.kind in ("input", "cache") else plan.steps[tensor.first_step].primitive

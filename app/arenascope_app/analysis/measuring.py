@@ -185,7 +185,7 @@ def _why(path: _Path, failed: Trial | None, budget: Budget) -> tuple[str, str]:
 
 def _method(needs: Sequence[Need], count: int) -> str:
     least, most = (format_bytes(pick(need.required_bytes for need in needs)) for pick in (min, max))
-    spread = f"each required {most}" if least == most else f"they required {least} to {most}"
+    spread = f"each used {most}" if least == most else f"they used {least} to {most}"
     return (
         f"Found in {count} runs, and checked with {len(needs)} sets of generated inputs: {spread}. "
         "Your own data may need more, so leave headroom."

@@ -12,7 +12,7 @@ NO_FIGURE = "–"
 TITLES = {
     "total_bytes": "Total",
     "constant_bytes": "Weights",
-    "required_bytes": "Required",
+    "required_bytes": "In use",
     "arena_bytes": "Arena",
     "driver_usage_bytes": "Driver usage",
     "host_bytes": "Host memory",

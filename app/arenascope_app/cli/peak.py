@@ -95,7 +95,7 @@ def say_slices(plan: Plan, top: int) -> None:
 
 
 def say_step(plan: Plan, step: int, top: int) -> None:
-    alive = plan.alive_at(step)
+    alive = [tensor for tensor in plan.alive_at(step) if tensor.nbytes]
     where = "The peak is at" if step == plan.peak_step else "At"
     parts = ", ".join(f"{format_bytes(size)} {kind}" for kind, size in plan.breakdown(step).items() if size)
     console.say(f"\n{where} step {step} of {len(plan.steps)}, {plan.steps[step].name}: {parts or 'nothing'}.")

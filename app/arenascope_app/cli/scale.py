@@ -131,7 +131,7 @@ def _say_curve(
         )
         for point in points
     ]
-    header = (dimension, "total ", "required", "largest tensor at the peak")
+    header = (dimension, "total ", "in use", "largest tensor at the peak")
     shown = 4 if any(point.responsible for point in points) else 3
     console.say_table("", header[:shown], [row[:shown] for row in rows], ">>><"[:shown])
     for change in changes:

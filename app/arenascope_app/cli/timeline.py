@@ -14,7 +14,7 @@ from arenascope_app.ort.settings import short_name
 
 _ROWS_OF_A_KIND = 20
 _ALWAYS_LISTED = (LABELS[Label.GREW], "load", "trim", "failed", "cancelled")
-_LINE = "{:>7}  {:>9}  {:>9}  {:>9}  {:>9}  {:>9}  {:<22}  {}"
+_LINE = "{:>7}  {:>9}  {:>9}  {:>9}  {:>9}  {:>9}  {:>9}  {:<22}  {}"
 _WATCHED_LINE = "{:>7}  {:>7}  {:>9}  {:>9}  {:>9}  {:>9}  {:<22}  {}"
 
 
@@ -72,13 +72,19 @@ class Timeline:
             console.say(gap + heading(snapshot))
             if snapshot.event == "load" and snapshot.message:
                 console.say(snapshot.message)
-            fourth = (
+            count = (
                 "allocs" if not snapshot.provider else "GPU" if snapshot.driver_usage_bytes else "resident"
             )
-            console.say(_LINE.format("run", "weights", "arena", "required", fourth, "ms", "what", "shapes"))
+            sizes = ("total", "weights", "arena", "in use")
+            console.say(_LINE.format("run", *sizes, count, "ms", "what", "shapes"))
         allocations = "-" if snapshot.device_allocations is None else snapshot.device_allocations
         in_process = console.size(snapshot.driver_usage_bytes or snapshot.host_bytes)
-        figures = (snapshot.constant_bytes, snapshot.arena_bytes, snapshot.required_bytes)
+        figures = (
+            snapshot.total_bytes,
+            snapshot.constant_bytes,
+            snapshot.arena_bytes,
+            snapshot.required_bytes,
+        )
         line = _LINE.format(
             snapshot.run,
             *map(console.size, figures),

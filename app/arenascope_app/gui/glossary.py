@@ -36,8 +36,8 @@ _MEMORY = {
         "Weights and staging. It is what the session keeps, which can be far more than a run uses.",
     ),
     "required_bytes": Term(
-        "Required",
-        "What the last run needed of the arena, with the gaps between its tensors.",
+        "In use",
+        "The part of the arena that the last run used, with the gaps between its tensors.",
         "Weights, and the idle capacity that larger runs left behind.",
     ),
     "cache_bytes": Term(
@@ -47,15 +47,11 @@ _MEMORY = {
         "Its rounding up to 1 MiB. Trim and a new conversation free it.",
     ),
     "total_bytes": Term(
-        "Needs",
-        "Weights plus arena in a fresh session after this one run. It is planned, without a device.",
-        "Staging and the driver's own memory. A partial plan also leaves out all that follows the first "
-        "node whose shape depends on data.",
-    ),
-    "session_total": Term(
         "Total",
-        "Weights plus arena, and a provider's context: what a memory limit or a budget applies to.",
-        "Staging, the rest of the process, and other programs.",
+        "Weights plus arena: what a memory limit or a budget applies to. A planned total is that of a fresh "
+        "session after one run.",
+        "Staging, the driver's own memory and other programs. A partial plan also leaves out all that "
+        "follows the first node whose shape depends on data.",
     ),
     "fixed_bytes": Term(
         "Context",
@@ -212,15 +208,14 @@ _OF_ONNX_RUNTIME = {  # where its figure means something else
         "Weights outside the arena, and the provider's context.",
     ),
     "required_bytes": Term(
-        "Required",
+        "In use",
         "The most of the arena that was in use as any node of the run finished, with the weights in it.",
         "Idle capacity, and scratch that a node gave back before it finished.",
     ),
     "total_bytes": Term(
-        "Needs",
-        "Weights, arena and context in a fresh session once this shape has run three times. It is predicted "
-        "from small runs.",
-        "What a mix of other shapes leaves behind, and the rest of the process.",
+        "Total",
+        "Weights, arena and context. A predicted total is that of a fresh session after three runs.",
+        "The rest of the process. A prediction also leaves out what other shapes leave behind.",
     ),
     "memory_limit": Term(
         "Memory limit",
@@ -240,7 +235,7 @@ _OF_ONNX_RUNTIME = {  # where its figure means something else
     ),
 }
 TERMS = _MEMORY | _COUNTS | _TIMES | _PROGRAM
-_NOT_COLUMNS = ("total_bytes", "session_total", "driver_and_other")
+_NOT_COLUMNS = ("total_bytes", "driver_and_other")
 
 RUN_LABELS = {
     "first use": "The session's first run, which has to allocate an arena.",

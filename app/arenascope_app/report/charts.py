@@ -92,7 +92,7 @@ def timeline(history: History) -> Plot | None:
     columns = {name: history.column(name)[rows] for name in _TIMELINE}
     known = [name for name, values in columns.items() if not np.isnan(values).all()]
     shown = [name for name in known if name in _TIMELINE[:3]] or known
-    lines = [Line(_NAMES[name], _NAMES[name], _steps(columns[name])) for name in shown]
+    lines = [Line(_NAMES[name], _NAMES[name].split()[0], _steps(columns[name])) for name in shown]
     return _plot(lines, event, 190) if len(rows) >= _LEAST_POINTS and lines else None
 
 

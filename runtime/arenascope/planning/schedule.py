@@ -184,8 +184,8 @@ def _layout(segments: tuple[Segment, ...], cache: Cache) -> Layout:
             offset=cache_bytes + stay.offset,
             first_step=stay.first,
             last_step=stay.last,
-            producer=steps[stay.first].name,
-            last_reader=steps[stay.last_reader].name,
+            producer="earlier runs" if stay.storage.kind is Kind.CACHE else steps[stay.first].name,
+            last_reader="later runs" if stay.storage.kind is Kind.CACHE else steps[stay.last_reader].name,
         )
         for stay in checked(stays)
     ]

@@ -98,7 +98,7 @@ def test_another_runtime_is_labelled_and_its_missing_figures_stay_missing(bench)
     view = bench.show(CompareView)
     result = view.result
     assert "Only totals compare" in result.caption.text()
-    assert cells(result.sides, "Required") == ["200 B", "400 B"]  # with no share, as they count differently
+    assert cells(result.sides, "In use") == ["200 B", "400 B"]  # with no share, as they count differently
     assert cells(result.sides, "Weights") == ["16 B", "–"]
     assert "by order" in result.caption.text() and "1 more, which a side lacks" in result.caption.text()
     bench.click(result.chart, 1, 50)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import pyqtgraph as pg
@@ -47,7 +48,8 @@ class _Axis(pg.AxisItem):
 
     def tickStrings(self, values: list[float], scale: float, spacing: Any) -> list[str]:
         if self.rename is not None:
-            return [self.rename(value) for value in values]
+            names = ["", *map(self.rename, values)]  # the tokens of a generation all have one run's number
+            return ["" if name == before else name for before, name in pairwise(names)]
         if self.logMode:
             return [self.text(round(10**value), 10**value) for value in values]
         return [self.text(value, spacing) for value in values]

@@ -53,7 +53,7 @@ class ModelList(QWidget):
             self.whose.setText((found.why_unshared if found else models.why_unplanned) or "")
             self.share.setText("Share one arena")
         else:
-            self.total.setText(f"All {count} need {found.bound}{format_bytes(total)}")
+            self.total.setText(f"Total of {count} models: {found.bound}{format_bytes(total)}")
             self.whose.setText(found.origin.text)
             saved = found.total_bytes - (found.shared_total_bytes or found.total_bytes)
             self.share.setText("Share one arena" + f", saving {format_bytes(saved)}" * (saved > 0))

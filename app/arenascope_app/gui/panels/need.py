@@ -27,6 +27,7 @@ from arenascope_app.monitor.target import Target
 from arenascope_app.prediction import Prediction
 
 _LONGEST_WORD = 34
+_UNBROKEN = "\N{NO-BREAK SPACE}"
 
 
 class _Part(NamedTuple):
@@ -160,8 +161,9 @@ class Need(QFrame):
                 _Part("cache", need.cache_bytes, "cache"),
                 _Part("rest", need.arena_bytes - need.cache_bytes, "arena"),
             )
-        self.headline.setText(f"Needs {bound}{format_bytes(need.total_bytes)}")
-        self.parts.setText(" + ".join(f"{format_bytes(part.nbytes)} {part.name}" for part in parts))
+        self.headline.setText(f"Total {bound}{format_bytes(need.total_bytes)}")
+        terms = (f"{format_bytes(part.nbytes)} {part.name}".replace(" ", _UNBROKEN) for part in parts)
+        self.parts.setText(" + ".join(terms))
         self._bar.show_parts(parts, limit)
         self.link.setText("What fits?" if over else "Why?")
         if limit is not None and over:

@@ -57,7 +57,7 @@ class Tiles(QFrame):
         self.whose.explain(glossary.SCOPE)
         self.remark = label(role="caption", wrap=True)
         set_tone(self.remark, "warning")
-        self.total = Tile("session_total", "")
+        self.total = Tile("total_bytes", "")
         self.fixed = Tile("fixed_bytes", "driver")
         self.weights = Tile("constant_bytes", "weights")
         self.arena = Tile("arena_bytes", "arena")

@@ -41,7 +41,7 @@ class CardChart(Chart):
         width = max(len(moments), _LEAST_MOMENTS_SHOWN)
         self.plot.setRange(xRange=(0, width), yRange=(0, 1.05 * max(top, self._limit or 0)), padding=0)
         self.origin = self._workspace.setup.target.whose("measured")
-        self.title.setText(f"All models hold {format_bytes(int(self.held[:, -1:].sum()))}")
+        self.title.setText(f"Total of all models: {format_bytes(int(self.held[:, -1:].sum()))}")
         entries = [LegendEntry(name, color, "box", self.origin) for name, color in self._layers]
         self.legend.set_entries([*entries, *[LegendEntry("Limit", "limit", "dash")] * bool(self._limit)])
         self._canvas.redraw()

@@ -107,12 +107,13 @@ def snapshot_columns(history: NamedHistory) -> list[Column]:
         figures = [column for key, column in columns.items() if history.has(key)]
     elif history.runtime == OUR_RUNTIME:
         figures = [
-            *map(figure, ("required_bytes", "arena_bytes")),
+            *map(figure, ("total_bytes", "arena_bytes", "required_bytes")),
             figure("device_allocations", "Allocations", "{:,}".format),
             figure("gpu_ms", text=wording.duration),
         ]
     else:
-        figures = [*map(figure, ("required_bytes", "arena_bytes", "retained_bytes")), wall]
+        total = ("total_bytes",) if history.has("constant_bytes") else ()
+        figures = [*map(figure, (*total, "arena_bytes", "required_bytes", "retained_bytes")), wall]
     if history.has("tokens"):
         figures[-2:] = [figure("cache_bytes"), figure("tokens_per_second", "Tokens/s", "{:,.1f}".format)]
     return [
@@ -146,6 +147,7 @@ NODE_COLUMNS = (
 )
 
 _HOVERED: tuple[tuple[str, Callable[[Any], str], str | None], ...] = (
+    ("total_bytes", format_bytes, None),
     ("arena_bytes", format_bytes, "arena"),
     ("required_bytes", format_bytes, "required"),
     ("cache_bytes", format_bytes, "cache"),
@@ -180,7 +182,7 @@ def hover(row: Row, whose: str) -> Hover:
     ]
     if snapshot.host_steps:
         figures.append((glossary.TERMS["host_steps"].title, f"{snapshot.host_steps:,}", None))
-    notes = [_subject(row), "Required depends on the input values." if snapshot.data_dependent else "", whose]
+    notes = [_subject(row), "Its sizes depend on the input values." if snapshot.data_dependent else "", whose]
     if snapshot.live_sessions is not None:
         notes.insert(0, _session(row))
     return Hover(title, figures, "\n".join(filter(None, notes)))

@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeySequence, QShortcut, QShowEvent
-from PySide6.QtWidgets import QSplitter, QStackedLayout, QTabWidget, QWidget
+from PySide6.QtWidgets import QSizePolicy, QSplitter, QStackedLayout, QTabWidget, QWidget
 
 from arenascope_app.gui import wording
 from arenascope_app.gui.kit.legend import Hover
@@ -65,9 +65,10 @@ class TimelineView(QWidget):
         self.splitter.setSizes([220, 130, 200])
         self._content = QWidget()
         self.card = CardChart(workspace)
+        self.card.view.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
         self._content.setLayout(layout := column(self.card, self.splitter, margins=(12, 8, 12, 6)))
         layout.setStretch(0, 2)
-        layout.setStretch(1, 5)
+        layout.setStretch(1, 3)
         self.empty = EmptyState()
         self._pages = QStackedLayout(self)
         self._pages.addWidget(self.empty)

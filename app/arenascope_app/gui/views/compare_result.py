@@ -141,8 +141,7 @@ def _title(measure: Measure) -> str:
 def _meaning(lineup: Lineup, measure: Measure) -> str:
     if measure.key not in TITLES:
         return lineup_text.MEANINGS[measure.key]
-    term = "session_total" if measure.key == "total_bytes" else measure.key
-    runtimes = {glossary.tooltip(term, side.last.runtime): side.last.runtime for side in lineup.sides}
+    runtimes = {glossary.tooltip(measure.key, side.last.runtime): side.last.runtime for side in lineup.sides}
     texts = (f"{runtime}: {text}" if len(runtimes) > 1 else text for text, runtime in runtimes.items())
     over = "median" if measure.key.endswith("_ms") else "largest"
     return "\n\n".join([*texts, f"This is the {over} of the runs that all sides have."])

@@ -122,7 +122,7 @@ def _columns(table: FitTable) -> list[Column]:
     ]
     if table.token_budget is not None:
         columns.append(Column("Tokens", table.tokens, count, numeric=True, tooltip="The two multiplied."))
-    return [*columns, bytes_column("Needs", lambda fit: fit.leading and fit.leading.total_bytes)]
+    return [*columns, bytes_column("Total", lambda fit: fit.leading and fit.leading.total_bytes)]
 
 
 class _TableChart(Chart):

@@ -23,7 +23,7 @@ _FILTERS = "Tables (*.csv *.tsv *.txt);;All files (*)"
 _COLUMNS = (
     Column("Does not fit", lambda kind: kind.shapes, stretch=True, full=lambda k: k.refusal or k.shapes),
     Column("Requests", lambda kind: kind.count, "{:,}".format, numeric=True),
-    bytes_column("Needs", lambda kind: kind.total_bytes, "A dash: it cannot run in any budget."),
+    bytes_column("Total", lambda kind: kind.total_bytes, "A dash: it cannot run in any budget."),
 )
 
 

@@ -21,7 +21,7 @@ from arenascope_app.gui.views.wording import brief, dimensions_text, short_name
 
 _BUDGET_REACH = 4  # a budget further above the curve than this would flatten it, and is left off the chart
 _RUNS_DESCRIBED = 3
-_ROUNDING = "It applies to the weights plus the arena, which is what is required rounded up to 1 MiB."
+_ROUNDING = "It applies to the weights plus the arena, which is what is in use, rounded up to 1 MiB."
 
 MEASURED = LegendEntry("Measured", "total", "dot", "What a run on the device took, with the weights.")
 
@@ -30,13 +30,13 @@ def describe_point(point: Point, varied: Sequence[str], budget: int, runs: Seque
     at_least = "at least " if point.partial else "at most " if point.upper_bound else ""
     room = budget - point.total_bytes
     rows: list[tuple[str, str, str | None]] = [
-        ("Required", at_least + format_bytes(point.required_bytes), "required"),
+        ("In use", at_least + format_bytes(point.required_bytes), "required"),
         ("Weights", format_bytes(point.constant_bytes), "weights"),
     ]
     if point.prediction:
         parts = asdict(point.prediction.parts).items()
         rows = [(PARTS[name][0], format_bytes(size), None) for name, size in parts if size]
-    rows.append(("Needs", at_least + format_bytes(point.total_bytes), None))
+    rows.append(("Total", at_least + format_bytes(point.total_bytes), None))
     if room < 0 or not point.partial:
         rows.append(("Under budget by" if room >= 0 else "Over budget by", format_bytes(abs(room)), None))
     for run in runs[:_RUNS_DESCRIBED]:
@@ -112,7 +112,7 @@ class CurveChart(Chart):
         self.plot.getAxis("left").setWidth(self.left_axis_need())
         self.plot.getAxis("bottom").rename = lambda at: brief(round(10**at if self._log else at))
         partial = any(point.partial for point in points)
-        rising = "Held for runs" if points[0].prediction else "Required"
+        rising = "Held for runs" if points[0].prediction else "In use"
         budget = f"Budget {format_bytes(self._budget)}{'' if in_reach else ', far above'}"
         entries = [
             LegendEntry("Weights and context" if points[0].fixed_bytes else "Weights", "weights", "box"),

@@ -94,7 +94,7 @@ class TimePage(Page):
         self.trials = Trials(workspace)
         self.chart = TimeChart(workspace.report)
         columns = [
-            bytes_column("Needs", lambda row: row.deal.total_bytes),
+            bytes_column("Total", lambda row: row.deal.total_bytes),
             Column("Predicted", lambda row: row.deal.predicted_ratio, _times, numeric=True),
             Column("Measured", lambda row: row.measured_ratio, _times, numeric=True),
             Column("A run", lambda row: row.deal.ms, duration, numeric=True),
