@@ -1,6 +1,5 @@
-"""Rewrites the tables at the end of operators.md from the registry: `python docs/operator_table.py`."""
+"""Rewrites the lists at the end of operators.md from the registry: `python docs/operator_table.py`."""
 
-from itertools import groupby
 from pathlib import Path
 
 import onnx
@@ -17,14 +16,10 @@ VERSION_NOTE = (
 )
 
 
-def implementation(domain, name, opset):
-    if is_supported(domain, name, opset) or (domain, name) == (
-        "",
-        "Constant",
-    ):  # the loader makes it a weight
-        return "native"
+def runs(domain, name, opset):
+    is_weight = (domain, name) == ("", "Constant")  # the loader makes it one
     schema = find_schema(domain, name, opset)
-    return "function body" if schema and has_body(schema) else None
+    return is_supported(domain, name, opset) or is_weight or bool(schema and has_body(schema))
 
 
 def opsets_of(domain, name):
@@ -44,24 +39,16 @@ def opsets_of(domain, name):
 
 
 def section(domain, names):
-    rows, missing = [], []
+    supported, missing = [], []
     for name in sorted(names):
-        runs = [
-            (how, list(opsets))
-            for how, opsets in groupby(
-                opsets_of(domain, name), lambda opset, name=name: implementation(domain, name, opset)
-            )
-        ]
-        supported = [(how, opsets) for how, opsets in runs if how]
-        for how, (first, *later) in supported:
-            rows.append(f"| {name} | {first}{f' to {later[-1]}' if later else ''} | {how} |")
-        if not supported:
+        existing = opsets_of(domain, name)
+        if not (opsets := [opset for opset in existing if runs(domain, name, opset)]):
             missing.append(name)
+        else:
+            supported.append(name if opsets == existing else f"{name} ({', '.join(map(str, opsets))})")
     parts = [f"### {domain or 'ai.onnx'}"]
-    if rows:
-        parts.append("\n".join(["| Operator | Opsets | Implementation |", "| --- | --- | --- |", *rows]))
-    if missing:
-        parts.append(f"Not supported: {', '.join(missing)}.")
+    parts += [f"{', '.join(supported)}."] if supported else []
+    parts += [f"Not supported: {', '.join(missing)}."] if missing else []
     return "\n\n".join(parts)
 
 

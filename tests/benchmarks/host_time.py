@@ -21,7 +21,7 @@ import arenascope
 from arenascope.planning.derivation import Derivations
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-from support.llama_graph import write_llama_graph
+from support.llama_graph import SEVENTY_BILLION, write_llama_graph
 
 LENGTHS = random.Random(0).sample(range(2, 129), 120)
 PROMPT, NEW = 128, 24
@@ -46,7 +46,7 @@ def stream():
         anew = statistics.median(new_lengths(path, LENGTHS[:30]))
     median = statistics.median(derived)
     print(
-        f"MiniLM, {len(LENGTHS)} new lengths: median {median:.1f} ms, mean {statistics.mean(derived):.1f} ms; "
+        f"MiniLM, a new length: median {median:.1f} ms, mean {statistics.mean(derived):.1f} ms; "
         f"planned anew {anew:.1f} ms, ratio {median / anew:.2f}"
     )
 
@@ -68,7 +68,7 @@ def tokens(path):
 def largest_model():
     with tempfile.TemporaryDirectory() as folder:
         start = time.thread_time()
-        model = arenascope.load(write_llama_graph(Path(folder))).generating()
+        model = arenascope.load(write_llama_graph(Path(folder, "model.onnx"), SEVENTY_BILLION)).generating()
         fit = model.fit(8 * 80 << 30, "batch", {"context": 8192})
     print(
         f"70B in 640 GiB: {fit.largest} conversations of 8,192, found in {time.thread_time() - start:.0f} s"

@@ -10,7 +10,7 @@ import pytest
 import arenascope
 from arenascope.planning import lowering
 from support.generating import TINY, plain_loop
-from support.llama_graph import write_llama_graph
+from support.llama_graph import SEVENTY_BILLION, write_llama_graph
 
 MIB = 1 << 20
 HEAD_SIZE = 16  # the GenAI builder leaves it open
@@ -61,7 +61,8 @@ def test_the_cache_is_keys_and_values_for_the_context():
 
 
 def test_the_graph_of_a_70b_model_is_enough(tmp_path):
-    model = arenascope.load(write_llama_graph(tmp_path, layers=3)).generating()
+    path = write_llama_graph(tmp_path / "model.onnx", SEVENTY_BILLION._replace(layers=3))
+    model = arenascope.load(path).generating()
     plan = model.plan({"batch": 64, "prompt": 100_000, "new": 1000})
     assert plan.cache_bytes == 64 * 101_000 * 3 * 2 * 8 * 128 * 2  # beyond any one allocation
     assert model.fit(1 << 40, "context", {"new": 2}).limited_by == "model"
@@ -140,7 +141,7 @@ def test_make_fit_takes_a_long_prompt_in_pieces(name):
     whole = model.generating().plan(sizes)
     limit = whole.total_bytes - 2 * MIB
     with arenascope.Session(model, memory_limit=limit) as session:
-        with pytest.raises(arenascope.OutOfMemoryError, match="is cache.*With make_fit.*batch=") as refusal:
+        with pytest.raises(arenascope.OutOfMemoryError, match=r"is cache.*With make_fit.*batch=") as refusal:
             session.generate(source, 3)
         assert refusal.value.fitting["batch"] < 24
     plan = model.generating().plan(sizes, make_fit=True, budget_bytes=limit)
@@ -197,7 +198,7 @@ def test_planning_needs_no_weights(tmp_path):
 
 
 def test_what_is_missing_is_named(tmp_path):
-    with pytest.raises(arenascope.InputError, match="cannot generate.*with-past"):
+    with pytest.raises(arenascope.InputError, match=r"cannot generate.*with-past"):
         arenascope.load(TINY["t5"].with_name("encoder_model.onnx")).generating()
     alone = arenascope.load(shutil.copy(TINY["t5"], tmp_path))
     with pytest.raises(arenascope.InputError, match=r"needs the export's encoder_model\.onnx"):

@@ -13,7 +13,8 @@ MIB = 1 << 20
 
 # The state is read again after its successor has been made, and a second one takes its place.
 STREAMING = """
-stream (float[B, 4] x, float[B, 4] state, float[B, 4] h) => (float[B, 4] y, float[B, 4] stateN, float[B, 4] hn) {
+stream (float[B, 4] x, float[B, 4] state, float[B, 4] h)
+=> (float[B, 4] y, float[B, 4] stateN, float[B, 4] hn) {
     mixed = MatMul(state, w)
     stateN = Add(mixed, x)
     hn = Identity(state)

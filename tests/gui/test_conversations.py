@@ -58,12 +58,14 @@ def test_a_decoder_generates_from_next_run(window):
     assert "sequence_length" in window.editor.fields
 
 
-def test_fit_charts_conversations_against_context(window):
+def test_fit_charts_conversations_against_context(window, ours_alone):
     model = generating(window, TINY["genai"])
     type_into(window.editor.fields["new"], 2)
     click_tab(window, "Fit")
     fit = window.tabs.view("Fit")
+    assert (fit.answer.limited_by, fit.answer.value(fit.answer.largest)) == ("model", 161)
     type_into(fit.budget.lineEdit(), "4 MiB", enter=True)
+    fit.dimension.choose("batch")
     settle(window)
     assert [share.name for share in fit.card.usage.shares][:4] == ["Weights", "Cache", "Logits", "Rest"]
     fit.pages.setCurrentWidget(fit.table)
@@ -71,9 +73,6 @@ def test_fit_charts_conversations_against_context(window):
     assert (fit.table.result.across, fit.table.result.values) == ("context", (64, 128))
     wanted = model.fit(4 * MIB, "batch", {"context": 128, "new": 2}).largest
     assert fit.table.result.rows[-1].largest.dimensions["batch"] == wanted
-    fit.dimension.choose("context")
-    settle(window)
-    assert (fit.answer.limited_by, fit.answer.value(fit.answer.largest)) == ("model", 161)
 
 
 def test_a_model_with_no_state_offers_none(linear):

@@ -1,11 +1,24 @@
-"""The graph of a float16 Llama of 70B parameters, in the GenAI builder's form. Its weights are absent."""
+"""The graph of a float16 Llama, in the GenAI builder's form. Its weights are absent."""
 
 from math import prod
+from typing import NamedTuple
 
 import onnx
 from onnx import TensorProto
 
-WIDTH, INNER, HEADS, KEY_HEADS, HEAD, VOCABULARY, POSITIONS = 8192, 28_672, 64, 8, 128, 128_256, 131_072
+
+class Sizes(NamedTuple):
+    layers: int
+    heads: int
+    key_heads: int
+    head: int
+    inner: int
+    vocabulary: int
+    positions: int
+
+
+SEVENTY_BILLION = Sizes(80, 64, 8, 128, 28_672, 128_256, 131_072)
+HALF_A_BILLION = Sizes(24, 14, 2, 64, 4864, 151_936, 32_768)
 
 _START = """
     one = Constant <value = int64[1] {1}> ()
@@ -31,39 +44,45 @@ _LAYER = """
     product_{n} = Mul (active_{n}, wide_{n})
     narrow_{n} = MatMul (product_{n}, down_{n})
     x_{following} = Add (half_{n}, narrow_{n})"""
-_OF_A_LAYER = {
-    "gain": [WIDTH],
-    "later_gain": [WIDTH],
-    "qkv": [WIDTH, (HEADS + 2 * KEY_HEADS) * HEAD],
-    "out": [WIDTH, WIDTH],
-    "gate": [WIDTH, INNER],
-    "up": [WIDTH, INNER],
-    "down": [INNER, WIDTH],
-}
 
 
-def write_llama_graph(folder, layers=80):
+def _weight_shapes(sizes):
+    width = sizes.heads * sizes.head
+    of_a_layer = {
+        "gain": [width],
+        "later_gain": [width],
+        "qkv": [width, (sizes.heads + 2 * sizes.key_heads) * sizes.head],
+        "out": [width, width],
+        "gate": [width, sizes.inner],
+        "up": [width, sizes.inner],
+        "down": [sizes.inner, width],
+    }
+    shapes = {"embedding": [sizes.vocabulary, width], "head": [width, sizes.vocabulary]}
+    shapes |= {name: [sizes.positions, sizes.head // 2] for name in ("cos", "sin")}
+    return shapes | {f"{name}_{n}": shape for n in range(sizes.layers) for name, shape in of_a_layer.items()}
+
+
+def write_llama_graph(path, sizes):
+    layers = sizes.layers
+
     def caches(name, length):
-        kind = f"float16[batch_size, {KEY_HEADS}, {length}, {HEAD}]"
+        kind = f"float16[batch_size, {sizes.key_heads}, {length}, {sizes.head}]"
         return ", ".join(f'{kind} "{name}.{n}.{part}"' for n in range(layers) for part in ("key", "value"))
 
-    body = [_LAYER.format(n=n, following=n + 1, heads=HEADS, key_heads=KEY_HEADS) for n in range(layers)]
+    body = [_LAYER.format(n=n, following=n + 1, **sizes._asdict()) for n in range(layers)]
     model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
         llama (int64[batch_size, sequence_length] input_ids,
                int64[batch_size, total_sequence_length] attention_mask,
                {caches("past_key_values", "past_sequence_length")})
-        => (float16[batch_size, sequence_length, {VOCABULARY}] logits,
+        => (float16[batch_size, sequence_length, {sizes.vocabulary}] logits,
             {caches("present", "total_sequence_length")})
         {{ {_START} {"".join(body)} logits = MatMul (x_{layers}, head) }}""")
-    shapes = {"embedding": [VOCABULARY, WIDTH], "head": [WIDTH, VOCABULARY]}
-    shapes |= {name: [POSITIONS, HEAD // 2] for name in ("cos", "sin")}
-    shapes |= {f"{name}_{n}": shape for n in range(layers) for name, shape in _OF_A_LAYER.items()}
     offset = 0
-    for name, shape in shapes.items():
+    for name, shape in _weight_shapes(sizes).items():
         weight = model.graph.initializer.add(name=name, dims=shape, data_type=TensorProto.FLOAT16)
         weight.data_location, length = TensorProto.EXTERNAL, 2 * prod(shape)
-        for key, value in (("location", "model.onnx.data"), ("offset", offset), ("length", length)):
+        for key, value in (("location", f"{path.name}.data"), ("offset", offset), ("length", length)):
             weight.external_data.add(key=key, value=str(value))
         offset += length
-    (folder / "model.onnx").write_bytes(model.SerializeToString())
-    return folder / "model.onnx"
+    path.write_bytes(model.SerializeToString())
+    return path

@@ -65,7 +65,7 @@ def growth_laws(space: ShapeSpace, *, count: int = 12) -> tuple[Growth, ...]:
 
 
 def peak_laws(space: ShapeSpace, *, count: int = 12) -> tuple[Growth, ...]:
-    """The laws of the `count` largest tensors, or folds of them, alive at the peak of the space's own shape."""
+    """The laws of the `count` largest tensors, or folds of them, at the peak of the space's own shape."""
     plan = space.plan()
     keys = {id(tensor): key for key, tensor in _keyed(plan)}
     finder = LawFinder(space)

@@ -94,7 +94,7 @@ def say_table(table: FitTable) -> None:
         columns["unsliced"] = [row and row.sizes_text(row.leading) for row in plain]
     if table.token_budget is not None:
         columns["tokens"] = list(map(table.tokens, table.rows))
-    columns["needs"] = [row.leading and format_bytes(row.leading.total_bytes) for row in table.rows]
+    columns["total"] = [row.leading and format_bytes(row.leading.total_bytes) for row in table.rows]
     columns["limited by"] = [f"the {row.limited_by}" for row in table.rows]
     rows = zip(*columns.values(), strict=True)
     console.say_table("", list(columns), rows, ">" * (len(columns) - 1) + "<")
@@ -124,7 +124,7 @@ def say_traffic(traffic: TrafficFit, name: str, top: int, *, apart: bool) -> Non
     misfits = traffic.misfits
     console.say_table(
         f"Shapes that do not fit ({min(top, len(misfits))} of {len(misfits):,})",
-        ("needs", "requests", "shape"),
+        ("total", "requests", "shape"),
         [(console.size(k.total_bytes), k.count, k.shapes) for k in misfits[:top]],
         ">><",
     )

@@ -29,7 +29,7 @@ def say_trade_off(space: ShapeSpace, options: argparse.Namespace) -> None:
     shape = format_spec(curve.dimensions)
     console.say(f"{space.model.name}{shape and f' at {shape}'} ({curve.whose})")
     columns: dict[str, list[object]] = {
-        "needs": [format_bytes(deal.total_bytes) for deal in curve.deals],
+        "total": [format_bytes(deal.total_bytes) for deal in curve.deals],
         "predicted time": [f"{deal.predicted_ratio:.2f}x" for deal in curve.deals],
     }
     if options.measure:

@@ -271,10 +271,10 @@ def markdown() -> str:
         "Where ONNX Runtime differs": _OF_ONNX_RUNTIME,
     }
     for heading, terms in sections.items():
-        lines += ["", f"## {heading}", "", "| number | counts | does not count |", "| --- | --- | --- |"]
+        lines += ["", f"## {heading}", ""]
         for key, term in terms.items():
             name = f"**{term.title}**" if key in _NOT_COLUMNS else f"**{term.title}** `{key}`"
-            lines.append(f"| {name} | {term.counts} | {term.not_counted} |")
-    lines += ["", "## Run labels", "", "| label | meaning |", "| --- | --- |"]
-    lines += [f"| **{label}** | {meaning} |" for label, meaning in RUN_LABELS.items()]
+            lines.append(f"- {name}: {term.counts} *Excludes:* {term.not_counted}")
+    lines += ["", "## Run labels", ""]
+    lines += [f"- **{label}**: {meaning}" for label, meaning in RUN_LABELS.items()]
     return "\n".join(lines) + "\n"

@@ -237,6 +237,8 @@ class MainWindow(QMainWindow):
         self.workspace.show_view("Fit")
 
     def _show_notes(self, name: str, notes: Sequence[str]) -> None:
+        if self.failures.last is not None and self.failures.last.message in notes:
+            self.notices.withdraw("run")  # it is open for planning, as the note says
         if notes:
             title = f"{wording.counted(len(notes), 'note')} on {name}"
             self.notices.post("notes", Notice("warning", title, "\n".join(notes)))

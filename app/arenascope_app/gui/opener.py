@@ -29,7 +29,8 @@ from arenascope_app.monitor.values import holds_values, read_values
 from arenascope_app.state.named_history import NamedHistory
 
 _MODEL_FILTERS = "ONNX models (*.onnx *.ONNX *.ort);;All files (*)"
-_FILTERS = f"Models, histories, profiles and shapes (*.onnx *.ONNX *.ort *.csv *.json *.npz *.npy *.pb);;{_MODEL_FILTERS}"
+_SUFFIXES = "*.onnx *.ONNX *.ort *.csv *.json *.npz *.npy *.pb"
+_FILTERS = f"Models, histories, profiles and shapes ({_SUFFIXES});;{_MODEL_FILTERS}"
 _EXAMPLE_RUNS = (Sweep("length", (16, 32, 64, 128, 32), {"batch": 16}, repeats=2),)
 
 

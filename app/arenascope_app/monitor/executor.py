@@ -117,7 +117,7 @@ class JobExecutor:
                 job.done, job.total = done, total
 
         runtime, shares = runtime_for(target), self._options.share_arena
-        # Two targets in one process would count each other's memory, and both their weights would have to fit.
+        # Two targets in one process would count each other's memory, and hold the weights twice.
         self._card.close_where(lambda x: runtime.in_process and x.runtime.in_process and x.target != target)
         session = OpenSession(model, self._names[model], target, runtime, self._next_session, shares)
         session.memory_limit = self._share_of(session, self._options.memory_limit)

@@ -72,9 +72,7 @@ class Snapshot:
     streamed_bytes: int | None = None  # weights that stay on the host
     waiting_bytes: int | None = None  # the host's arena, for tensors that wait there
     cache_bytes: int | None = None  # the state that is kept between runs; it is part of the arena
-    tokens: int | None = (
-        None  # new ones so far in each conversation; this and the next two are a generation's
-    )
+    tokens: int | None = None  # of a generation: the new ones so far in each conversation
     first_token_ms: float | None = None
     tokens_per_second: float | None = None
     other_changes: int | None = None  # how often the memory of other open models has changed

@@ -69,7 +69,7 @@ class Ran:
 
 
 class Keeping(NamedTuple):
-    """A run's outputs in `keeps` stay in the child, as the inputs of that name for its conversation's next."""
+    """A run's outputs in `keeps` stay in the child, as those inputs of its conversation's next run."""
 
     conversation: int
     keeps: dict[str, str]

@@ -95,8 +95,9 @@ class FitView(View):
         notices = (self.proof.notice, self.other.proof.notice, self.aside, self.other.notice)
         content = column(self._cards, *notices, self.pages, spacing=8)
         content.setStretchFactor(self.pages, 1)
-        self.arrange(controls, column(Scroller(content)))
+        self.arrange(controls, column(scroller := Scroller(content)))
 
+        self.pages.tabBarClicked.connect(lambda _: scroller.ensureWidgetVisible(self.pages, 0, 0))
         self.other.changed.connect(self._offer_pages)
         self._search.started.connect(self._show_trial)
         for choice in (self.dimension, self.headroom):

@@ -24,9 +24,8 @@ class Picture(NamedTuple):
 
 
 def growth_choices(model: AnyModel, shapes: Mapping[str, int]) -> dict[str | Picture, str]:
-    choices: dict[str | Picture, str] = {name: name for name in shapes}
-    if stages_of(model) and "prompt" in shapes:
-        choices[CONTEXT] = CONTEXT
+    names = [CONTEXT, *shapes] if stages_of(model) and "prompt" in shapes else shapes
+    choices: dict[str | Picture, str] = {name: name for name in names}
     if sides := next(_image_sides(model, shapes), None):
         choices[Picture(sides, (1, 1))] = "square image"
         choices[Picture(sides, (16, 9))] = "16:9 image"
