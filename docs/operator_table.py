@@ -45,7 +45,7 @@ def section(domain, names):
         if not (opsets := [opset for opset in existing if runs(domain, name, opset)]):
             missing.append(name)
         else:
-            supported.append(name if opsets == existing else f"{name} ({', '.join(map(str, opsets))})")
+            supported.append(name if opsets == existing else f"{name} (opsets {opsets[0]} to {opsets[-1]})")
     parts = [f"### {domain or 'ai.onnx'}"]
     parts += [f"{', '.join(supported)}."] if supported else []
     parts += [f"Not supported: {', '.join(missing)}."] if missing else []

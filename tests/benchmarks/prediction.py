@@ -1,4 +1,4 @@
-"""Predicts ONNX Runtime's memory, then runs the same shapes, and prints the tables of docs/prediction.md.
+"""Predicts ONNX Runtime's memory, then runs the same shapes, and prints how far each prediction missed.
 
     python tests/benchmarks/prediction.py [--provider cuda] [--jobs N] [--json FILE] [MODEL ...]
 

@@ -1,4 +1,4 @@
-"""The verdict on real programs whose truth is known. docs/leaks.md gives the score."""
+"""The verdict on real programs whose truth is known. docs/benchmarks.md gives the score."""
 
 import re
 

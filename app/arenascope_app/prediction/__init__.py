@@ -1,4 +1,4 @@
-"""Predicts ONNX Runtime's memory at a large shape from a few small runs. docs/prediction.md tells how.
+"""Predicts ONNX Runtime's memory at a large shape from a few small runs. docs/onnxruntime.md tells how.
 
 predictor = predictor_for(model, Setup(provider="cuda"))
 predictor.predict({"batch": 64}).total_bytes

@@ -21,7 +21,7 @@ from arenascope_app.prediction.setup import Setup, arena_rules
 
 Values = Mapping[str, Any]
 
-_KNOWN_ERROR = {CPU: 0.05, CUDA: 0.10}  # docs/prediction.md
+_KNOWN_ERROR = {CPU: 0.05, CUDA: 0.10}  # docs/benchmarks.md
 _KEPT = 8
 _POLL_SECONDS = 0.05
 

@@ -1,4 +1,16 @@
-"""Fusion of steps. It sees concrete shapes and strides, so it holds however an exporter spelled a pattern."""
+"""Fusion of steps. It sees concrete shapes and strides, so it holds however an exporter spelled a pattern.
+
+Fusion and the passes change a result only by rounding:
+
+- Axes count in the shape that broadcasting has given, also where a constant added axes.
+- No algebra is used that fails for 0, inf or NaN: `x - x`, `x / x` and `sqrt(x) * sqrt(x)` stay as written.
+- Numbers are multiplied together, or moved across a product, only between 2^-16 and 2^16 (`ir/factors.py`).
+- Nothing is folded into a convolution whose weights would then overflow or underflow their type.
+- Inside a fused step, 16-bit floats stay float32. They are rounded before a comparison, a cast or a `Floor`.
+
+The attention kernel scales and divides after it has summed, so values within a few powers of ten of float32's
+largest can overflow there first. It takes one mask, two biases and one tensor of factors; more are joined.
+"""
 
 from collections.abc import Collection, Sequence
 

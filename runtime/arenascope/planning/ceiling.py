@@ -1,4 +1,10 @@
-"""Takes a plan past counts that depend on the data, each at its largest, and adds up what data can need."""
+"""Takes a plan past counts that depend on the data, each at its largest, and adds up what data can need.
+
+The bound holds by construction. No size is larger at a lower count, since what varies is marked, and a mark
+passes on only by a rule that the operator declares. No node makes more than it is allowed, since each is
+lowered once more with operands in the dearest layout. No placement is higher than the pinned tensors with
+all of that stacked on top (`allowance.py`).
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
