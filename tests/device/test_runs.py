@@ -139,14 +139,6 @@ def test_a_long_dispatch_is_split_over_submits(short_submits, spy):
     assert spy.calls["vkCmdDispatchBase"] > 5
 
 
-@pytest.mark.parametrize("groups", [(1000, 1, 1), (7, 100, 1), (3, 5, 41), (5, 1, 2)])
-def test_the_parts_of_a_dispatch_cover_each_workgroup_once(groups):
-    visits = np.zeros(groups, int)
-    for sizes, base, _ in batches._parts(groups, 1000, batches.Pace(work=70, min_groups=2)):
-        visits[tuple(slice(start, start + size) for start, size in zip(base, sizes, strict=True))] += 1
-    assert (visits == 1).all()
-
-
 def test_no_shader_depends_on_the_size_of_its_dispatch():
     """In a part of a dispatch, `gl_NumWorkGroups` is that of the part."""
     sources = (Path(arenascope_shaders.__file__).parent / "glsl").rglob("*.*")

@@ -6,12 +6,13 @@ Short submits let a cancel through, and stay far below the two seconds after whi
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from arenascope.cancellation import checked
 from arenascope.execution.packing import Packed
 from arenascope.ir.segment import Segment
-from arenascope.ir.step import Step
+from arenascope.ir.step import MAX_GROUPS, Step
 from arenascope.units import KIB, ceil_div, round_up
 from arenascope.vk.commands import Groups
 from arenascope.vk.stream import TIMESTAMPS
@@ -26,17 +27,21 @@ Pack = Callable[[Step, int], Sequence[Packed]]
 
 
 class Pace(NamedTuple):
-    """The work of one submit, and the fewest workgroups that keep the device busy."""
+    """The work of one submit, and the fewest workgroups in a part of a dispatch: fewer take no less time.
+
+    A dispatch of up to twice the work stays whole if its halves would have fewer than `busy_groups`.
+    """
 
     work: int
     min_groups: int
+    busy_groups: int = 0  # so many fill the largest adapter of the kind
 
 
 def pace_of(adapter_kind: str) -> Pace:
     """A tenth of a second or so on a slow adapter of that kind."""
     if adapter_kind == "software":
-        return Pace(200_000_000, 16)
-    return Pace(100_000_000_000, 4096) if adapter_kind == "discrete" else Pace(10_000_000_000, 512)
+        return Pace(200_000_000, 4)
+    return Pace(100_000_000_000, 64, 4096) if adapter_kind == "discrete" else Pace(10_000_000_000, 16)
 
 
 class Launch(NamedTuple):
@@ -94,15 +99,28 @@ def _launches(segment: Segment, pack: Pack, pace: Pace) -> Iterator[Launch]:
 
 
 def _parts(groups: Groups, work: int, pace: Pace) -> Iterator[tuple[Groups, Groups, int]]:
-    """Slices of a long dispatch along its outermost axis, whose count `group_index()` does not use."""
-    if work <= pace.work:
+    """The size, base and work of each slice of a dispatch.
+
+    Only the outermost axis can be cut, as `group_index()` uses the counts of the others. So a long grid of
+    several rows is first laid out anew, in rows that are short enough.
+    """
+    total = math.prod(groups)
+    if work <= pace.work or (work <= 2 * pace.work and total < 2 * pace.busy_groups):
         yield groups, (0, 0, 0), work
         return
-    axis = 2 if groups[2] > 1 else 1 if groups[1] > 1 else 0
-    length = groups[axis]
-    count = max(1, min(ceil_div(work, pace.work), length, math.prod(groups) // pace.min_groups))
-    for part in range(count):
-        sizes, base = list(groups), [0, 0, 0]
-        base[axis] = length * part // count
-        sizes[axis] = length * (part + 1) // count - base[axis]
-        yield (sizes[0], sizes[1], sizes[2]), (base[0], base[1], base[2]), work // count
+    most = max(total * pace.work // work, pace.min_groups)
+    if total == groups[0]:
+        for first, count in _shares(total, most):
+            yield (count, 1, 1), (first, 0, 0), work * count // total
+        return
+    rows_in_part = ceil_div(most, MAX_GROUPS)
+    rows = min(ceil_div(total, most // rows_in_part), MAX_GROUPS)
+    for first, count in _shares(rows, rows_in_part):
+        yield (ceil_div(total, rows), count, 1), (0, first, 0), work * count // rows
+
+
+def _shares(length: int, most: int) -> list[tuple[int, int]]:
+    """The start and size of even shares."""
+    count = ceil_div(length, most)
+    ends = [length * share // count for share in range(count + 1)]
+    return [(start, end - start) for start, end in pairwise(ends)]
