@@ -41,10 +41,14 @@ def test_functions_are_accurate_and_keep_special_values(operator, reference, con
 
 
 @pytest.mark.parametrize("operator", ["Sin", "Cos"])
-def test_rotary_angles_of_long_sequences_stay_accurate(operator):
-    angles = np.linspace(-50_000, 50_000, 1000, dtype=np.float32)
-    wanted = getattr(np, operator.lower())(angles.astype(np.float64)).astype(np.float32)
-    assert_same(run(*single_node(operator, [angles])), {"out0": wanted}, rtol=0, atol=2e-6)
+def test_angles_of_any_size_stay_accurate(operator):
+    rotary = np.linspace(-200_000, 200_000, 40_001)
+    every_exponent = np.random.default_rng(0).integers(0, 0x7F800000, 20_000, np.uint32).view(np.float32)
+    quarter_turns = np.arange(1, 5000) * np.pi / 4
+    angles = np.concatenate([rotary, every_exponent, quarter_turns, SPECIAL, [3.4e38]]).astype(np.float32)
+    with np.errstate(invalid="ignore"):
+        wanted = getattr(np, operator.lower())(angles.astype(np.float64)).astype(np.float32)
+    assert_same(run(*single_node(operator, [angles])), {"out0": wanted}, rtol=1e-6, atol=1e-11)
 
 
 def test_powers_of_negative_and_zero_bases():

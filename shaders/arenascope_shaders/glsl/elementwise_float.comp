@@ -64,7 +64,7 @@ float operate(uint operation, float a, float b, float c) {
         case OP_LOG: return logarithm(a);
         case OP_LOG1P: return log_one_plus(a);
         case OP_SIN:
-        case OP_COS: return shifted_sine(a, int(operation == OP_COS));
+        case OP_COS: return sine(a, operation == OP_COS);
         case OP_ATAN: return arc_tangent(a);
         case OP_TANH: return hyperbolic_tangent(a);
         case OP_ERF: return error_function(a);

@@ -20,7 +20,7 @@ PARAMS {
 vec2 root_of_unity(uint phase) {
     uint quarters = (4 * phase + span / 2) / span;
     float rest = float(int(4 * phase - quarters * span)) / float(span) * (PI / 2.0);
-    return vec2(shifted_sine(rest, int(quarters) + 1), direction * shifted_sine(rest, int(quarters)));
+    return vec2(turned_sine(rest, quarters + 1), direction * turned_sine(rest, quarters));
 }
 
 void main() {

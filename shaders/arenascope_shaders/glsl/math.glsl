@@ -67,18 +67,40 @@ float gelu(float x) {
 
 float gelu_tanh(float x) { return x * sigmoid(1.5957691216 * x * (1.0 + 0.044715 * x * x)); }
 
-// The sine of x plus so many quarter turns. The turns come off in three parts, each exact in float32.
-float shifted_sine(float x, int quarters) {
-    float turns = roundEven(x * (2.0 / PI));
-    precise float r = fma(turns, -1.5703125, x);
-    r = fma(turns, -4.837512969970703e-4, r);
-    r = fma(turns, -7.549789954891882e-8, r);
+// The sine of an angle within pi / 4 of zero, plus so many quarter turns.
+float turned_sine(float r, uint quarters) {
     float r2 = r * r;
     float sine = r + r * r2 * (-1.0 / 6.0 + r2 * (1.0 / 120.0 + r2 * (-1.0 / 5040.0 + r2 / 362880.0)));
     float cosine = 1.0 + r2 * (-0.5 + r2 * (1.0 / 24.0 + r2 * (-1.0 / 720.0 + r2 / 40320.0)));
-    int quadrant = int(turns) + quarters;
-    float value = (quadrant & 1) == 0 ? sine : cosine;
-    return !is_finite(x) ? NOT_A_NUMBER : (quadrant & 2) == 0 ? value : -value;
+    float value = (quarters & 1) == 0 ? sine : cosine;
+    return (quarters & 2) == 0 ? value : -value;
+}
+
+// The fraction of |x| / 2 pi in 64 bits, high word first, for |x| from 2^-9 on. It is worked out in integers:
+// a compiler may merge steps in floats, and fma() may round twice.
+uvec2 fraction_of_turn(float x) {
+    const uint inverse[7] = uint[](0, 0x28BE60DBu, 0x9391054Au, 0x7F09D5F4u, 0x7D4D3770u, 0x36D8A566u, 0x4F10E410u);
+    uint bits = floatBitsToUint(x), mantissa = bits & 0x7FFFFFu | 0x800000u;
+    uint skipped = (bits >> 23 & 255) - 118; // these leading bits of 1 / 2 pi give only whole turns
+    uvec3 words = uvec3(0);
+    [[unroll]] for (uint i = 0; i < 5; i++) {
+        if (skipped / 32 == i) words = uvec3(inverse[i], inverse[i + 1], inverse[i + 2]);
+    }
+    uvec2 window = words.xy << skipped % 32 | words.yz >> 1 >> 31 - skipped % 32;
+    uint carried, low;
+    umulExtended(mantissa, window.y, carried, low);
+    return uvec2(mantissa * window.x + carried, low);
+}
+
+// Or the cosine, of any float.
+float sine(float x, bool cosine) {
+    uvec2 turn = fraction_of_turn(x);
+    uint quarters = (turn.x + 0x20000000u) >> 30;
+    float rest = (float(int(turn.x - (quarters << 30))) + float(turn.y) / 4294967296.0) * (PI / 2147483648.0);
+    bool small = abs(x) < PI / 4.0;
+    float value = turned_sine(small ? abs(x) : rest, (small ? 0 : quarters) + uint(cosine));
+    uint flip = cosine ? 0 : floatBitsToUint(x) & 0x80000000u;
+    return is_finite(x) ? uintBitsToFloat(floatBitsToUint(value) ^ flip) : NOT_A_NUMBER;
 }
 
 float arc_tangent(float x) {
