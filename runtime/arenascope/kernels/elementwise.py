@@ -177,6 +177,9 @@ class Elementwise(Step):
         constants, immediates = self._encode(enums)
         constants |= {f"OPERAND{index}": kind for index, kind in enumerate(kinds[1:])}
         constants |= {"RANK": len(shape), "WIDTH": width, "RESULT": kinds[0], "OPERAND_COUNT": len(views) - 1}
+        if self.domain is not Domain.DOUBLE:
+            looping = ("mod", "fmod") if self.domain is Domain.FLOAT else ("pow",)
+            constants["LOOPS"] = any(part.operation in looping for part in self.program[2])
         if self.domain is Domain.FLOAT:
             constants["REFINE_DIVISION"] = not device.software
         elif self.domain is Domain.UNSIGNED:

@@ -14,6 +14,10 @@
 // GPUs divide through a reciprocal, which is enough to move floor(6 / 3) or a tie in quantization.
 layout(constant_id = 6) const bool REFINE_DIVISION = false;
 
+// Whether the program takes a remainder. Mesa unrolls no loop that holds another, so with that one left in, it
+// would interpret every program and keep its registers in memory.
+layout(constant_id = 7) const bool LOOPS = false;
+
 bool less(float a, float b) { return a < b; }
 
 float divide(float a, float b) {
@@ -27,7 +31,7 @@ float truncated_remainder(float a, float b) {
     if (!is_finite(a) || is_nan(b) || b == 0.0) return NOT_A_NUMBER;
     precise float rest = abs(a);
     int shift = int(floatBitsToUint(abs(a)) >> 23) - int(floatBitsToUint(abs(b)) >> 23);
-    for (; shift >= 0; shift--) {
+    for (; LOOPS && shift >= 0; shift--) {
         float multiple = uintBitsToFloat(floatBitsToUint(abs(b)) + (uint(shift) << 23));
         if (rest >= multiple) rest -= multiple;
     }

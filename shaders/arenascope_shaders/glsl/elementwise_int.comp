@@ -9,6 +9,7 @@
 #define store_number store_int
 
 layout(constant_id = 6) const bool UNSIGNED = false;
+layout(constant_id = 7) const bool LOOPS = false; // whether it takes a power: see elementwise_float.comp
 
 bool less(int64_t a, int64_t b) { return UNSIGNED ? uint64_t(a) < uint64_t(b) : a < b; }
 
@@ -23,7 +24,7 @@ int64_t divide(int64_t a, int64_t b) {
 int64_t power(int64_t base, int64_t exponent) {
     if (less(exponent, 0) && magnitude(base) != 1) return 0;
     int64_t value = 1;
-    for (uint64_t left = uint64_t(magnitude(exponent)); left != 0; left >>= 1) {
+    for (uint64_t left = uint64_t(magnitude(exponent)); LOOPS && left != 0; left >>= 1) {
         if ((left & 1) != 0) value *= base;
         base *= base;
     }
