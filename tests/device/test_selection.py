@@ -82,6 +82,19 @@ def test_a_card_uses_its_own_memory_and_cached_system_memory():
     assert staging_memory_types(types)[:2] == [6, 5]
 
 
+@pytest.mark.parametrize(("own_bytes", "chosen"), [(256 * MIB, [1, 3]), (15 * GIB, [0]), (96 * GIB, [0])])
+def test_an_integrated_gpu_takes_its_largest_heap_and_a_card_its_own(own_bytes, chosen):
+    heaps = [Heap(own_bytes, True), Heap(15 * GIB, False), Heap(256 * MIB, True)]
+    types = [
+        MemoryType(0, device_local=True),
+        mappable(1),
+        mappable(2, device_local=True),
+        mappable(1, host_cached=True),
+    ]
+    assert device_memory_types(types, heaps, integrated=True) == chosen
+    assert device_memory_types(types, heaps) == [0]
+
+
 def test_shared_memory_serves_both_purposes():
     types = [
         MemoryType(0, device_local=True),

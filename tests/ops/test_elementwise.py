@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import arenascope
+from arenascope.kernels.elementwise import Elementwise
+from support.dispatching import dispatching_for
 from support.oracle import assert_same, check, expected, normal, run, single_node
 from support.sketch import Sketch
 
@@ -59,6 +61,15 @@ def test_powers_of_negative_and_zero_bases():
 def test_whole_quotients_are_exact():
     divisor = np.arange(1, 1025, dtype=np.float32)
     assert (run(*single_node("Div", [divisor * 7, divisor]))["out0"] == 7).all()
+
+
+def test_a_gpu_divides_as_ieee_does_whether_or_not_its_fma_rounds_once():
+    sizes = np.float32([1e-30, 1e-15, 1, 1e15])[:, None]
+    a, b = normal(4, 5000) * sizes, normal(4, 5000, seed=1)
+    with dispatching_for(Elementwise, software=False, fma_rounds_once=False):
+        got = run(*single_node("Div", [a, b]))["out0"]
+    np.testing.assert_array_equal(got[1:], (a / b)[1:])
+    np.testing.assert_allclose(got[0], (a / b)[0], rtol=4e-7)
 
 
 @pytest.mark.parametrize("constant", [(), (0, 1)], ids=["device", "host"])

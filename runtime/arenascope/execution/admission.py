@@ -175,11 +175,12 @@ class Admission:
         if self._physical.capabilities.software:
             room = held + available_host_bytes()  # its reported heap bounds nothing
             return Limit(room, f"this software adapter can get {format_bytes(room)} of the host's memory")
+        where = " of the host's memory" if self._physical.uses_host_memory else ""
         if figures := self._physical.usage_and_budget():
             usage, budget = figures
             room = max(held, budget - max(0, usage - held))
-            return Limit(room, f"the driver's budget for {adapter.name} leaves {format_bytes(room)}")
-        return Limit(adapter.memory_bytes, f"{adapter.name} has {format_bytes(adapter.memory_bytes)}")
+            return Limit(room, f"the driver's budget for {adapter.name} leaves {format_bytes(room)}{where}")
+        return Limit(adapter.memory_bytes, f"{adapter.name} has {format_bytes(adapter.memory_bytes)}{where}")
 
     def _allocation_limit(self) -> str:
         return (

@@ -25,6 +25,8 @@ class Capabilities:
     max_invocations: int = 256
     subgroup_size: int = 0  # what compute shaders are guaranteed to get; 0 where it may vary
     subgroup_shuffle: bool = False
+    fma_rounds_once: bool = False  # Vulkan does not promise it
+    few_registers: bool = False  # about 128 for an invocation, where others have 256
     cooperative_shapes: tuple[tuple[int, int, int], ...] = ()  # M, N, K for float16 into float32
 
 

@@ -11,6 +11,7 @@ import arenascope_shaders
 from arenascope.ir.dtype import Array, DType
 from arenascope.ir.step import Capabilities, Dispatch, HostView, Step, spread
 from arenascope.ir.tensor import Storage, Tensor, coalesce
+from arenascope.kernels.launch import division_constants
 from arenascope.kernels.operations import OPERATIONS, Domain
 from arenascope.units import ceil_div
 
@@ -181,7 +182,7 @@ class Elementwise(Step):
             looping = ("mod", "fmod") if self.domain is Domain.FLOAT else ("pow",)
             constants["LOOPS"] = any(part.operation in looping for part in self.program[2])
         if self.domain is Domain.FLOAT:
-            constants["REFINE_DIVISION"] = not device.software
+            constants |= division_constants(device)
         elif self.domain is Domain.UNSIGNED:
             constants["UNSIGNED"] = True
         described = [

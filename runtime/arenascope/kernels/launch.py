@@ -7,7 +7,7 @@ import numpy as np
 
 import arenascope_shaders
 from arenascope.ir.dtype import DType
-from arenascope.ir.step import Dispatch, spread
+from arenascope.ir.step import Capabilities, Dispatch, spread
 from arenascope.ir.tensor import Shape, coalesce
 from arenascope.units import ceil_div
 
@@ -45,6 +45,11 @@ def spans(count: int, most: int) -> list[tuple[int, int]]:
 def choice(shader: str, family: str, name: str) -> int:
     """The number that the shader declares as `FAMILY_NAME`."""
     return arenascope_shaders.load(shader).enums[f"{family}_{name.upper()}"]
+
+
+def division_constants(device: Capabilities) -> dict[str, bool]:
+    """Those of division.glsl."""
+    return {"REFINE_DIVISION": not device.software, "FMA_ROUNDS_ONCE": device.fma_rounds_once}
 
 
 def bits_of(value: float, dtype: DType) -> int:

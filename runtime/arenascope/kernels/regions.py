@@ -10,7 +10,7 @@ from arenascope.ir.dtype import REALS
 from arenascope.ir.step import Capabilities, Dispatch, Step
 from arenascope.ir.tensor import Shape, Tensor
 from arenascope.kernels.builder import Builder
-from arenascope.kernels.launch import choice, for_each
+from arenascope.kernels.launch import choice, division_constants, for_each
 
 _OVERSIZED = -(1 << 62)  # reported in place of an image's number
 
@@ -74,7 +74,7 @@ class Regions(Step):
             "POOL": choice("regions", "POOL", binning.operation),
             "TYPE": images.dtype.code,
             "OWNER_TYPE": self.owners.dtype.code,
-            "REFINE_DIVISION": not device.software,
+            **division_constants(device),
         }
         samples = binning.samples**2 or prod(images.shape[2:]) // prod(binning.bins) + 1
         yield for_each("regions", self.out.size, params, constants, 4 * samples)

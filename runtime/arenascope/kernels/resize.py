@@ -11,7 +11,7 @@ from arenascope.ir.dtype import DType
 from arenascope.ir.step import Capabilities, Dispatch, Step
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
-from arenascope.kernels.launch import MAX_LOOP, bits_of, choice, for_each, walk
+from arenascope.kernels.launch import MAX_LOOP, bits_of, choice, division_constants, for_each, walk
 
 _AXES_AT_ONCE = 3
 
@@ -102,7 +102,7 @@ class Resize(Step):
             "RESULT_TYPE": out.dtype.code,
             "MODE": choice("resize", "MODE", self.filter.mode),
             "ANTIALIAS": sharpness < 1,
-            "REFINE_DIVISION": not device.software,
+            **division_constants(device),
         }
         yield for_each(
             "resize", out.size, params, constants, (2 * self.filter.reach(sharpness)) ** len(resized)

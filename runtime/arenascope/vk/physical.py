@@ -1,14 +1,16 @@
 """What a driver says about one of its devices."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from arenascope.errors import AdapterError
 from arenascope.ir.step import Capabilities
 from arenascope.stats import Adapter, Heap
 from arenascope.units import GIB, MIB
 from arenascope.vk.api import Api, Handle, api, format_version, make_version
 from arenascope.vk.selection import MemoryType, device_memory_types, staging_memory_types
+from arenascope.vk.spirv import FloatModes, offered_float_modes
 
 _MAX_BLOCK_BYTES = 4 * GIB - MIB  # so that a byte offset inside any tensor fits 32 bits
 
@@ -38,7 +40,7 @@ _BUDGET_EXTENSION = "VK_EXT_memory_budget"
 _COOPERATIVE_EXTENSION = "VK_KHR_cooperative_matrix"
 _COOPERATIVE_SINCE = make_version(1, 3) + 255
 _KIND_BY_DEVICE_TYPE = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
-_NVIDIA = 0x10DE
+_NVIDIA, _INTEL = 0x10DE, 0x8086
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ class PhysicalDevice:
     staging_types: tuple[int, ...]
     heap: int
     reports_budget: bool
-    pins_subgroup_size: bool  # the size may vary unless each pipeline asks for one
+    pins_subgroup_size: bool  # the size may vary unless a pipeline asks for one
+    float_modes: FloatModes
     uniform_alignment: int
     timestamp_bits: int
     timestamp_ms: float  # one tick
@@ -63,6 +66,23 @@ class PhysicalDevice:
 
     def has(self, feature: str) -> bool:
         return any(feature in names for names in self.features.values())
+
+    def require(self, features: Iterable[str], subject: str) -> None:
+        if not (missing := sorted(feature for feature in features if not self.has(feature))):
+            return
+        if "shaderFloat64" in missing:
+            raise AdapterError(
+                f"{subject}: this computes in float64, and {self.adapter.name} has no such type (it lacks "
+                "shaderFloat64). Export the model in float32, or choose another adapter."
+            )
+        raise AdapterError(
+            f"{subject}: {self.adapter.name} lacks {', '.join(missing)}. Choose another adapter."
+        )
+
+    @property
+    def uses_host_memory(self) -> bool:
+        """Whether weights and arena lie in a heap that is not the device's own."""
+        return not self.adapter.heaps[self.heap].device_local
 
     def budgets(self) -> list[tuple[int, int]] | None:
         """This process's usage and budget in each heap, now."""
@@ -111,21 +131,25 @@ def describe(instance: Handle, handle: Handle, index: int, layer_version: int | 
     since11, since12, since13 = _properties(vk, handle, version)
     family, timestamp_bits = _compute_queue(vk, handle)
     heaps, types = _memory(vk, handle)
-    device_types = device_memory_types(types, heaps)
-    heap = types[device_types[0]].heap if device_types else 0
     kind = _KIND_BY_DEVICE_TYPE.get(core.deviceType, "other")
+    device_types = device_memory_types(types, heaps, integrated=kind == "integrated")
+    heap = types[device_types[0]].heap if device_types else 0
 
     missing = [name for names in _REQUIRED_FEATURES.values() for name in names if name not in enabled]
     if version < make_version(1, 2):
         missing = ["Vulkan 1.2"]
     if family < 0:
         missing.append("a compute queue")
+    if not device_types:
+        missing.append("device memory")
 
     compute = vk.lib.VK_SHADER_STAGE_COMPUTE_BIT
     fixed_size = 0 < since13.minSubgroupSize == since13.maxSubgroupSize
     pins_size = not fixed_size and bool(since13.requiredSubgroupSizeStages & compute)
     operations = since11.subgroupSupportedOperations if since11.subgroupSupportedStages & compute else 0
-    cooperative = enabled >= _COOPERATIVE_FEATURES and (fixed_size or pins_size)
+    few_registers = core.vendorID == _INTEL
+    # On Intel the cooperative kernel spills with every tile, and most of those GPUs only emulate matrices.
+    cooperative = enabled >= _COOPERATIVE_FEATURES and (fixed_size or pins_size) and not few_registers
     capabilities = Capabilities(
         software=kind == "software",
         shared_bytes=core.limits.maxComputeSharedMemorySize,
@@ -134,6 +158,8 @@ def describe(instance: Handle, handle: Handle, index: int, layer_version: int | 
         ),
         subgroup_size=since11.subgroupSize if fixed_size or pins_size else 0,
         subgroup_shuffle=bool(operations & vk.lib.VK_SUBGROUP_FEATURE_SHUFFLE_BIT),
+        fma_rounds_once=core.vendorID == _NVIDIA,
+        few_registers=few_registers,
         cooperative_shapes=_cooperative_shapes(vk, instance, handle) if cooperative else (),
     )
     allocation_limits = (since11.maxMemoryAllocationSize, since13.maxBufferSize, _MAX_BLOCK_BYTES)
@@ -145,7 +171,7 @@ def describe(instance: Handle, handle: Handle, index: int, layer_version: int | 
         driver=vk.text(since12.driverName) or "unknown",
         driver_version=vk.text(since12.driverInfo) or _driver_version(core.vendorID, core.driverVersion),
         heaps=heaps,
-        memory_bytes=heaps[heap].size_bytes,
+        memory_bytes=heaps[heap].size_bytes if device_types else 0,
         max_allocation_bytes=min(filter(None, allocation_limits)) // MIB * MIB,
         max_shared_bytes=capabilities.shared_bytes,
         subgroup_size=since11.subgroupSize,
@@ -165,6 +191,7 @@ def describe(instance: Handle, handle: Handle, index: int, layer_version: int | 
         # A software driver's "usage" is that of the whole system's RAM.
         reports_budget=_BUDGET_EXTENSION in offered and kind != "software" and not missing,
         pins_subgroup_size=pins_size,
+        float_modes=offered_float_modes(since12),
         uniform_alignment=max(16, core.limits.minUniformBufferOffsetAlignment),
         timestamp_bits=timestamp_bits,
         timestamp_ms=core.limits.timestampPeriod / 1e6,

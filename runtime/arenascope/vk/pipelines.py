@@ -4,28 +4,21 @@ import os
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from contextvars import copy_context
 from typing import NamedTuple
 
 from arenascope.cancellation import check_cancelled
-from arenascope.errors import AdapterError, SessionError
+from arenascope.errors import SessionError
 from arenascope.vk.api import Handle, api, create_object, destroy_object
 from arenascope.vk.physical import PhysicalDevice
 from arenascope.vk.pipeline_file import cache_path, read_cache, write_cache
+from arenascope.vk.spirv import needed_features, uses_subgroups, with_float_modes
 
 _MAX_KEPT = 512  # beyond those that recordings hold
 _MAX_BUILD_THREADS = 8
-_OP_CAPABILITY = 2 << 16 | 17
-_FEATURE_BY_CAPABILITY = {
-    9: "shaderFloat16",
-    10: "shaderFloat64",
-    22: "shaderInt16",
-    39: "shaderInt8",
-    6022: "cooperativeMatrix",
-}
 
 
 class Variant(NamedTuple):
@@ -126,12 +119,7 @@ class PipelineStore:
     def _build(self, variant: Variant) -> Pipeline:
         vk, physical = api(), self._physical
         lib, ffi = vk.lib, vk.ffi
-        needs = set(_needed_features(variant.spirv))
-        if missing := sorted(feature for feature in needs if not physical.has(feature)):
-            raise AdapterError(
-                f"{physical.adapter.name} lacks {', '.join(missing)}, which this model's {variant.shader} "
-                "kernel needs. Choose another adapter, or export the model with other types."
-            )
+        physical.require(needs := needed_features(variant.spirv), f"The {variant.shader} kernel")
         entries = ffi.new(
             "VkSpecializationMapEntry[]", [(pair[0], 4 * i, 4) for i, pair in enumerate(variant.constants)]
         )
@@ -143,16 +131,17 @@ class PipelineStore:
         )
         full_subgroups = lib.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
         entry_point = ffi.new("char[]", b"main")
-        code = ffi.from_buffer("uint32_t[]", variant.spirv)
+        spirv = with_float_modes(variant.spirv, physical.float_modes)
+        code = ffi.from_buffer("uint32_t[]", spirv)
+        # Left to itself, a compiler takes narrower subgroups where wide ones would run out of registers.
+        pinned = physical.pins_subgroup_size and uses_subgroups(variant.spirv)
         with ExitStack() as cleanup:
             stage = vk.new(
                 "VkPipelineShaderStageCreateInfo",
-                pNext=subgroup if physical.pins_subgroup_size else vk.null,
+                pNext=subgroup if pinned else vk.null,
                 flags=full_subgroups if "cooperativeMatrix" in needs else 0,
                 stage=lib.VK_SHADER_STAGE_COMPUTE_BIT,
-                module=create_object(
-                    self._device, cleanup, "ShaderModule", codeSize=len(variant.spirv), pCode=code
-                ),
+                module=create_object(self._device, cleanup, "ShaderModule", codeSize=len(spirv), pCode=code),
                 pName=entry_point,
                 pSpecializationInfo=specialization if variant.constants else vk.null,
             )
@@ -169,13 +158,3 @@ class PipelineStore:
         self.save()
         for pipeline in list(self._alive.values()):
             pipeline.close()
-
-
-def _needed_features(spirv: bytes) -> Iterator[str]:
-    """The optional features among the capabilities that a module declares right after its header."""
-    words = memoryview(spirv).cast("I")
-    position = 5
-    while words[position] == _OP_CAPABILITY:
-        if feature := _FEATURE_BY_CAPABILITY.get(words[position + 1]):
-            yield feature
-        position += 2

@@ -59,16 +59,19 @@ def _matching(adapters: Sequence[Adapter], request: int | str | None) -> list[Ad
     return [adapter for adapter in adapters if wanted in adapter.name.casefold()]
 
 
-def device_memory_types(types: Sequence[MemoryType], heaps: Sequence[Heap]) -> list[int]:
-    """The types for weights and arena, best first, all in the largest device-local heap.
+def device_memory_types(
+    types: Sequence[MemoryType], heaps: Sequence[Heap], *, integrated: bool = False
+) -> list[int]:
+    """The types for weights and arena, best first, all in the largest heap that is the adapter's own.
 
     A card's small host-visible window is device-local too, and system memory would falsify the figures.
+    An integrated GPU has nothing but system memory, of which its driver may call only a sliver device-local.
     """
-    local = [index for index, kind in enumerate(types) if kind.device_local and not kind.special]
-    if not local:
+    own = [i for i, kind in enumerate(types) if (kind.device_local or integrated) and not kind.special]
+    if not own:
         return []
-    heap = max((types[index].heap for index in local), key=lambda heap: heaps[heap].size_bytes)
-    return sorted((i for i in local if types[i].heap == heap), key=lambda i: types[i].host_visible)
+    heap = max((types[i].heap for i in own), key=lambda at: (heaps[at].size_bytes, heaps[at].device_local))
+    return sorted((i for i in own if types[i].heap == heap), key=lambda i: types[i].host_visible)
 
 
 def staging_memory_types(types: Sequence[MemoryType]) -> list[int]:

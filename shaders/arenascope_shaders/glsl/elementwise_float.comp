@@ -1,5 +1,6 @@
 #version 460
 // Elementwise programs in float32. Bools are 0 and 1.
+#include "division.glsl"
 #include "memory.glsl"
 #include "math.glsl"
 #include "operations.glsl"
@@ -11,9 +12,6 @@
 #define load_number4 load_float4
 #define store_number4 store_float4
 
-// GPUs divide through a reciprocal, which is enough to move floor(6 / 3) or a tie in quantization.
-layout(constant_id = 6) const bool REFINE_DIVISION = false;
-
 // Whether the program takes a remainder. Mesa unrolls no loop that holds another, so with that one left in, it
 // would interpret every program and keep its registers in memory.
 layout(constant_id = 7) const bool LOOPS = false;
@@ -22,7 +20,7 @@ bool less(float a, float b) { return a < b; }
 
 float divide(float a, float b) {
     precise float quotient = a / b;
-    precise float refined = quotient + fma(-quotient, b, a) / b;
+    precise float refined = quotient + left_over(a, b, quotient) / b;
     return REFINE_DIVISION && is_finite(refined) && quotient != 0.0 ? refined : quotient;
 }
 

@@ -2,16 +2,16 @@
 #ifndef INTERPOLATION_GLSL
 #define INTERPOLATION_GLSL
 
+#include "division.glsl"
+
 const uint MODE_NEAREST = 0;
 const uint MODE_LINEAR = 1;
 const uint MODE_CUBIC = 2;
 
-layout(constant_id = 100) const bool REFINE_DIVISION = false; // a GPU's is not correctly rounded
-
 // Which pixel is taken can hang on the last bit, so this rounds as IEEE division does.
 float rounded_quotient(float dividend, float divisor) {
     precise float quotient = dividend / divisor;
-    if (REFINE_DIVISION) quotient += fma(-quotient, divisor, dividend) / divisor;
+    if (REFINE_DIVISION) quotient += left_over(dividend, divisor, quotient) / divisor;
     return quotient;
 }
 
