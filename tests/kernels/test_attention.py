@@ -6,7 +6,7 @@ import pytest
 import arenascope
 from arenascope.kernels import attention as kernel
 from arenascope.kernels.attention import attention
-from support.kernel_paths import capabilities, choosing_for, run_primitive
+from support.kernel_paths import choosing_for, run_primitive
 from support.oracle import normal
 
 LOWEST = float(np.finfo(np.float32).min)
@@ -137,10 +137,16 @@ def test_more_keys_than_one_launch_takes(few):
 
 
 @pytest.mark.parametrize("batch", [2, 140])
-def test_the_large_tiles_of_a_gpu(batch):
-    if capabilities().shared_bytes < 48 * 1024:
-        pytest.skip("the adapter has too little shared memory")
-    check(*heads(70, 150, 32, batch=(batch,)), biases=[normal(70, 150)], causal_offset=80)
+def test_the_large_tiles_of_a_gpu(batch, shared_bytes):
+    with choosing_for(kernel, software=False, shared_bytes=shared_bytes):
+        check(*heads(70, 150, 32, batch=(batch,)), biases=[normal(70, 150)], causal_offset=80)
+
+
+@pytest.mark.parametrize("few_registers", [False, True])
+@pytest.mark.parametrize(("size", "value_size"), [(32, 32), (64, 64), (128, 128), (70, 197)])
+def test_the_tiles_for_each_size_of_head(size, value_size, few_registers, shared_bytes):
+    with choosing_for(kernel, software=False, few_registers=few_registers, shared_bytes=shared_bytes):
+        check(*heads(70, 150, size, value_size), biases=[normal(70, 150)], causal_offset=80)
 
 
 def test_the_scores_take_no_memory():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import arenascope
-from arenascope.kernels import product
+from arenascope.kernels import tiling
 from arenascope.kernels.convolution import convolve
 from arenascope.kernels.epilogue import MAX_DEPTH
 from arenascope.kernels.window import sliding_window
@@ -68,7 +68,7 @@ def test_convolution(case):
 
 @pytest.mark.parametrize("case", ["3x3", "1x1", "depthwise", "1-D", "3-D"])
 def test_convolution_by_the_kernels_for_a_gpu(case):
-    with choosing_for(product, software=False):
+    with choosing_for(tiling, software=False):
         check_convolution(*CONVOLUTIONS[case])
 
 
@@ -78,7 +78,7 @@ def test_transposed_convolution(case):
 
 
 def test_transposed_convolution_by_the_kernels_for_a_gpu():
-    with choosing_for(product, software=False):
+    with choosing_for(tiling, software=False):
         check_transposed(*TRANSPOSED["1-D, overlapping"])
 
 

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import arenascope
-from arenascope.kernels import product, tiling
+from arenascope.ir.dtype import DType
+from arenascope.ir.step import Capabilities
+from arenascope.kernels import tiling
 from arenascope.kernels.epilogue import ACTIVATIONS, MAX_DEPTH, Epilogue
 from arenascope.kernels.matmul import Matmul, matmul
 from arenascope.kernels.operations import OPERATIONS
@@ -148,28 +150,30 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_kernels_for_a_gpu(layout):
-    with choosing_for(product, software=False):
+    with choosing_for(tiling, software=False):
         check_layout(**LAYOUTS[layout])
 
 
 @pytest.mark.parametrize("layout", list(LAYOUTS)[:6])
 def test_kernels_for_a_cpu(layout):
-    with choosing_for(product, software=True):
+    with choosing_for(tiling, software=True):
         check_layout(**LAYOUTS[layout])
 
 
-@pytest.mark.parametrize("tile", tiling.TILES, ids=lambda tile: "x".join(map(str, tile[:6])))
+@pytest.mark.parametrize(
+    "tile", dict.fromkeys(tiling.TILES + tiling.LEAN_TILES), ids=lambda tile: "x".join(map(str, tile[:6]))
+)
 def test_every_tile(tile):
     if not tile.fits(capabilities()):
         pytest.skip("the adapter has too little shared memory")
-    with forcing(product, tile.tiling()):
+    with forcing(tiling, tile.tiling()):
         check_layout(tile.rows + 4, tile.columns + 4, 2 * tile.depth + 4)
 
 
 def test_float16_without_cooperative_matrices():
-    with choosing_for(product, cooperative_shapes=()):
+    with choosing_for(tiling, cooperative_shapes=()):
         check_layout(**LAYOUTS["odd"], dtype=np.float16)
-    with choosing_for(product, cooperative_shapes=(), software=False):
+    with choosing_for(tiling, cooperative_shapes=(), software=False):
         check_layout(**LAYOUTS["vectors"], dtype=np.float16)
 
 
@@ -177,9 +181,24 @@ def test_float16_without_cooperative_matrices():
 def test_float16_on_cooperative_matrices(layout):
     if not capabilities().cooperative_shapes:
         pytest.skip("the adapter has no cooperative matrices")
-    with choosing_for(product) as shaders:
+    with choosing_for(tiling) as shaders:
         check_layout(**LAYOUTS[layout], dtype=np.float16)
     assert shaders == {"product_cooperative"}
+
+
+@pytest.mark.parametrize("flipped", [False, True])
+def test_the_large_tile_on_cooperative_matrices(flipped, shared_bytes):
+    if not (large := tiling.cooperative(replace(capabilities(), shared_bytes=shared_bytes), 128, 256)):
+        pytest.skip("the adapter has no cooperative matrices that fill it")
+    with forcing(tiling, large):
+        check_layout(132, 136, 72, flip_x=flipped, flip_y=flipped, dtype=np.float16)
+
+
+def test_a_gpu_with_few_registers_gets_few_sums_to_an_invocation():
+    problem = tiling.Problem(1, 4096, 4096, 4096, DType.float32, False, True, None)
+    for few_registers, sums in [(False, 64), (True, 16)]:
+        constants = tiling.choose_tiling(problem, Capabilities(few_registers=few_registers)).constants
+        assert constants["THREAD_ROWS"] * constants["THREAD_COLUMNS"] == sums
 
 
 def test_division_by_multiplication_is_exact():

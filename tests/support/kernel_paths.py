@@ -33,7 +33,7 @@ def _quick_to_compile(tiling):
     """A software driver takes seconds over a fully unrolled loop."""
     if "UNROLL" not in tiling.constants or not capabilities().software:
         return tiling
-    return tiling._replace(constants=tiling.constants | {"UNROLL": 4})
+    return tiling._replace(constants=tiling.constants | {"UNROLL": min(tiling.constants["UNROLL"], 4)})
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Which kernel computes an attention step, and in tiles of what size."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from arenascope.ir.step import Capabilities
@@ -11,6 +12,7 @@ CHUNK = 32
 
 _FEW_QUERIES = 3
 _LARGE_TILE_BYTES = 46 * KIB
+_WIDE_TEAM_BYTES = 54 * KIB
 
 
 class Heads(NamedTuple):
@@ -38,6 +40,8 @@ def choose_tiling(heads: Heads, device: Capabilities) -> Tiling:
         thread_queries = 4 if heads.queries > 2 * lanes and heads.value_chunks <= 2 else 2
         constants = {"THREADS": lanes, "THREAD_QUERIES": thread_queries}
         return Tiling("attention_shuffled", lanes * thread_queries, constants, range(3, 4))
+    if device.few_registers:
+        return _lean(heads, device)
     if device.shared_bytes < _LARGE_TILE_BYTES or device.max_invocations < 256 or heads.keys <= 32:
         return _tiled(heads, 128, thread_keys=4)
     many = heads.queries > 64 and heads.batch * ceil_div(heads.queries, 128) >= CORES
@@ -46,12 +50,24 @@ def choose_tiling(heads: Heads, device: Capabilities) -> Tiling:
     return _tiled(heads, 128, thread_keys=8)
 
 
-def _tiled(heads: Heads, threads: int, *, thread_keys: int) -> Tiling:
+def _lean(heads: Heads, device: Capabilities) -> Tiling:
+    """With 32 sums to an invocation and no prefetching, Intel's 128 registers are enough."""
+    lean = {"PREFETCH": False, "UNROLL": 4 // heads.value_chunks}
+    if heads.value_chunks > 2 and device.shared_bytes >= _WIDE_TEAM_BYTES and device.max_invocations >= 256:
+        return _tiled(heads, 256, thread_keys=4, across=16, changes=lean)
+    return _tiled(heads, 128, thread_keys=4, changes=lean)
+
+
+def _tiled(
+    heads: Heads, threads: int, *, thread_keys: int, across: int = 8, changes: Mapping[str, int] | None = None
+) -> Tiling:
     constants = {
         "THREADS": threads,
         "THREAD_QUERIES": 4,
         "THREAD_KEYS": thread_keys,
+        "ACROSS": across,
         "UNROLL": 16,
         "ONE_CHUNK": heads.size <= CHUNK,
+        **(changes or {}),
     }
-    return Tiling("attention_tiled", threads // 2, constants, range(7))
+    return Tiling("attention_tiled", threads // across * 4, constants, range(7))

@@ -96,6 +96,12 @@ TILES = (
     Tile(16, 32, 64, 256, 4, 4, speed=0.33, idle=0.0),
 )
 
+# Intel's compiler spills with more than 16 sums to an invocation. The first tile's figures are a guess.
+LEAN_TILES = (
+    Tile(64, 64, 16, 256, 4, 4, speed=0.7, idle=0.3),
+    *[tile for tile in TILES if tile.thread_rows * tile.thread_columns <= 16],
+)
+
 
 def tiling_of(problem: Problem, device: Capabilities) -> Tiling:
     """A trace chooses anew for each size, and so holds for all tiles of one shader."""
@@ -130,7 +136,8 @@ def choose_tiling(problem: Problem, device: Capabilities) -> Tiling:
         return _for_a_cpu(problem, device)
     if problem.rows <= _FEW_ROWS:
         return _for_few_rows(problem, device)
-    return min((tile for tile in TILES if tile.fits(device)), key=lambda tile: tile.cost(problem)).tiling()
+    tiles = LEAN_TILES if device.few_registers else TILES
+    return min((tile for tile in tiles if tile.fits(device)), key=lambda tile: tile.cost(problem)).tiling()
 
 
 def largest_group(threads: int, device: Capabilities) -> int:
