@@ -17,6 +17,7 @@ from arenascope.execution.arena import SharedArena
 from arenascope.execution.conversation import Conversation, Generating, OnToken
 from arenascope.execution.engine import Engine, RunState
 from arenascope.execution.executor import Executor, States
+from arenascope.execution.number_types import require_number_types
 from arenascope.execution.weights import Progress
 from arenascope.inputs.binding import Shapes
 from arenascope.inputs.feeds import Values
@@ -81,6 +82,7 @@ class Session:
         self._sizer = sizer_of(self.model, Target.of(optimize, self.adapter))
         self._admission = Admission(self._sizer, device.physical, self._ledger, make_fit=self._make_fit)
         with cancellable(cancel):
+            require_number_types(self._sizer, device.physical)
             on_host = self._admission.admit_weights(weights, self.memory_limit)
         self._last: tuple[Plan, RunState] | None = None
         self._weights: Sequence[Weight] = weights  # those that are loaded

@@ -11,7 +11,7 @@ from arenascope.loader.inference import TypeOracle
 
 
 def float64_misfits(graph: Graph, constants: Mapping[str, Weight], types: TypeOracle) -> Iterator[Node]:
-    if not _has_float64(graph, constants):
+    if not has_float64(graph, constants):
         return  # working out every type would take longer than the rest of the loading
     varying = {value.name for value in graph.inputs}
 
@@ -33,7 +33,7 @@ def float64_misfits(graph: Graph, constants: Mapping[str, Weight], types: TypeOr
     yield from visit(graph)
 
 
-def _has_float64(graph: Graph, constants: Mapping[str, Weight]) -> bool:
+def has_float64(graph: Graph, constants: Mapping[str, Weight]) -> bool:
     dtypes = [value.dtype for value in graph.inputs] + [weight.dtype for weight in constants.values()]
     nodes = (node for part in graph.walk() for node in checked(part.nodes))
     return DType.float64 in dtypes or any(node.attributes.get("to") == DType.float64.code for node in nodes)
