@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import arenascope
+from arenascope.kernels.elementwise import Elementwise
+from support.dispatching import dispatching_for
 from support.oracle import assert_same, check, expected, normal, run, single_node
 from support.sketch import Sketch
 
@@ -41,10 +43,14 @@ def test_functions_are_accurate_and_keep_special_values(operator, reference, con
 
 
 @pytest.mark.parametrize("operator", ["Sin", "Cos"])
-def test_rotary_angles_of_long_sequences_stay_accurate(operator):
-    angles = np.linspace(-50_000, 50_000, 1000, dtype=np.float32)
-    wanted = getattr(np, operator.lower())(angles.astype(np.float64)).astype(np.float32)
-    assert_same(run(*single_node(operator, [angles])), {"out0": wanted}, rtol=0, atol=2e-6)
+def test_angles_of_any_size_stay_accurate(operator):
+    rotary = np.linspace(-200_000, 200_000, 40_001)
+    every_exponent = np.random.default_rng(0).integers(0, 0x7F800000, 20_000, np.uint32).view(np.float32)
+    quarter_turns = np.arange(1, 5000) * np.pi / 4
+    angles = np.concatenate([rotary, every_exponent, quarter_turns, SPECIAL, [3.4e38]]).astype(np.float32)
+    with np.errstate(invalid="ignore"):
+        wanted = getattr(np, operator.lower())(angles.astype(np.float64)).astype(np.float32)
+    assert_same(run(*single_node(operator, [angles])), {"out0": wanted}, rtol=1e-6, atol=1e-11)
 
 
 def test_powers_of_negative_and_zero_bases():
@@ -55,6 +61,15 @@ def test_powers_of_negative_and_zero_bases():
 def test_whole_quotients_are_exact():
     divisor = np.arange(1, 1025, dtype=np.float32)
     assert (run(*single_node("Div", [divisor * 7, divisor]))["out0"] == 7).all()
+
+
+def test_a_gpu_divides_as_ieee_does_whether_or_not_its_fma_rounds_once():
+    sizes = np.float32([1e-30, 1e-15, 1, 1e15])[:, None]
+    a, b = normal(4, 5000) * sizes, normal(4, 5000, seed=1)
+    with dispatching_for(Elementwise, software=False, fma_rounds_once=False):
+        got = run(*single_node("Div", [a, b]))["out0"]
+    np.testing.assert_array_equal(got[1:], (a / b)[1:])
+    np.testing.assert_allclose(got[0], (a / b)[0], rtol=4e-7)
 
 
 @pytest.mark.parametrize("constant", [(), (0, 1)], ids=["device", "host"])

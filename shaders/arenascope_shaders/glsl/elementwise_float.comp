@@ -1,5 +1,6 @@
 #version 460
 // Elementwise programs in float32. Bools are 0 and 1.
+#include "division.glsl"
 #include "memory.glsl"
 #include "math.glsl"
 #include "operations.glsl"
@@ -11,14 +12,15 @@
 #define load_number4 load_float4
 #define store_number4 store_float4
 
-// GPUs divide through a reciprocal, which is enough to move floor(6 / 3) or a tie in quantization.
-layout(constant_id = 6) const bool REFINE_DIVISION = false;
+// Whether the program takes a remainder. Mesa unrolls no loop that holds another, so with that one left in, it
+// would interpret every program and keep its registers in memory.
+layout(constant_id = 7) const bool LOOPS = false;
 
 bool less(float a, float b) { return a < b; }
 
 float divide(float a, float b) {
     precise float quotient = a / b;
-    precise float refined = quotient + fma(-quotient, b, a) / b;
+    precise float refined = quotient + left_over(a, b, quotient) / b;
     return REFINE_DIVISION && is_finite(refined) && quotient != 0.0 ? refined : quotient;
 }
 
@@ -27,7 +29,7 @@ float truncated_remainder(float a, float b) {
     if (!is_finite(a) || is_nan(b) || b == 0.0) return NOT_A_NUMBER;
     precise float rest = abs(a);
     int shift = int(floatBitsToUint(abs(a)) >> 23) - int(floatBitsToUint(abs(b)) >> 23);
-    for (; shift >= 0; shift--) {
+    for (; LOOPS && shift >= 0; shift--) {
         float multiple = uintBitsToFloat(floatBitsToUint(abs(b)) + (uint(shift) << 23));
         if (rest >= multiple) rest -= multiple;
     }
@@ -64,7 +66,7 @@ float operate(uint operation, float a, float b, float c) {
         case OP_LOG: return logarithm(a);
         case OP_LOG1P: return log_one_plus(a);
         case OP_SIN:
-        case OP_COS: return shifted_sine(a, int(operation == OP_COS));
+        case OP_COS: return sine(a, operation == OP_COS);
         case OP_ATAN: return arc_tangent(a);
         case OP_TANH: return hyperbolic_tangent(a);
         case OP_ERF: return error_function(a);
