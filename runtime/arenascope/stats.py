@@ -29,6 +29,7 @@ class Adapter:
     subgroup_size: int
     cooperative_matrices: bool
     missing_features: tuple[str, ...]  # a session needs these; empty where the adapter is usable
+    uses_host_memory: bool = False  # that heap is the host's, as on some integrated GPUs
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,7 @@ def _list_adapters(options: argparse.Namespace) -> None:
         )
         console.say(f"   Vulkan {adapter.api_version}, driver {adapter.driver} {adapter.driver_version}")
         memory, largest = console.size(adapter.memory_bytes), console.size(adapter.max_allocation_bytes)
-        console.say(f"   {memory} of memory, at most {largest} in one tensor")
+        whose = "the host's " * adapter.uses_host_memory
+        console.say(f"   {memory} of {whose}memory, at most {largest} in one tensor")
         if adapter.missing_features:
             console.say(f"   Not usable: it lacks {', '.join(adapter.missing_features)}")

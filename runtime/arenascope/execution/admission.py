@@ -175,7 +175,7 @@ class Admission:
         if self._physical.capabilities.software:
             room = held + available_host_bytes()  # its reported heap bounds nothing
             return Limit(room, f"this software adapter can get {format_bytes(room)} of the host's memory")
-        where = " of the host's memory" if self._physical.uses_host_memory else ""
+        where = " of the host's memory" if adapter.uses_host_memory else ""
         if figures := self._physical.usage_and_budget():
             usage, budget = figures
             room = max(held, budget - max(0, usage - held))

@@ -79,11 +79,6 @@ class PhysicalDevice:
             f"{subject}: {self.adapter.name} lacks {', '.join(missing)}. Choose another adapter."
         )
 
-    @property
-    def uses_host_memory(self) -> bool:
-        """Whether weights and arena lie in a heap that is not the device's own."""
-        return not self.adapter.heaps[self.heap].device_local
-
     def budgets(self) -> list[tuple[int, int]] | None:
         """This process's usage and budget in each heap, now."""
         if not self.reports_budget:
@@ -177,6 +172,7 @@ def describe(instance: Handle, handle: Handle, index: int, layer_version: int | 
         subgroup_size=since11.subgroupSize,
         cooperative_matrices=bool(capabilities.cooperative_shapes),
         missing_features=tuple(missing),
+        uses_host_memory=bool(device_types) and not heaps[heap].device_local,
     )
     return PhysicalDevice(
         handle=handle,
