@@ -28,7 +28,9 @@ def write_examples(folder):
         shutil.copy(Path(__file__).with_name(name), folder)
     write_llama_graph(folder / "llama.onnx", HALF_A_BILLION)
     random, channels = np.random.default_rng(0), {"w1": (64, 3), "w2": (64, 64), "w3": (12, 64)}
-    weights = {name: random.standard_normal((*pair, 3, 3), np.float32) / 24 for name, pair in channels.items()}
+    weights = {
+        name: random.standard_normal((*pair, 3, 3), np.float32) / 24 for name, pair in channels.items()
+    }
     (folder / "upscaler.onnx").write_bytes(build(UPSCALER, **weights))
 
 

@@ -74,7 +74,10 @@ def test_a_context_for_a_2_gib_card(window, examples):  # noqa: F811
     settle(window)
     fit = fit_in(window, "2 GiB", new=256)
     assert "Cannot" not in visible_text(window.notices)
-    context, model = fit.answer.value(fit.answer.leading), arenascope.load(examples / "llama.onnx").generating()
+    context, model = (
+        fit.answer.value(fit.answer.leading),
+        arenascope.load(examples / "llama.onnx").generating(),
+    )
     fits, too_long = (model.plan({"context": context + more, "new": 256}) for more in (0, 1))
     assert fits.total_bytes <= 2 * GIB < too_long.total_bytes
     assert fits.cache_bytes == context * 24 * 2 * 2 * 64 * 2  # layers, keys and values, heads, their size

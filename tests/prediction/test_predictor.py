@@ -113,7 +113,7 @@ def test_a_large_shape_has_the_figures_of_its_third_run(shapes):
         if row.get(name) is not None:  # before 1.28, a profile has no required bytes
             assert getattr(answer, name) == near(row[name]), name
     assert sum(astuple(answer.parts)) == answer.total_bytes == answer.low_bytes == answer.high_bytes
-    assert answer.to_json().items() >= {"runtime": "ONNX Runtime", "basis": "predicted"}.items()
+    assert (answer.runtime, answer.basis) == ("ONNX Runtime", "predicted")
     assert (answer.scope.version, answer.scope.provider) == (row["runtime_version"], "CPU")
 
 
@@ -188,7 +188,7 @@ def test_without_a_gpu_cuda_gets_a_range_that_says_so():
     assert answer.low_bytes < 668 * MIB < answer.high_bytes == answer.total_bytes  # as measured on an H200
     assert sum(astuple(answer.parts)) == answer.total_bytes
     assert "estimate" in answer.accuracy
-    assert (answer.scope.provider, answer.to_json()["estimate"]) == ("CUDA", True)
+    assert (answer.scope.provider, answer.scope.is_estimate) == ("CUDA", True)
 
 
 @pytest.mark.parametrize(("text", "reason"), [(FOUND, "depend on the data"), (SCANNED, "Scan")])

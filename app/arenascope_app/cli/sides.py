@@ -1,7 +1,6 @@
 """The files of `compare` and `report` as a lineup: histories are read, and models are run."""
 
 import argparse
-import itertools
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from arenascope_app.analysis.budget import Budget
 from arenascope_app.analysis.lineup import DEFAULT_BUDGET, Lineup, Question, line_up
 from arenascope_app.analysis.measured import shapes_run
 from arenascope_app.analysis.sides import ModelFile, Side
+from arenascope_app.analysis.together import distinct_names
 from arenascope_app.cli import console
 from arenascope_app.cli import options as flags
 from arenascope_app.cli.driving import drive
@@ -65,7 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def find_lineup(options: argparse.Namespace, paths: list[Path]) -> tuple[Lineup, Exit]:
     """With the status of the runs that failed."""
-    names = _names(paths)
+    names = distinct_names(paths)
     read = {index: _read(path, names[index]) for index, path in enumerate(paths) if not _is_model(path)}
     if len(read) == len(paths) and (flag := next(filter(vars(options).get, _FOR_MODELS), None)):
         raise InputError(f"--{flag} is for models, and these are all histories. Name the .onnx files.")
@@ -97,17 +97,6 @@ def count_sides(options: argparse.Namespace, paths: list[Path]) -> int:
 def _is_model(path: Path) -> bool:
     """A pipe cannot be looked into beforehand, and only a history can come through one."""
     return sniff(path) == "model" and (path.is_file() or path.suffix.lower() == ".onnx")
-
-
-def _names(paths: list[Path]) -> list[str]:
-    """Many models are called model.onnx, and then the folder tells them apart."""
-    names = []
-    for path in paths:
-        parts = path.absolute().parts
-        others = {other.absolute().parts for other in paths} - {parts}
-        count = next(n for n in itertools.count(1) if all(other[-n:] != parts[-n:] for other in others))
-        names.append("/".join(parts[-count:]))
-    return names
 
 
 def _read(path: Path, name: str) -> Side:

@@ -1,8 +1,8 @@
 """A prediction: its figures, what they hold for, and how far they can be trusted."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass
+from typing import ClassVar, Literal
 
 from arenascope import format_bytes
 
@@ -77,23 +77,3 @@ class Prediction:
         if self.low_bytes == self.high_bytes:
             return usual
         return f"{usual}; the scratch of {', '.join(self.doubtful)} is extrapolated, which allows {spread}"
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            "runtime": self.runtime,
-            "basis": self.basis,
-            "version": self.scope.version,
-            "provider": self.scope.provider,
-            "options": dict(self.scope.options),
-            "estimate": self.scope.is_estimate,
-            "error": self.scope.error,
-            "dimensions": dict(self.dimensions),
-            **{name: getattr(self, name) for name in _FIGURES},
-            "parts": asdict(self.parts),
-        }
-
-
-_FIGURES = (
-    *("constant_bytes", "required_bytes", "arena_bytes", "fixed_bytes"),
-    *("total_bytes", "low_bytes", "high_bytes"),
-)

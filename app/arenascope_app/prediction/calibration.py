@@ -29,7 +29,7 @@ def calibrated(probe: Probe, rules: ArenaRules, finder: ShapeFinder) -> "Calibra
     """Leaves out the regimes that ONNX Runtime refuses, as its GroupQueryAttention does several prompts that
     follow a past. Asking about one of them later repeats the refusal.
     """
-    common = [regime for regime in finder.common_regimes() if regime and next(finder.small(regime), None)]
+    common = [regime for regime in finder.common_regimes() if regime and any(finder.small(regime))]
     regimes = [frozenset(), *sorted(common, key=len)]
     refusals: list[RefusedRunError] = []
     while regimes and len(refusals) < _MOST_REFUSALS:
