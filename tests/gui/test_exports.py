@@ -4,6 +4,7 @@ from onnx import numpy_helper
 
 import arenascope
 from arenascope_app.monitor.launch import LaunchOptions
+from arenascope_app.monitor.requests import OpenModel
 from support.oracle import normal
 from support.window import (
     button_named,
@@ -43,7 +44,7 @@ def test_a_batch_that_cannot_be_freed_is_refused_and_the_model_stays(window, tmp
 def test_the_batch_of_the_command_line_wins_over_the_remembered_one(tmp_path):
     path = write_model(tmp_path / "fixed.onnx", FIXED, flat=[1, 6])
     for batch in (3, 8):
-        options = LaunchOptions(path, model=arenascope.load(path, batch=batch))
+        options = LaunchOptions(path, loaded=(OpenModel(path, model=arenascope.load(path, batch=batch)),))
         with open_window(tmp_path / "home", options) as window:
             assert window.workspace.next_run.shapes == {"batch": batch}
 

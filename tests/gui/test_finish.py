@@ -69,7 +69,7 @@ def test_long_names_stay_plain_text_and_the_window_stays_1280_by_720(awkward):
     table.selectRow(3)
     QTest.keyClick(table, Qt.Key.Key_C, Qt.KeyboardModifier.ControlModifier)
     _, copied = QApplication.clipboard().text().splitlines()
-    assert copied.startswith(f"'{MARKUP}") and "long_3 " in copied
+    assert copied.startswith(f"'{MARKUP}") and "long_* (3) " in copied
 
 
 def test_every_control_has_an_accessible_name(linear):

@@ -7,7 +7,6 @@ that is there, so what the arena holds would depend on which shapes happen to re
 from dataclasses import dataclass, replace
 
 from arenascope import format_bytes
-from arenascope_app.monitor.onnx_runtime import make_inputs
 from arenascope_app.monitor.runtime import AnyModel, Values
 from arenascope_app.monitor.spec import Shapes
 from arenascope_app.monitor.target import Target
@@ -46,7 +45,7 @@ class Candidate:
 
 def warm_up_at(model: AnyModel, shapes: Shapes, values: Values) -> tuple[FilledInput, ...]:
     """Empty where an input cannot be written as a few lines."""
-    filled = [FilledInput.like(name, array) for name, array in make_inputs(model, shapes, values).items()]
+    filled = [FilledInput.like(*pair) for pair in model.make_inputs(shapes, values=values).items()]
     return tuple(filter(None, filled)) if all(filled) else ()
 
 

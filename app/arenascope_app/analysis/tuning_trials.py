@@ -9,7 +9,7 @@ from threading import Event
 from arenascope import InputError
 from arenascope_app.analysis.traffic import spread
 from arenascope_app.analysis.tuning_candidates import Candidate
-from arenascope_app.monitor.onnx_runtime import make_inputs, open_client, why_no_counters
+from arenascope_app.monitor.onnx_runtime import open_client, why_no_counters
 from arenascope_app.monitor.runtime import AnyModel, Values
 from arenascope_app.monitor.spec import Shapes, format_spec
 from arenascope_app.ort.client import Counters, OrtClient
@@ -130,7 +130,7 @@ class Bench:
 
     def _run(self, client: OrtClient, shapes: Shapes) -> float:
         try:
-            return client.run(make_inputs(self.model, shapes, self.values), cancel=self.cancel).ms
+            return client.run(self.model.make_inputs(shapes, values=self.values), cancel=self.cancel).ms
         except InputError as error:
             raise InputError(f"At {format_spec(shapes) or 'the default shapes'}: {error}") from None
 

@@ -122,6 +122,12 @@ _COUNTS = {
     "constant_buffers": Term(
         "Weight buffers", "Device buffers that hold the weights.", "Weight tensors: many share one buffer."
     ),
+    "tokens": Term("Tokens", "Those that a generation has made so far in each conversation.", "The prompt."),
+    "other_changes": Term(
+        "Other changes",
+        "How often the memory of other open models has changed. The verdict does not blame this one for it.",
+        "Other programs.",
+    ),
     "host_steps": Term(
         "Host steps",
         "Steps of the run that compute on the host by design, such as the selection in NonMaxSuppression.",

@@ -70,11 +70,6 @@ def _add_session(
     return client.sessions - 1
 
 
-def make_inputs(model: AnyModel, shapes: Shapes, values: Values, seed: int = 0) -> dict[str, Any]:
-    assert isinstance(model, arenascope.Model | ForeignModel)
-    return model.make_inputs(shapes, seed, values=values)
-
-
 class OnnxRuntime:
     in_process = False
     has_plans = False

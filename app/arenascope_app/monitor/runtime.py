@@ -38,6 +38,10 @@ class AnyModel(Protocol):
     ) -> dict[str, int]:
         """The size of every dimension in this run."""
 
+    def make_inputs(
+        self, shapes: Shapes | None = None, seed: int = 0, *, values: Values | None = None
+    ) -> dict[str, Any]: ...
+
 
 def stages_of(model: AnyModel | None) -> tuple[Stage, ...]:
     """There are none unless the model generates."""
@@ -55,7 +59,7 @@ class Inputs:
     has_run: bool = False
 
     @classmethod
-    def of(cls, model: Any, shapes: Shapes, values: Values, seed: int) -> "Inputs":
+    def of(cls, model: AnyModel, shapes: Shapes, values: Values, seed: int) -> "Inputs":
         new_tokens = model.resolve(shapes, values=values)["new"] if stages_of(model) else 0
         return cls(model.make_inputs(shapes, seed, values=values), new_tokens)
 
