@@ -38,7 +38,7 @@ def test_the_empty_window_plays_the_reference_case(window):
     assert column_of(window, "arena_bytes") == [0, MIB, MIB, MIB, 4 * MIB, 4 * MIB, 4 * MIB]
     assert column_of(window, "arena_allocations") == [0, 1, 1, 1, 2, 2, 2]
     table = window.tabs.view("Timeline").table
-    assert cells(table, "Allocations") == list("1222333")
+    assert column_of(window, "device_allocations") == [1, 2, 2, 2, 3, 3, 3]
     assert cells(table, "Status")[1:5] == ["first use", "settled", "reused", "grew for a larger need"]
     tiles = window.tiles
     shown = [tile.figure.text() for tile in (tiles.weights, tiles.arena, tiles.allocations)]

@@ -1,6 +1,8 @@
-"""Piper and Kokoro, whose shapes depend on their data."""
+"""Piper and Kokoro, whose shapes depend on their data, and Silero, which keeps a state."""
 
+import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import arenascope
@@ -38,3 +40,14 @@ def test_kokoro_on_both_sides_of_its_spectrogram(find, optimize):
     feeds["style"] /= 10  # the size of a real voice's
     actual, wanted = run_in_parts(model, [sine.input[0], spectrogram.output[0]], feeds, optimize=optimize)
     assert relative_error(actual, wanted) <= TOLERANCE
+
+
+def test_silero_keeps_its_state_from_chunk_to_chunk(find):
+    path, random = find("silero_vad"), np.random.default_rng(0)
+    oracle, state = onnxruntime.InferenceSession(path), np.zeros((2, 1, 128), np.float32)
+    with arenascope.Session(arenascope.load(path).keeping_state()) as session:
+        for _ in range(8):
+            feeds = {"input": 0.3 * random.standard_normal((1, 576), np.float32), "sr": np.array(16_000)}
+            wanted, state = oracle.run(None, feeds | {"state": state})
+            np.testing.assert_allclose(session.run(feeds)["output"], wanted, rtol=1e-4)
+        assert session.info().cache_bytes == state.nbytes

@@ -17,8 +17,6 @@ from filelock import FileLock
 
 import arenascope
 
-_RAPIDOCR = "rapidocr==3.10.0"
-
 
 def real_model(config, name):
     given = os.environ.get("ARENASCOPE_MODELS")
@@ -40,11 +38,11 @@ def _download(repository, file, _, target):
     shutil.copyfile(hf_hub_download(repository, file), target)
 
 
-def _from_rapidocr(_, target):
+def _from_wheel(requirement, folder, _, target):
     pip = [sys.executable, "-m", "pip", "download", "--quiet", "--no-deps", "--only-binary=:all:"]
-    subprocess.run([*pip, "--dest", target.parent, _RAPIDOCR], check=True)
+    subprocess.run([*pip, "--dest", target.parent, requirement], check=True)
     with zipfile.ZipFile(next(target.parent.glob("*.whl"))) as wheel:
-        target.write_bytes(wheel.read(f"rapidocr/models/{target.name}"))
+        target.write_bytes(wheel.read(f"{folder}/{target.name}"))
 
 
 def _fuse(find, target, *, half=False):
@@ -92,7 +90,10 @@ def _quantize_statically(source, form, shapes, find, target, **options):
     )
 
 
+_from_rapidocr = partial(_from_wheel, "rapidocr==3.10.0", "rapidocr/models")
+
 _RECIPES = {
+    "silero_vad": partial(_from_wheel, "silero-vad==6.3", "silero_vad/data"),
     "minilm": partial(_download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm-int8": partial(_download, "Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
     "minilm-fused": _fuse,

@@ -108,12 +108,11 @@ def snapshot_columns(history: NamedHistory) -> list[Column]:
     elif history.runtime == OUR_RUNTIME:
         figures = [
             *map(figure, ("total_bytes", "arena_bytes", "required_bytes")),
-            figure("device_allocations", "Allocations", "{:,}".format),
             figure("gpu_ms", text=wording.duration),
         ]
     else:
-        total = ("total_bytes",) if history.has("constant_bytes") else ()
-        figures = [*map(figure, (*total, "arena_bytes", "required_bytes", "retained_bytes")), wall]
+        keys = ("total_bytes", "arena_bytes", "required_bytes", "retained_bytes")
+        figures = [*map(figure, keys[:3] if history.has("constant_bytes") else keys[1:]), wall]
     if history.has("tokens"):
         figures[-2:] = [figure("cache_bytes"), figure("tokens_per_second", "Tokens/s", "{:,.1f}".format)]
     return [
