@@ -22,7 +22,7 @@ PYTHON = DRIVE / "Python"
 COPY = DRIVE / "Jürgen" / "src"  # a name that cp1252 and UTF-8 spell differently
 PYTHON_VERSION = "3.11"  # the oldest that is supported, and the last to read .pth files as cp1252
 QT_VERSION = "6.9.3"  # later ones need Windows' own icuuc.dll, which Wine lacks
-PROGRAMS = {"wine": ["wine", "wine64"], "xvfb-run": ["xvfb", "xauth"]}
+PROGRAMS = {"wine": ["wine", "wine64", "fonts-dejavu-core"], "xvfb-run": ["xvfb", "xauth"]}
 BUNDLE_TESTS = ["-n0", "-m", "slow", "-k", "bundle", "tests/install"]
 PATIENCE = ["-o", "faulthandler_timeout=900", "-o", "faulthandler_exit_on_timeout=true"]
 
@@ -34,7 +34,7 @@ ENVIRONMENT = {
     "WINEDEBUG": "-all",
     # Nothing may wait for a click, and numpy needs the C runtime that comes with Python.
     "WINEDLLOVERRIDES": "mscoree,mshtml,winedbg.exe,winemenubuilder.exe=;ucrtbase=n,b",
-    "WINEQT_QPA_FONTDIR": "Z:/usr/share/fonts/truetype/dejavu",  # Wine drops variables that start with QT_
+    "WINEQT_QPA_FONTDIR": r"C:\Fonts",  # Wine drops variables that start with QT_
     "ARENASCOPE_VALIDATION": "0",  # Wine passes no Vulkan layer through
 }
 
@@ -55,6 +55,9 @@ def install() -> None:
     if packages := [*absent, *missing_packages(testing=False)]:
         install_system_packages(packages)
     COPY.mkdir(parents=True, exist_ok=True)
+    (DRIVE / "Fonts").mkdir(exist_ok=True)
+    for font in ("DejaVuSans.ttf", "DejaVuSans-Bold.ttf"):  # of a whole folder, Qt takes a font for formulas
+        shutil.copy(Path("/usr/share/fonts/truetype/dejavu", font), DRIVE / "Fonts")
     if not (PYTHON / "python.exe").exists():
         say(f"installing Python {PYTHON_VERSION} for Windows into {PYTHON}")
         create = ["micromamba", "create", "--yes", "--quiet", "--platform", "win-64", "-c", "conda-forge"]

@@ -15,6 +15,7 @@ from arenascope_app.monitor.requests import Run, SessionOptions
 from arenascope_app.monitor.snapshot import COLUMNS
 from arenascope_app.monitor.target import Target
 from arenascope_resources import LINEAR
+from support.wine import not_under_wine
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -93,9 +94,7 @@ def test_without_a_display_the_window_is_refused_in_words(cli, launches, monkeyp
     assert "no display" in result.err
 
 
-@pytest.mark.skipif(
-    sys.platform == "win32", reason="under Wine the variables do not reach the driver's loader"
-)
+@not_under_wine("the variables do not reach the driver's loader")
 def test_with_no_driver_planning_works_running_fails_and_qt_is_not_imported(tmp_path):
     script = (
         "import sys; from arenascope_app.cli import main\n"

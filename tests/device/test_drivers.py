@@ -12,6 +12,7 @@ import arenascope
 from arenascope import AdapterError, Session
 from arenascope.vk import instance as instance_module
 from support.session_models import affine, affine_bytes, run_affine
+from support.wine import not_under_wine
 
 TESTS = Path(__file__).parents[1]
 validated = pytest.mark.skipif(
@@ -55,6 +56,7 @@ def test_without_a_loader_planning_works_and_a_session_says_what_to_install(tmp_
     assert "libvulkan1" in result.stdout
 
 
+@not_under_wine("the variables do not reach the driver's loader")
 def test_no_driver_is_said_and_not_remembered(no_instance_yet, monkeypatch, tmp_path):
     with monkeypatch.context() as patch:
         for variable in ("VK_ICD_FILENAMES", "VK_DRIVER_FILES"):

@@ -1,5 +1,7 @@
 """Weights in a data file: found beside the model, through a cache's links, and nowhere else."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from onnx import TensorProto
@@ -30,7 +32,10 @@ def write(path, contents):
 
 def link(path, target):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.symlink_to(target)
+    with suppress(OSError):
+        path.symlink_to(target)
+    if not path.is_symlink():
+        pytest.skip("this system makes no symbolic links")
     return path
 
 

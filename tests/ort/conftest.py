@@ -20,7 +20,7 @@ def environment(folder, *lines):
     """A real virtual environment, whose packages are those that the lines of a .pth file bring in."""
     venv.create(folder, symlinks=os.name != "nt")
     site = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
-    (site / "test.pth").write_text("\n".join(map(str, lines)), encoding="utf-8")
+    (site / "test.pth").write_text("\n".join(map(str, lines)), encoding="locale")
     return str(folder)
 
 

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 from arenascope_app.monitor.files import open_history
@@ -28,10 +29,12 @@ def watched(*command, predicts=False):
 
 def from_a_watch(seed=0):
     rows, output = watched(programs.__file__, seed)
-    verdicts = {}
+    verdicts, earlier = {}, Counter()
     for name, is_leaking, process, status in json.loads(output):
         assert status == 0, name
-        verdicts[name, is_leaking] = Judge(History(row for row in rows if row.process == process)).overall()
+        own = [row for row in rows if (row.process, row.id_reuses or 0) == (process, earlier[process])]
+        verdicts[name, is_leaking] = Judge(History(own)).overall()
+        earlier[process] += 1
     return verdicts
 
 

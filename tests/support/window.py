@@ -98,7 +98,10 @@ def click_tab(window, title):
 
 def type_into(field, text, *, enter=False):
     field.selectAll()
-    QTest.keyClicks(field, str(text))
+    if str(text).isascii():
+        QTest.keyClicks(field, str(text))
+    else:  # QTest has no keys for it, and aborts
+        field.insert(str(text))
     if enter:
         QTest.keyClick(field, Qt.Key.Key_Return)
 

@@ -196,6 +196,9 @@ _PROGRAM = {
         "Free room in the arena. Only glibc reports it.",
     ),
     "live_sessions": Term("Open sessions", "Sessions that the process still has.", "Other processes."),
+    "id_reuses": Term(
+        "Id reuses", "Earlier processes of the program that had this one's id.", "Other programs."
+    ),
     "callers": Term("Callers", "Threads that were making runs at that time.", "ONNX Runtime's own threads."),
     "runs_in_flight": Term(
         "Runs in flight", "Other runs that were executing as this one began.", "This run."

@@ -28,6 +28,7 @@ _EPOCH = datetime.fromtimestamp(0, UTC)
 
 _numbers_of = attrgetter(*_NUMBERS)
 _setting_of = attrgetter(*_SETTING)
+_PROCESS_IDS = 1 << 32
 
 
 class History:
@@ -84,6 +85,11 @@ class History:
     def extend(self, snapshots: Iterable[Snapshot]) -> None:
         for snapshot in snapshots:
             self.append(snapshot)
+
+    def owners(self, rows: slice | NDArray[np.intp]) -> NDArray[np.float64]:
+        """A number for each process of a watched program, also where two had one id. Otherwise 0."""
+        ids, reuses = (np.nan_to_num(self.column(name)[rows]) for name in ("process", "id_reuses"))
+        return ids + reuses * _PROCESS_IDS
 
     def thinned(self) -> "History":
         """Every other row, for a watch that would otherwise grow without end."""

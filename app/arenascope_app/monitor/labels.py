@@ -49,7 +49,6 @@ class _Row(NamedTuple):
     runs_in_flight: float
     held_runs: float
     live_sessions: float
-    process: float
     other_changes: float
 
 
@@ -118,8 +117,8 @@ class SessionLabels:
         figures = map(
             _Row._make, zip(*(column[offsets].tolist() for column in columns.values()), strict=True)
         )
-        for offset, row in zip(offsets.tolist(), figures, strict=True):
-            process = 0 if math.isnan(row.process) else row.process
+        owners = self._history.owners(new)[offsets].tolist()
+        for offset, process, row in zip(offsets.tolist(), owners, figures, strict=True):
             past = self._pasts.get(process) or self._pasts.setdefault(process, _Past())
             if row.other_changes > past.other_changes:  # they share the process, and perhaps the arena
                 past = self._pasts[process] = _Past(other_changes=row.other_changes)

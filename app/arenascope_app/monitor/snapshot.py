@@ -76,6 +76,7 @@ class Snapshot:
     first_token_ms: float | None = None
     tokens_per_second: float | None = None
     other_changes: int | None = None  # how often the memory of other open models has changed
+    id_reuses: int | None = None  # earlier processes of the watched program that had this one's id
 
     @property
     def weight_bytes(self) -> int | None:

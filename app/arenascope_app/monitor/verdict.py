@@ -111,7 +111,7 @@ def _decide(history: History, session: SessionLabels) -> Verdict:
         return Verdict("undecided", summary, (), advice, (), latest.runtime, latest.session)
     if latest.process is None:
         return _Case(history, session, rows).verdict()
-    owners = history.column("process")[rows]
+    owners = history.owners(rows)
     order = np.argsort(owners, kind="stable")
     parts = sorted(np.split(rows[order], np.flatnonzero(np.diff(owners[order])) + 1), key=len, reverse=True)
     cases = [_Case(history, session, part) for part in parts[:_MAX_JUDGED_PROCESSES]]

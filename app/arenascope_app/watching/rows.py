@@ -43,6 +43,7 @@ class Rows:
         self._sessions: dict[tuple[str, int], _Session] = {}
         self.paths: dict[str, str] = {}  # by the name that a model has in the rows
         self._count = 0
+        self._rings: dict[int, list[str]] = {}  # by process id, which Windows soon gives to another
 
     def read(self, ring: str, process: int, record: Any, outside: Usage) -> tuple[Snapshot, Track] | None:
         """Raises ValueError, TypeError or LookupError for a record that is not whole."""
@@ -54,6 +55,8 @@ class Rows:
         if event == "options":
             session.facts["options"] = rest[0]
             return None
+        if ring not in (namesakes := self._rings.setdefault(process, [])):
+            namesakes.append(ring)
         host, mapped, free_heap = memory or (outside.host_bytes, None, None)
         figures = (
             {"event": "load", "live_sessions": rest[1]} if event == "load" else self._run(session, *rest)
@@ -68,6 +71,7 @@ class Rows:
             free_heap_bytes=free_heap,
             driver_usage_bytes=outside.gpu_bytes,
             process=process,
+            id_reuses=namesakes.index(ring) or None,
             runtime=ONNX_RUNTIME,
             adapter=session.facts["provider"],
             provider=session.facts["provider"],

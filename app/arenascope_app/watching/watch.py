@@ -115,7 +115,10 @@ class ProcessWatch(Watch):
         try:
             self._process = psutil.Process(pid)
             self._process.memory_info()
-            super().__init__(f"{self._process.name()} ({pid})", pid)
+            name = "process"
+            with suppress(OSError):  # Wine cannot tell it
+                name = self._process.name()
+            super().__init__(f"{name} ({pid})", pid)
             self._memory = ProcessMemory(pid)
         except psutil.AccessDenied:
             raise InputError(f"Process {pid} cannot be read. Watch it as the user that runs it.") from None
