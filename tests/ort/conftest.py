@@ -26,6 +26,8 @@ def environment(folder, *lines):
 
 @pytest.fixture(scope="session")
 def oldest(tmp_path_factory):
+    if sys.platform == "win32":
+        pytest.skip("on Windows, ONNX Runtime 1.23 cannot open these models' names, which are not all Latin")
     if not OLDEST.is_dir():
         pytest.skip("`python3 packaging/bootstrap.py test` installs ONNX Runtime 1.23")
     return environment(tmp_path_factory.mktemp("oldest env"), OLDEST, _OUR_PACKAGES)

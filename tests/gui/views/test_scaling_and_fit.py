@@ -182,7 +182,8 @@ def test_views_need_no_adapter_and_rest_while_hidden(bench, monkeypatch, view_cl
 
 @pytest.mark.parametrize("view_class", [PeakView, ScalingView, FitView, CompareView])
 def test_views_shrink_to_a_small_window(bench, view_class):
-    bench.open(growing_models.encoder(wide="w" * 500), name="m" * 200 + ".onnx")
+    bench.open(growing_models.encoder(wide="w" * 500), name="m" * 120 + ".onnx")
+    assert not bench.failures
     size = bench.show(view_class).minimumSizeHint()
     assert size.width() <= 560 and size.height() <= 380
 

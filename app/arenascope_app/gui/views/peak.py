@@ -43,6 +43,7 @@ class PeakView(View):
         self.notice = Notice()
         self.details = PeakDetails(workspace.report, self._measure)
         self.nodes = PeakNodes(workspace.report)
+        self.nodes.hide()
         self.whose = ElidedLabel(role="origin")
         self.whose.setMaximumWidth(300)
         controls = row(self.subject, self.whose, self.search, spacing=10)

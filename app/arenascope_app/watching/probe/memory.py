@@ -1,4 +1,4 @@
-"""The process's own memory at the moment that a run ends. Where this is not Linux, the watcher reads it."""
+"""The process's own memory as a run ends. Beyond Linux and Windows, the watcher reads it."""
 
 from __future__ import annotations
 
@@ -21,6 +21,16 @@ class _HeapInfo(ctypes.Structure):
     _fields_ = (("before", ctypes.c_size_t * 8), ("free", ctypes.c_size_t), ("after", ctypes.c_size_t))
 
 
+if sys.platform == "win32":
+    # A library object of our own, so that the program's declarations of this function are left alone.
+    _memory_info = ctypes.PyDLL("kernel32").K32GetProcessMemoryInfo
+    _memory_info.argtypes = (ctypes.c_ssize_t, ctypes.c_void_p, ctypes.c_uint32)
+
+    def _working_set() -> tuple[int, int, None] | None:
+        counters = (ctypes.c_uint64 * 9)()  # PROCESS_MEMORY_COUNTERS, of a 64-bit process; -1 is this one
+        return (counters[2], 0, None) if _memory_info(-1, counters, ctypes.sizeof(counters)) else None
+
+
 class Memory:
     def __init__(self) -> None:
         self._heap_info: Any = None
@@ -35,6 +45,8 @@ class Memory:
 
         The last takes a walk through the free chunks. Where that is slow, some runs repeat the first two.
         """
+        if sys.platform == "win32":
+            return _working_set()
         if sys.platform != "linux":
             return None
         self._allowance = min(self._allowance + _SECONDS_A_RUN, _SAVED_SECONDS)
