@@ -21,7 +21,7 @@ MAX_HEAD_SIZE = 4096
 
 _MAX_VALUE_CHUNKS = 4  # in one workgroup; wider values are split, and each part computes the scores again
 _CARRIED_PER_QUAD = 6  # four sums, the peak and the total
-_LARGEST_INT = 2**31 - 1
+_WIDEST_WINDOW = 2**30 - 1  # half of the largest int
 
 
 @dataclass(eq=False, kw_only=True)
@@ -146,9 +146,7 @@ class Attention(Step):
             "head_size": head_size,
             "value_size": value_size,
             "causal_offset": self.causal_offset or 0,
-            "window": _LARGEST_INT // 2
-            if self.window is None
-            else min(max(self.window, 0), _LARGEST_INT // 2),
+            "window": _WIDEST_WINDOW if self.window is None else min(max(self.window, 0), _WIDEST_WINDOW),
             "scale": self.scale,
             "softcap": self.softcap,
             "fill": self.fill,

@@ -25,6 +25,7 @@ from arenascope.ir.tensor import (
 )
 from arenascope.kernels import on_host
 from arenascope.kernels.bounds import FOLLOWED, is_uniform, result_bounds
+from arenascope.kernels.checks import require_type
 from arenascope.kernels.elementwise import POSITIONS, Apply, Elementwise, Expression, Number, Reinterpretation
 from arenascope.kernels.operations import OPERATIONS, ROUNDINGS, Domain, domain_of
 
@@ -258,8 +259,8 @@ class Builder:
 
     def assign(self, target: Tensor, source: Operand) -> None:
         """Write `source`, broadcast, into a view of a tensor that the caller has made with `empty`."""
-        if isinstance(source, Tensor) and source.dtype is not target.dtype:
-            raise ModelError(f"its operands mix {target.dtype} and {source.dtype}")
+        if isinstance(source, Tensor):
+            require_type(target.dtype, source)
         expression = as_argument(source, target.shape)
         self.emit(Elementwise(out=target, expression=expression, domain=domain_of(target.dtype)))
 

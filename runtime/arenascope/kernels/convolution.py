@@ -12,12 +12,13 @@ from arenascope.ir.dtype import REALS
 from arenascope.ir.step import Capabilities, Dispatch
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
+from arenascope.kernels.checks import require_type
 from arenascope.kernels.epilogue import Contraction, Epilogue
 from arenascope.kernels.product import Guard, Product, product_dispatches
 from arenascope.kernels.walk import MAX_AXES
 from arenascope.kernels.window import Window
 
-_MAX_POSITION = 2**31
+_MAX_PADDING = 2**30
 
 
 class _Sweep(NamedTuple):
@@ -165,14 +166,19 @@ def convolve_transposed(
 
 
 def _check(x: Tensor, w: Tensor, bias: Tensor | None, window: Window, groups: int, *, channels: int) -> None:
-    for other in (w, bias or w):
-        if other.dtype is not x.dtype:
-            raise ModelError(f"its operands mix {x.dtype} and {other.dtype}")
+    require_type(x.dtype, w, bias)
     if x.dtype not in REALS:
         raise ModelError(f"{x.dtype} tensors cannot be convolved, only float32, float16 and bfloat16")
-    if window.rank >= MAX_AXES:
-        raise ModelError(f"it has {window.rank} spatial axes, and at most {MAX_AXES - 1} are supported")
-    if max(map(abs, window.before + window.after)) >= _MAX_POSITION // 2:
+    check_geometry(x, w, window, groups, channels=channels, max_rank=MAX_AXES - 1)
+
+
+def check_geometry(
+    x: Tensor, w: Tensor, window: Window, groups: int, *, channels: int, max_rank: int
+) -> None:
+    """Of any convolution, whose weights take so many `channels` and whose shader `max_rank` spatial axes."""
+    if window.rank > max_rank:
+        raise ModelError(f"it has {window.rank} spatial axes, and at most {max_rank} are supported")
+    if max(map(abs, window.before + window.after)) >= _MAX_PADDING:
         raise ModelError(f"its padding of {max(window.before + window.after)} is too large")
     if groups < 1 or w.shape[0] % groups:
         raise ModelError(f"its weights {list(w.shape)} cannot be divided into {groups} groups")

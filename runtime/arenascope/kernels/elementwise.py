@@ -11,7 +11,7 @@ import arenascope_shaders
 from arenascope.ir.dtype import Array, DType
 from arenascope.ir.step import Capabilities, Dispatch, HostView, Step, spread
 from arenascope.ir.tensor import Storage, Tensor, coalesce
-from arenascope.kernels.launch import division_constants
+from arenascope.kernels.launch import WORD, division_constants
 from arenascope.kernels.operations import OPERATIONS, Domain
 from arenascope.units import ceil_div
 
@@ -28,7 +28,6 @@ _SHADERS = {
     Domain.INT: "elementwise_int",
     Domain.UNSIGNED: "elementwise_int",
 }
-_WORD = 0xFFFFFFFF
 
 POSITIONS = Storage("positions", DType.int64, (0,))
 """A storage that takes no memory: its element at each position is that position."""
@@ -154,18 +153,11 @@ class Elementwise(Step):
         # Axes beyond the shader's rank are walked here, one launch for each position.
         outer = max(len(sizes) - MAX_RANK, 0)
         for position in np.ndindex(*sizes[:outer]):
-            yield self._dispatch(
-                [
-                    Tensor(
-                        view.storage,
-                        tuple(sizes[outer:]),
-                        tuple(steps[outer:]),
-                        view.offset + sum(i * step for i, step in zip(position, steps, strict=False)),
-                    )
-                    for view, steps in zip(views, strides, strict=True)
-                ],
-                device,
-            )
+            parts = []
+            for view, steps in zip(views, strides, strict=True):
+                offset = view.offset + sum(i * step for i, step in zip(position, steps, strict=False))
+                parts.append(Tensor(view.storage, tuple(sizes[outer:]), tuple(steps[outer:]), offset))
+            yield self._dispatch(parts, device)
 
     def _dispatch(self, views: list[Tensor], device: Capabilities) -> Dispatch:
         shader = _SHADERS[self.domain]
@@ -189,8 +181,8 @@ class Elementwise(Step):
             {
                 "storage": None if view.storage is POSITIONS else view.storage,
                 "offset": view.offset,
-                "lane_stride": view.strides[-1] & _WORD,
-                "strides": [stride & _WORD for stride in (*view.strides[:-1], view.strides[-1] * width)],
+                "lane_stride": view.strides[-1] & WORD,
+                "strides": [stride & WORD for stride in (*view.strides[:-1], view.strides[-1] * width)],
             }
             for view in views
         ]

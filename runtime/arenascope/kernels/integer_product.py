@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from math import prod
 from typing import Any
 
-from arenascope.errors import ModelError, ShapeError
+from arenascope.errors import ModelError
 from arenascope.ir.dtype import DType
 from arenascope.ir.step import Capabilities, Dispatch, Step
 from arenascope.ir.tensor import Tensor, coalesce
 from arenascope.kernels.builder import Builder
+from arenascope.kernels.checks import require_type
+from arenascope.kernels.convolution import check_geometry
 from arenascope.kernels.matmul import as_matrices
 from arenascope.kernels.quantized_product import RUN, divide_product
 from arenascope.kernels.window import Window
@@ -17,8 +19,6 @@ from arenascope.kernels.window import Window
 # As in integer_product.comp.
 _BATCH_RANK = 3
 _SPATIAL_RANK = 3
-
-_MAX_POSITION = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -119,12 +119,7 @@ def _in_runs(view: Tensor) -> bool:
 
 
 def integer_matmul(
-    b: Builder,
-    x: Tensor,
-    x_zero: Tensor | None,
-    y: Tensor,
-    y_zero: Tensor | None,
-    rescaling: Rescaling,
+    b: Builder, x: Tensor, x_zero: Tensor | None, y: Tensor, y_zero: Tensor | None, rescaling: Rescaling
 ) -> Tensor:
     """`(x - x_zero) @ (y - y_zero)` by numpy's rules.
 
@@ -161,17 +156,8 @@ def integer_convolve(
     groups: int,
 ) -> Tensor:
     """`x_zero` is one value. `w_zero` and the parts of `rescaling` are one value, or one for each filter."""
-    if window.rank > _SPATIAL_RANK:
-        raise ModelError(f"it has {window.rank} spatial axes, and at most {_SPATIAL_RANK} are supported")
-    if max(window.before + window.after) >= _MAX_POSITION:
-        raise ModelError(f"its padding of {max(window.before + window.after)} is too large")
-    if groups < 1 or w.shape[0] % groups:
-        raise ModelError(f"its weights {list(w.shape)} cannot be divided into {groups} groups")
-    (images, channels), expected = x.shape[:2], w.shape[1] * groups
-    if channels != expected:
-        message = f"its input has {channels} channels, and its weights take {expected}"
-        raise ShapeError(message, found=channels, expected=expected)
-    filters, depth = w.shape[0] // groups, prod(w.shape[1:])
+    check_geometry(x, w, window, groups, channels=w.shape[1] * groups, max_rank=_SPATIAL_RANK)
+    images, filters, depth = x.shape[0], w.shape[0] // groups, prod(w.shape[1:])
 
     def by_filter(values: Tensor | None) -> Tensor | None:
         return values and b.reshape(values, (groups, filters, 1) if values.size != 1 else ())
@@ -211,11 +197,9 @@ def _extras(
     }
     extras = {}
     for name, (view, dtype) in typed.items():
-        if view is None:
-            continue
-        if view.dtype is not dtype:
-            raise ModelError(f"its operands mix {dtype} and {view.dtype}")
-        extras[name] = view.expand(out.shape)
+        if view is not None:
+            require_type(dtype, view)
+            extras[name] = view.expand(out.shape)
     for name, axis in (("left_zero", -1), ("right_zero", -2)):
         if name in extras and extras[name].unbroadcast().shape[axis] > 1 and out.size:
             raise ModelError("a zero point may differ only between the rows or the columns of the result")

@@ -12,6 +12,7 @@ from arenascope.ir.dtype import DType
 from arenascope.ir.step import Capabilities, Dispatch, HostView
 from arenascope.ir.tensor import Shape, Tensor, broadcast_shapes
 from arenascope.kernels.builder import Builder
+from arenascope.kernels.checks import require_type
 from arenascope.kernels.epilogue import Contraction, Epilogue
 from arenascope.kernels.product import Product, product_dispatches
 from arenascope.kernels.walk import MAX_AXES
@@ -110,9 +111,7 @@ def as_matrices(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor, Shape]:
 
 def matmul(b: Builder, x: Tensor, y: Tensor, *, scale: float = 1.0, bias: Tensor | None = None) -> Tensor:
     """`scale * (x @ y) + bias`, by numpy's rules for ranks and broadcasting."""
-    for other in (y, bias or y):
-        if other.dtype is not x.dtype:
-            raise ModelError(f"its operands mix {x.dtype} and {other.dtype}")
+    require_type(x.dtype, y, bias)
     if x.dtype is DType.bool or x.dtype.bits < 8:
         raise ModelError(f"{x.dtype} matrices cannot be multiplied")
     left, right, result_shape = as_matrices(x, y)

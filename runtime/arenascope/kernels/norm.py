@@ -7,7 +7,8 @@ from math import prod
 from arenascope.ir.step import Capabilities, Dispatch, Step
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
-from arenascope.kernels.rows import measurements_for, require_float, row_dispatches, walkable
+from arenascope.kernels.checks import require_float
+from arenascope.kernels.rows import measurements_for, row_dispatches, walkable
 
 
 @dataclass(eq=False, kw_only=True)

@@ -6,8 +6,8 @@ from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
+from arenascope.kernels.checks import require_float
 from arenascope.kernels.quantized_product import RUN
-from arenascope.kernels.rows import require_float
 from arenascope.units import ceil_div
 
 _NO_BLOCKS_SHIFT = 31

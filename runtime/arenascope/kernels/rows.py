@@ -5,8 +5,7 @@ from math import prod
 from typing import Any
 
 import arenascope_shaders
-from arenascope.errors import ModelError
-from arenascope.ir.dtype import REALS, DType
+from arenascope.ir.dtype import DType
 from arenascope.ir.step import Capabilities, Dispatch, spread
 from arenascope.ir.tensor import Tensor, coalesce
 from arenascope.kernels.builder import Builder
@@ -22,12 +21,6 @@ _PIECE_ELEMENTS = 4096
 _MAX_PIECES = 1024
 _TEAM_SIZES = (1, 8, 32, 64, _GROUP_SIZE)
 _ROWS_TO_FILL_A_GPU = 16_384
-
-
-def require_float(*tensors: Tensor | None) -> None:
-    for tensor in tensors:
-        if tensor is not None and tensor.dtype not in REALS:
-            raise ModelError(f"only float32, float16 and bfloat16 tensors are supported, not {tensor.dtype}")
 
 
 def walkable(views: Sequence[Tensor], first_column: int) -> bool:

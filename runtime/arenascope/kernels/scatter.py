@@ -13,6 +13,7 @@ from arenascope.ir.symbolic import replayed
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels import on_host
 from arenascope.kernels.builder import HOST_ELEMENTS, Builder
+from arenascope.kernels.checks import require_type
 from arenascope.kernels.combine import UFUNCS, accumulator, combine_constants
 from arenascope.kernels.indexing import Indexing, Lookup, elements_lookup, tuples_lookup
 from arenascope.kernels.launch import choice
@@ -87,14 +88,8 @@ def scatter_elements(
     """The inverse of `gather_elements`. `distinct` promises that no place is named twice."""
     axis %= data.rank
     distinct = distinct or _differ(indices.move_axis(axis, -1).unsqueeze(0), data.shape[axis : axis + 1])
-    return _scatter(
-        b,
-        data,
-        lambda out: elements_lookup(out, indices, axis),
-        updates,
-        reduction,
-        0 if distinct else data.size,
-    )
+    places = 0 if distinct else data.size
+    return _scatter(b, data, lambda out: elements_lookup(out, indices, axis), updates, reduction, places)
 
 
 def scatter_tuples(
@@ -104,9 +99,8 @@ def scatter_tuples(
     sizes = data.shape[: tuples_lookup(data, indices).depth]
     listed = indices.view((prod(indices.shape[:-1]), len(sizes)))
     distinct = listed is not None and _differ(listed.permute((1, 0)), sizes)
-    return _scatter(
-        b, data, lambda out: tuples_lookup(out, indices), updates, reduction, 0 if distinct else prod(sizes)
-    )
+    places = 0 if distinct else prod(sizes)
+    return _scatter(b, data, lambda out: tuples_lookup(out, indices), updates, reduction, places)
 
 
 def _differ(indices: Tensor, sizes: tuple[int, ...]) -> bool:
@@ -128,13 +122,11 @@ def _scatter(
 ) -> Tensor:
     lookup, dtype = locate(data), data.dtype
     if updates.shape != lookup.shape:
-        sizes = next(
-            ((a, b) for a, b in zip(updates.shape, lookup.shape, strict=False) if a != b), (None, None)
-        )
+        pairs = zip(updates.shape, lookup.shape, strict=False)
+        found, expected = next((pair for pair in pairs if pair[0] != pair[1]), (None, None))
         message = f"its updates are {list(updates.shape)} and its indices call for {list(lookup.shape)}"
-        raise ShapeError(message, found=sizes[0], expected=sizes[1])
-    if updates.dtype is not dtype:
-        raise ModelError(f"its operands mix {dtype} and {updates.dtype}")
+        raise ShapeError(message, found=found, expected=expected)
+    require_type(dtype, updates)
     lookup.check(b)
     if not updates.size:
         return data

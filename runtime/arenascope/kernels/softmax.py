@@ -7,8 +7,9 @@ from arenascope.ir.dtype import DType
 from arenascope.ir.step import Capabilities, Dispatch, Step
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
+from arenascope.kernels.checks import require_float
 from arenascope.kernels.reduce import reduce
-from arenascope.kernels.rows import measurements_for, require_float, row_dispatches, walkable
+from arenascope.kernels.rows import measurements_for, row_dispatches, walkable
 
 
 @dataclass(eq=False, kw_only=True)

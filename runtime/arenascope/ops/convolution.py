@@ -33,10 +33,7 @@ def conv(
     activation_params: Sequence[float] = (),
 ) -> Tensor:
     """Only FusedConv has a residual and an activation."""
-    kernel = kernel_of(x, w, kernel_shape)
-    window = sliding_window(
-        x.shape[2:], kernel, strides=strides, dilations=dilations, pads=pads, auto_pad=auto_pad
-    )
+    window = sliding_window(x.shape[2:], kernel_of(x, w, kernel_shape), strides, dilations, pads, auto_pad)
     out = convolve(b, x, w, bias, window, group)
     if residual is not None:
         out = b.map("add", out, residual)

@@ -9,12 +9,10 @@ from arenascope.kernels.builder import Builder
 from arenascope.ops.arguments import one_of
 from arenascope.ops.convolution import conv
 from arenascope.ops.lanes import Application, leading, rows
-from arenascope.ops.normalization import group_normalization
+from arenascope.ops.normalization import SCALES_EACH_CHANNEL, group_normalization
 from arenascope.ops.operands import Image
 from arenascope.ops.registry import MICROSOFT, op
 from arenascope.ops.windows import Reach, groups, sliding
-
-_SCALES_EACH_CHANNEL = 21  # the opset from which GroupNormalization does
 
 
 @op(
@@ -82,7 +80,7 @@ def group_norm(
         b.cast(beta, x.dtype),
         num_groups=groups,
         epsilon=epsilon,
-        opset=_SCALES_EACH_CHANNEL,
+        opset=SCALES_EACH_CHANNEL,
     )
     out = b.map("swish", out, 1.0) if activation else out
     return out.move_axis(1, channel_axis), x

@@ -80,9 +80,8 @@ def _choose(b: Builder, scores: Tensor, experts: int, k: int, normalize: int) ->
     if scores.rank != 2 or scores.shape[1] != experts:
         raise ShapeError(f"its router's scores {list(scores.shape)} are not [tokens, {experts}]")
     best, choices = top_k(b, scores, k, 1)
-    return choices, softmax(b, best, 1) if normalize else gather_elements(
-        b, softmax(b, scores, 1), choices, 1
-    )
+    shares = softmax(b, best, 1) if normalize else gather_elements(b, softmax(b, scores, 1), choices, 1)
+    return choices, shares
 
 
 def _layer(codes: Tensor, bits: int, block_size: int | None, *rest: Tensor | None) -> PackedWeights:

@@ -73,8 +73,7 @@ def _self_attention(
 
 def _packed_lanes(call: Application) -> Iterator[Lane]:
     """The past and the present stack keys and values ahead of the batch."""
-    axes = {"x": 0, "mask": 0, "attention_bias": 0, "past": 1}
-    inputs = {at: axes[name] for at, name in enumerate(call.names) if name in axes and at in call.inputs}
+    inputs = call.by_position({"x": 0, "mask": 0, "attention_bias": 0, "past": 1})
     bias = frozenset(at for at in inputs if call.names[at] == "attention_bias")
     yield Lane(inputs, {at: at for at in call.outputs}, broadcast=bias)
 

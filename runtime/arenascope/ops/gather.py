@@ -24,9 +24,9 @@ def _in_order(call: Application, sizes: Shape) -> Iterator[Lane]:
     """Indices that count through axes of these `sizes` only reshape, as `mask[arange(batch), :]` does."""
     count = prod(sizes)
     indices = call.known("indices") if count > 1 and prod(call.result) == prod(call.inputs[0]) else None
-    if indices is not None and np.array_equal(
-        indices.reshape(-1), np.indices(sizes).reshape(-1, count).T.flat
-    ):
+    if indices is None:
+        return
+    if np.array_equal(indices.reshape(-1), np.indices(sizes).reshape(-1, count).T.flat):
         for source, target in product(range(call.rank), range(len(call.result))):
             yield call.lane({0: source}, target, regrouped=True, restate=True)
 

@@ -16,6 +16,7 @@ import numpy as np
 from arenascope.ir.dtype import Array
 from arenascope.ir.tensor import Tensor
 from arenascope.ops.lanes import Application, Lane, LaneRule, elementwise
+from arenascope.ops.shape_lanes import cuts
 
 FIXED = 0
 """The mark of a size that is the same for all data. One with another mark lies between 0 and what was
@@ -213,13 +214,9 @@ def top(node: Growing) -> list[Variation]:
 
 def sliced(node: Growing) -> list[Variation]:
     node.allow_settings("ends")
-    call, axes = node.call, list(node.axes())
-    starts, ends = call.argument("starts"), call.argument("ends")
-    steps, along = call.argument("steps") or [1] * len(starts), call.axes("axes") or range(len(starts))
-    for axis, start, end, step, end_mark in zip(
-        along, starts, ends, steps, node.entries("ends", len(ends)), strict=True
-    ):
-        to_the_end = not end_mark and end >= call.inputs[0][axis]
+    axes, entries = list(node.axes()), cuts(node.call)
+    for (axis, start, end, step), end_mark in zip(entries, node.entries("ends", len(entries)), strict=True):
+        to_the_end = not end_mark and end >= node.call.inputs[0][axis]
         if not (end_mark or axes[axis]) or (to_the_end and (start, step) == (0, 1)):
             continue
         if step < 0:
@@ -290,11 +287,8 @@ def filled(node: Growing) -> list[Variation]:
 
 def ranged(node: Growing) -> list[Variation]:
     node.allow_settings("limit")
-    (mark,), (start,), (delta,) = (
-        node.entries("limit", 1),
-        node.call.argument("start"),
-        node.call.argument("delta"),
-    )
+    (mark,) = node.entries("limit", 1)
+    (start,), (delta,) = node.call.argument("start"), node.call.argument("delta")
     require(delta > 0)
     whole = (start, delta) == (0, 1) and node.inputs[1].dtype.is_integer
     return [Variation((mark if whole else new_mark(),))]

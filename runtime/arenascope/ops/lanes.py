@@ -64,6 +64,10 @@ class Application:
         given = {position: each for position, each in inputs.items() if position in self.inputs}
         return Lane(given, dict.fromkeys(self.outputs, axis), **details)
 
+    def by_position(self, axes: Mapping[str, int]) -> dict[int, int]:
+        """The `axes` of inputs by name, for those that the operator has and the node gives."""
+        return {at: axes[name] for at, name in enumerate(self.names) if name in axes and at in self.inputs}
+
     def aligned(self, axis: int, positions: Iterable[int] | None = None) -> dict[int, int]:
         """The axes of inputs that broadcasting lines up with `axis` of the result."""
         back = len(self.result) - axis

@@ -6,15 +6,21 @@ from typing import Literal
 
 from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
-from arenascope.ir.tensor import Tensor
+from arenascope.ir.tensor import Shape, Tensor
 from arenascope.kernels.builder import Builder
+from arenascope.kernels.checks import require_float
 from arenascope.kernels.convolution import convolve
 from arenascope.kernels.launch import MAX_LOOP
 from arenascope.kernels.linear_attention import LinearAttention, loops_per_token
-from arenascope.kernels.rows import require_float
 from arenascope.kernels.window import sliding_window
 from arenascope.ops.heads import split_heads
 from arenascope.ops.registry import MICROSOFT, op
+
+
+def _require_state(past: Tensor | None, shape: Shape) -> None:
+    if past is not None and past.shape != shape:
+        message = f"its state is {list(past.shape)}, not {list(shape)}"
+        raise ShapeError(message, found=past.shape[0], expected=shape[0])
 
 
 @op("LinearAttention", since=27)
@@ -60,10 +66,7 @@ def linear_attention(
     q, v = by_head(query, q_num_heads), by_head(value, heads)
     (batch, tokens, _, key_size), value_size = q.shape, v.shape[3]
     shape = (batch, heads, key_size, value_size)
-    if past is not None and past.shape != shape:
-        raise ShapeError(
-            f"its state is {list(past.shape)}, not {list(shape)}", found=past.shape[0], expected=batch
-        )
+    _require_state(past, shape)
     if loops_per_token(key_size, readers // heads) > MAX_LOOP:
         raise ModelError(f"keys of {key_size} features are not supported")
     # ONNX Runtime counts the value heads in `kv_num_heads`, and lets the keys have fewer.
@@ -104,17 +107,12 @@ def causal_conv_with_state(
 ) -> Sequence[Tensor]:
     batch, channels, length = x.shape
     shape = (batch, channels, (w.shape[2] - 1) * dilation)
-    if past is not None and past.shape != shape:
-        raise ShapeError(
-            f"its state is {list(past.shape)}, not {list(shape)}", found=past.shape[0], expected=batch
-        )
+    _require_state(past, shape)
     past = past or b.full(shape, 0, x.dtype)
     if not x.size:
         return x, past
     samples = b.concat([past, x], 2)
-    out = convolve(
-        b, samples, w, bias, sliding_window(samples.shape[2:], w.shape[2:], dilations=[dilation]), channels
-    )
-    return out if activation == "none" else b.map("swish", out, 1), b.copy(
-        samples.narrow(2, length, shape[2])
-    )
+    window = sliding_window(samples.shape[2:], w.shape[2:], dilations=[dilation])
+    out = convolve(b, samples, w, bias, window, channels)
+    out = out if activation == "none" else b.map("swish", out, 1)
+    return out, b.copy(samples.narrow(2, length, shape[2]))

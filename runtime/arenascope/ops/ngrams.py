@@ -33,9 +33,8 @@ def count_ngrams(
     tokens = b.cast(x if x.rank == 2 else b.reshape(x, (1, x.size)), DType.int64)
     counts = b.full((tokens.shape[0], max(ngram_indexes) + 1), 0, DType.float32)
     first = 0
-    for length, (start, end) in enumerate(
-        zip(ngram_counts, [*ngram_counts[1:], len(pool_int64s)], strict=True), 1
-    ):
+    ends = [*ngram_counts[1:], len(pool_int64s)]
+    for length, (start, end) in enumerate(zip(ngram_counts, ends, strict=True), 1):
         grams = np.reshape(pool_int64s[start:end], (-1, length))
         columns = b.constant(ngram_indexes[first : first + len(grams)], DType.int64)
         first += len(grams)

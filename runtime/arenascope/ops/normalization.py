@@ -8,11 +8,11 @@ from arenascope.errors import ModelError, ShapeError
 from arenascope.ir.dtype import DType
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
+from arenascope.kernels.checks import require_float
 from arenascope.kernels.launch import MAX_LOOP
 from arenascope.kernels.local_response import LocalResponse
 from arenascope.kernels.norm import normalize
 from arenascope.kernels.reduce import reduce
-from arenascope.kernels.rows import require_float
 from arenascope.kernels.softmax import softmax
 from arenascope.kernels.terms import Term, compute
 from arenascope.ops import growth
@@ -21,6 +21,8 @@ from arenascope.ops.lanes import Application, Lane, Measure, before, leading, ot
 from arenascope.ops.operands import Positive
 from arenascope.ops.registry import op
 from arenascope.ops.windows import groups
+
+SCALES_EACH_CHANNEL = 21  # the opset from which GroupNormalization does
 
 
 def softmax_of_rest(b: Builder, x: Tensor, axis: int, *, log: bool = False) -> Tensor:
@@ -141,7 +143,7 @@ def group_normalization(
         raise ShapeError(f"{channels} channels cannot be divided into {num_groups} groups", found=channels)
     members = channels // num_groups
     grouped = b.reshape(x, (x.shape[0], num_groups, members, *x.shape[2:]))
-    shape = (num_groups, members if opset >= 21 else 1, *[1] * (x.rank - 2))
+    shape = (num_groups, members if opset >= SCALES_EACH_CHANNEL else 1, *[1] * (x.rank - 2))
     out = normalize(
         b, grouped, 2, epsilon=epsilon, scale=b.reshape(scale, shape), bias=b.reshape(bias, shape)
     )

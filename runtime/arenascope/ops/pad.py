@@ -31,12 +31,7 @@ def _padded(call: Application) -> Iterator[Reach]:
 
 @op("Pad", since=2, lanes=_unpadded, windows=_padded)
 def pad_by_attribute(
-    b: Builder,
-    x: Moved,
-    *,
-    pads: Sequence[int],
-    mode: Annotated[str, MODES] = "constant",
-    value: float = 0.0,
+    b: Builder, x: Moved, *, pads: Sequence[int], mode: Annotated[str, MODES] = "constant", value: float = 0.0
 ) -> Tensor:
     return _pad_axes(b, x, range(x.rank), pads, mode, value)
 

@@ -40,8 +40,7 @@ def _buckets(count: int, max_distance: int, bidirectional: bool) -> Array:
     each_way = count // 2 if bidirectional else count
     distance = abs(ahead) if bidirectional else np.maximum(-ahead, 0)
     near = each_way // 2
-    growth = np.log(np.maximum(distance, near).astype(np.float32) / near) / np.float32(
-        np.log(max_distance / near)
-    )
+    farthest = np.float32(np.log(max_distance / near))
+    growth = np.log(np.maximum(distance, near).astype(np.float32) / near) / farthest
     far = np.minimum(near + (growth * (each_way - near)).astype(np.int64), each_way - 1)
     return np.where(distance < near, distance, far) + (each_way * (ahead > 0) if bidirectional else 0)

@@ -123,10 +123,7 @@ def conv_integer(
     pads: Sequence[int] = (),
     strides: Sequence[int] = (),
 ) -> Tensor:
-    kernel = kernel_of(x, w, kernel_shape)
-    window = sliding_window(
-        x.shape[2:], kernel, strides=strides, dilations=dilations, pads=pads, auto_pad=auto_pad
-    )
+    window = sliding_window(x.shape[2:], kernel_of(x, w, kernel_shape), strides, dilations, pads, auto_pad)
     return integer_convolve(b, x, x_zero, w, w_zero, Rescaling(), window, group)
 
 
@@ -155,10 +152,7 @@ def qlinear_conv(
     """Only ONNX Runtime's has `channels_last`."""
     channel_axis = -1 if channels_last else 1
     x = x.move_axis(channel_axis, 1)
-    kernel = kernel_of(x, w, kernel_shape)
-    window = sliding_window(
-        x.shape[2:], kernel, strides=strides, dilations=dilations, pads=pads, auto_pad=auto_pad
-    )
+    window = sliding_window(x.shape[2:], kernel_of(x, w, kernel_shape), strides, dilations, pads, auto_pad)
     scale = compute(b, Term(x_scale) * w_scale / out_scale, DType.float32)
     rescaling = Rescaling(out_zero.dtype, scale, bias, out_zero)
     return integer_convolve(b, x, x_zero, w, w_zero, rescaling, window, group).move_axis(1, channel_axis)

@@ -11,9 +11,9 @@ from arenascope.ir.graph import Node
 from arenascope.ir.tensor import Shape, Tensor
 from arenascope.ir.weight import Weight
 from arenascope.kernels.builder import Builder
+from arenascope.kernels.checks import require_float, require_type
 from arenascope.kernels.matmul import matmul
 from arenascope.kernels.recurrent import STATE_PLANES, Activation, Cell, Recurrent
-from arenascope.kernels.rows import require_float
 from arenascope.ops.arguments import one_of, unsupported_choice
 from arenascope.ops.lanes import Application, Lane
 from arenascope.ops.operands import Holds, Rank
@@ -158,17 +158,14 @@ class _Layer:
         _require_shape("initial state", self.initial_hidden, (directions, batch, hidden))
         _require_shape("initial cell", self.initial_cell, (directions, batch, hidden))
         _require_shape("peepholes", self.peepholes, (directions, 3 * hidden))
-        typed = [
-            (t, self.x.dtype) for t in (self.bias, self.initial_hidden, self.initial_cell, self.peepholes)
-        ]
         if self.quantization:
             one_of("the type of R", self.r.dtype.name, "int8", "uint8")
-            typed += [(self.quantization[2], DType.float32), (self.quantization[3], self.r.dtype)]
+        require_type(self.x.dtype, self.bias, self.initial_hidden, self.initial_cell, self.peepholes)
+        if self.quantization:
+            require_type(DType.float32, self.quantization[2])
+            require_type(self.r.dtype, self.quantization[3])
         else:
-            typed.append((self.r, self.x.dtype))
-        for tensor, dtype in typed:
-            if tensor is not None and tensor.dtype is not dtype:
-                raise ModelError(f"its operands mix {dtype} and {tensor.dtype}")
+            require_type(self.x.dtype, self.r)
 
 
 def _require_shape(name: str, tensor: Tensor | None, shape: Shape, *, found_from_input: bool = False) -> None:
@@ -187,8 +184,7 @@ def _limits(node: Node, constants: Mapping[str, Weight]) -> str | None:
 
 def _sequences(call: Application) -> Iterator[Lane]:
     axis = 0 if call.argument("layout") else 1
-    axes = {"x": axis, "lengths": 0, "initial_hidden": axis, "initial_cell": axis}
-    inputs = {at: axes[name] for at, name in enumerate(call.names) if name in axes and at in call.inputs}
+    inputs = call.by_position({"x": axis, "lengths": 0, "initial_hidden": axis, "initial_cell": axis})
     yield Lane(inputs, {at: axis if at else 2 * axis for at in call.outputs})
 
 

@@ -64,12 +64,7 @@ def _register(
 
     @register(since=axes_input_since)
     def by_input(
-        b: Builder,
-        x: Tensor,
-        axes: Axes | None = None,
-        *,
-        keepdims: int = 1,
-        noop_with_empty_axes: int = 0,
+        b: Builder, x: Tensor, axes: Axes | None = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
     ) -> Tensor:
         named = [] if axes is None else b.ints(axes)
         if noop_with_empty_axes and not named:

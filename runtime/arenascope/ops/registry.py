@@ -151,9 +151,9 @@ def op(
     """Register a function as the meaning of an operator from opset `since` until the next registered one.
 
     `lanes` and `windows` say how axes pass through it, and `growth` and `counts` how sizes do that depend on
-    the data. Without `float64` it takes that type only where the result is
-    computed while planning. `gives_codes` marks a quantized result, where no schema tells the type. `facts`
-    adds to the annotations of a function that several operators share.
+    the data. Without `float64` it takes that type only where the result is computed while planning.
+    `gives_codes` marks a quantized result, where no schema tells the type. `facts` adds to the annotations of
+    a function that several operators share.
     """
 
     def register(function: _Function) -> _Function:

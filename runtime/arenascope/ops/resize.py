@@ -109,16 +109,12 @@ def resize_tensor(
         if size and not x.shape[axis]:
             raise ShapeError(f"the empty axis {axis} cannot be resized to {size}", found=0, expected=1)
         if size != x.shape[axis] or scale != 1 or crop != (0, 1):
-            stretch = (
-                _stretch(transform, Stretch(axis, size), x.shape[axis], scale, crop)
-                if size
-                else Stretch(axis, 0)
-            )
-            stretches.append(
-                replace(stretch, sharpness=min(scale, 1))
-                if antialias and size and mode != "nearest"
-                else stretch
-            )
+            stretch = Stretch(axis, size)
+            if size:
+                stretch = _stretch(transform, stretch, x.shape[axis], scale, crop)
+                if antialias and mode != "nearest":
+                    stretch = replace(stretch, sharpness=min(scale, 1))
+            stretches.append(stretch)
 
     whole = all(scale == int(scale) >= 1 for scale in factors)
     if mode == "nearest" and whole and (transform, nearest_mode) in _REPEATING:
@@ -128,13 +124,7 @@ def resize_tensor(
 
 
 @op("Upsample", since=7, lanes=_unstretched, windows=_stretched, float64=_is_nearest)
-def upsample(
-    b: Builder,
-    x: Tensor,
-    *,
-    scales: Sequence[float],
-    mode: _OldMode = "nearest",
-) -> Tensor:
+def upsample(b: Builder, x: Tensor, *, scales: Sequence[float], mode: _OldMode = "nearest") -> Tensor:
     outputs, _ = _from_scales(x.shape, scales)
     if mode == "nearest" and all(scale == int(scale) for scale in scales):
         return _repeat(b, x, dict(enumerate(map(int, scales))))

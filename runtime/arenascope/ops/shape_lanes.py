@@ -57,12 +57,19 @@ def tiled(call: Application) -> Iterator[Lane]:
     return (call.lane({0: axis}, axis) for axis, count in enumerate(call.argument("repeats")) if count == 1)
 
 
-def sliced(call: Application) -> Iterator[Lane]:
-    """An end that spells out the size leaves the axis whole. Alone, 0:1 means the first position."""
+def cuts(call: Application) -> list[tuple[int, int, int, int]]:
+    """The axis, start, end and step of each entry of a Slice."""
     starts, ends = call.argument("starts"), call.argument("ends")
     axes, steps = call.axes("axes") or range(len(starts)), call.argument("steps") or [1] * len(starts)
+    return list(zip(axes, starts, ends, steps, strict=True))
+
+
+def sliced(call: Application) -> Iterator[Lane]:
+    """An end that spells out the size leaves the axis whole. Alone, 0:1 means the first position."""
+    entries = cuts(call)
+    axes = [axis for axis, *_ in entries]
     yield from (call.lane({0: axis}, axis) for axis in range(call.rank) if axis not in axes)
-    for entry, (axis, start, end, step) in enumerate(zip(axes, starts, ends, steps, strict=True)):
+    for entry, (axis, start, end, step) in enumerate(entries):
         if start or step != 1:
             continue
         if end >= _OPEN_END:
@@ -73,9 +80,7 @@ def sliced(call: Application) -> Iterator[Lane]:
 
 def cropped(call: Application) -> Iterator[Reach]:
     """From a fixed start to an end that moves with the size, or that can be restated."""
-    starts, ends = call.argument("starts"), call.argument("ends")
-    axes, steps = call.axes("axes") or range(len(starts)), call.argument("steps") or [1] * len(starts)
-    for entry, (axis, start, end, step) in enumerate(zip(axes, starts, ends, steps, strict=True)):
+    for entry, (axis, start, end, step) in enumerate(cuts(call)):
         if start < 0 or step < 1:
             continue
         if end < 0 or end >= call.inputs[0][axis]:
