@@ -48,9 +48,8 @@ def _packages(unclaimed: set[Path]) -> Iterator[Section]:
     installed = {package.name.lower().replace("_", "-"): package for package in metadata.distributions()}
     for name, package in sorted(installed.items()):
         files = {Path(str(file.locate())).resolve() for file in package.files or ()}
-        is_bundled = name == "pyinstaller" or not files.isdisjoint(
-            unclaimed
-        )  # its launcher starts the bundle
+        # PyInstaller's launcher starts the bundle.
+        is_bundled = name == "pyinstaller" or not files.isdisjoint(unclaimed)
         unclaimed -= files
         if name == "pyside6-essentials":
             texts = [_QT_NOTICE, _read(LICENSES / "LGPL-3.0.txt"), _read(LICENSES / "GPL-3.0.txt")]

@@ -32,17 +32,8 @@ def run(*command: str | Path) -> None:
 
 
 def build_wheel(output: Path, scratch: Path) -> Path:
-    run(
-        environment(scratch / "venv"),
-        "-m",
-        "pip",
-        "wheel",
-        "--quiet",
-        "--no-deps",
-        "--wheel-dir",
-        output,
-        ".",
-    )
+    python = environment(scratch / "venv")
+    run(python, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", output, ".")
     return output / f"arenascope-{VERSION}-py3-none-any.whl"
 
 
@@ -50,20 +41,11 @@ def build_bundle(output: Path, scratch: Path) -> Path:
     python = environment(scratch / "venv")
     run(python, "-m", "pip", "install", "--quiet", "--no-compile", "-c", "requirements-dev.txt", ".[bundle]")
     places = ("--distpath", output, "--workpath", scratch / "work")
-    run(
-        python,
-        "-m",
-        "PyInstaller",
-        "--noconfirm",
-        "--log-level",
-        "WARN",
-        *places,
-        "packaging/arenascope.spec",
-    )
+    quietly = ("--noconfirm", "--log-level", "WARN")
+    run(python, "-m", "PyInstaller", *quietly, *places, "packaging/arenascope.spec")
     name = f"arenascope-{VERSION}-{platform.system()}-{platform.machine()}".lower()
-    return Path(
-        shutil.make_archive(str(output / name), "zip" if os.name == "nt" else "gztar", output, "arenascope")
-    )
+    kind = "zip" if os.name == "nt" else "gztar"
+    return Path(shutil.make_archive(str(output / name), kind, output, "arenascope"))
 
 
 def main() -> int:

@@ -184,11 +184,11 @@ def _at_source(
 
     Such a number goes into the `scale` of the scores.
     """
-    while (link := flow.link(tensor.storage)) and (
-        described := single_operation(step := flow.steps[link[0]])
-    ):
+    while link := flow.link(tensor.storage):
+        step, reader = flow.steps[link[0]], flow.steps[link[1]]
+        if (described := single_operation(step)) is None:
+            break
         factor = 1.0 if described[0] == "copy" else factor_of(*described) if scaled else None
-        reader = flow.steps[link[1]]
         if factor is None or not is_moderate(factor) or joint_factor(scale, factor) is None:
             break
         if len(step.reads) != 1 or not step.writes[0].is_whole:

@@ -44,11 +44,8 @@ def _absorb_next(flow: Flow, at: int) -> bool:
         return False
     moved = [as_written(tensor, views[0], step.out.shape) for tensor in (result, *others)]
     out, other = (*moved, None)[:2]
-    if (
-        out is None
-        or None in moved
-        or any(tensor.dtype is not step.out.dtype for tensor in (result, *others))
-    ):
+    converts = any(tensor.dtype is not step.out.dtype for tensor in (result, *others))
+    if out is None or None in moved or converts:
         return False
     if other is not None and min(other.strides, default=0) < 0:
         return False

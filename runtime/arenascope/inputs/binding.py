@@ -9,7 +9,8 @@ from typing import Any
 from arenascope.cancellation import checked
 from arenascope.errors import InputError
 from arenascope.inputs.expression import MAX_SIZE
-from arenascope.inputs.signature import Input, Shape, Signature, shape_text, sizes_text
+from arenascope.inputs.signature import Input, Signature, shape_text, sizes_text
+from arenascope.ir.tensor import Shape
 from arenascope.limits import MAX_RANK
 
 Shapes = Mapping[str, int | Sequence[int]]

@@ -36,13 +36,12 @@ def position_overflow(sized: SizedInput) -> str | None:
         return None
     table = index_range(sized)
     chosen = any(isinstance(size, str) for size in (sized.past_label(), *(sized.input.axes or ())[-1:]))
-    if (
-        not (chosen and table and table.use and is_weight(sized, table.use))
-        or _positions_end(sized) <= table.count
-    ):
+    if not (chosen and table and table.use and is_weight(sized, table.use)):
+        return None
+    if (end := _positions_end(sized)) <= table.count:
         return None
     return (
-        f"{sized.input.name} would count to {table.low + _positions_end(sized) - 1}, "
+        f"{sized.input.name} would count to {table.low + end - 1}, "
         f"and the table in node {table.use.node.names[0]} has room for {table.count} positions."
     )
 

@@ -29,29 +29,8 @@ Sizes = dict[str, int]
 Probe = Callable[[Defaults], Refusal | None]
 _Key = tuple[tuple[str, int], ...]
 
-COMMON_SIZES = (
-    1,
-    2,
-    4,
-    8,
-    16,
-    32,
-    64,
-    128,
-    256,
-    512,
-    1024,
-    3,
-    224,
-    28,
-    299,
-    384,
-    640,
-    80,
-    2048,
-    4096,
-    16_000,
-)
+COMMON_SIZES = (*(2**power for power in range(11)), 3, 224, 28, 299, 384, 640, 80, 2048, 4096, 16_000)
+"""In the order in which they are tried."""
 
 _RANKS = (2, 4, 3, 1, 5, 0)
 _MAX_PROBES = 500

@@ -55,7 +55,6 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 @dataclass(frozen=True)
 class Expression:
-    text: str
     names: tuple[str, ...]
     _tree: ast.expr
 
@@ -88,7 +87,7 @@ def parse(text: str) -> Expression | None:
         names = tuple(dict.fromkeys(_names(tree)))
     except (SyntaxError, ValueError, RecursionError):
         return None
-    return Expression(text, names, tree) if names else None
+    return Expression(names, tree) if names else None
 
 
 def _names(tree: ast.expr) -> list[str]:

@@ -8,8 +8,9 @@ import numpy as np
 
 from arenascope.errors import InputError
 from arenascope.inputs.binding import Binding, bind, listed, unknown_name
-from arenascope.inputs.signature import Input, Shape, Signature
+from arenascope.inputs.signature import Input, Signature
 from arenascope.ir.dtype import Array, DType
+from arenascope.ir.tensor import Shape
 
 Values = Mapping[str, Array | float | Sequence[Any]]
 
@@ -49,9 +50,8 @@ class GivenValues:
 def check_feeds(signature: Signature, feeds: Mapping[str, Any]) -> tuple[Binding, dict[str, Array]]:
     """The sizes of a run with `feeds`, and the feeds in the graph's order. Raises `InputError`."""
     feeds = _by_input(signature, feeds, "Feeds")
-    if missing := [
-        f"{name} ({each.describe()})" for name, each in signature.inputs.items() if name not in feeds
-    ]:
+    missing = [f"{name} ({each.describe()})" for name, each in signature.inputs.items() if name not in feeds]
+    if missing:
         raise InputError(f"Missing input{'s' * (len(missing) > 1)}: {listed(missing)}.")
     arrays = {name: _checked_array(each, feeds[name]) for name, each in signature.inputs.items()}
     shapes = {name: array.shape for name, array in arrays.items()}

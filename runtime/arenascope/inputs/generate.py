@@ -60,12 +60,8 @@ class InputMaker:
             array[...] = self._given.fills[name]
         elif array.size:
             # Each input has its own stream, so that setting one leaves the others as they were.
-            _fill(
-                array,
-                sized.input.dtype,
-                choose(sized),
-                np.random.default_rng([seed, zlib.crc32(name.encode())]),
-            )
+            rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
+            _fill(array, sized.input.dtype, choose(sized), rng)
         return array
 
     def is_settled(self, name: str) -> bool:

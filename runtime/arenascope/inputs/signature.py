@@ -12,8 +12,6 @@ from arenascope.inputs.expression import Expression
 from arenascope.ir.dtype import DType
 from arenascope.ir.graph import Value
 
-Shape = tuple[int, ...]
-
 # The GenAI builder's `kv_cache_dim` is a cache's width, and its `past_sliding_length` a capacity.
 _PAST = re.compile(r"(past|cache)(?!\w*(dim|heads?|head_size|sliding_length)$)", re.IGNORECASE)
 
@@ -44,11 +42,8 @@ class Signature:
         }
         self.inputs = {value.name: self._input(value, ranks or {}) for value in checked(values)}
         self.unranked = tuple(value.name for value in checked(values) if value.shape is None)
-        labels = list(
-            dict.fromkeys(
-                a for each in checked(self.inputs.values()) for a in each.axes or () if isinstance(a, str)
-            )
-        )
+        axes = (axis for each in checked(self.inputs.values()) for axis in each.axes or ())
+        labels = list(dict.fromkeys(axis for axis in axes if isinstance(axis, str)))
         self.derived = _expressions(labels)
         self.derived.update(self._conventions([label for label in labels if label not in self.derived]))
         names = (self.derived[label].names if label in self.derived else (label,) for label in labels)
@@ -89,7 +84,7 @@ class Signature:
 
     def _conventions(self, plain: list[str]) -> dict[str, Expression]:
         """Decoders' labels that stand for the past plus the new tokens without saying so."""
-        pasts = [label for label in checked(plain) if _PAST.search(label) and label.isidentifier()]
+        pasts = [label for label in checked(plain) if is_past(label) and label.isidentifier()]
         tokens = (
             each.axes[1]
             for each in checked(self.inputs.values())

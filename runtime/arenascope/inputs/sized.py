@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from arenascope.inputs.binding import Binding
-from arenascope.inputs.signature import Input, Shape, is_made_up, is_past
+from arenascope.inputs.signature import Input, is_made_up, is_past
 from arenascope.inputs.uses import GraphIndex, Use
 from arenascope.ir.dtype import Array
-from arenascope.ir.tensor import Bounds
+from arenascope.ir.tensor import Bounds, Shape
 
 _CROSS_ATTENTION = re.compile("encoder|cross")
 
@@ -70,15 +70,15 @@ class SizedInput:
 
     def operand_shape(self, use: Use, which: int | str) -> Shape | None:
         """The shape of another operand of the node, where it is that of a weight or an input."""
-        return self._shape_of(use.operand(which))
+        name = use.operand(which)
+        return self.index.weight_shape(name) or self.binding.shapes.get(self.index.origin(name))
 
     def operand_value(self, use: Use, which: int | str) -> Array | None:
         return self.index.small_constant(use.operand(which))
 
-    def result_shape(self, use: Use, position: int = 0) -> Shape | None:
-        """The shape that the file declares for an output of the node, where all of it is known."""
-        outputs = use.node.outputs
-        declared = self.index.declared.get(outputs[position]) if position < len(outputs) else None
+    def result_shape(self, use: Use) -> Shape | None:
+        """The shape that the file declares for the first output of the node, where all of it is known."""
+        declared = self.index.declared.get(use.node.outputs[0]) if use.node.outputs else None
         sizes = [self.binding.dimensions.get(dim) if isinstance(dim, str) else dim for dim in declared or ()]
         known = tuple(size for size in sizes if size is not None)
         return known if declared is not None and len(known) == len(sizes) else None
@@ -117,6 +117,3 @@ class SizedInput:
 
     def _others(self) -> list[Input]:
         return [each for each in self.binding.signature.inputs.values() if each.name != self.input.name]
-
-    def _shape_of(self, name: str) -> Shape | None:
-        return self.index.weight_shape(name) or self.binding.shapes.get(self.index.origin(name))

@@ -160,8 +160,6 @@ class GraphIndex:
 def _crossings(node: Node) -> Iterator[tuple[str, str]]:
     """The values that a node hands into its subgraphs and takes out of them. Both lists align at the end."""
     for graph in node.subgraphs():
-        passed = handed_inputs(node)
-        yield from zip(reversed(passed), (value.name for value in reversed(graph.inputs)), strict=False)
-        yield from zip(
-            (value.name for value in reversed(graph.outputs)), reversed(node.outputs), strict=False
-        )
+        taken, given = ([value.name for value in values] for values in (graph.inputs, graph.outputs))
+        yield from zip(reversed(handed_inputs(node)), reversed(taken), strict=False)
+        yield from zip(reversed(given), reversed(node.outputs), strict=False)

@@ -57,11 +57,16 @@ def declared_value(name: str, declared: ValueInfoProto) -> Value:
     return Value(name, dtype, tuple(shape))
 
 
+def is_whole_number(written: str) -> bool:
+    """One that int64 is sure to hold."""
+    return written.isascii() and written.isdigit() and len(written) < 19
+
+
 def _size(value: int) -> Dim:
     return value if value >= 0 else None
 
 
 def _named_size(name: str) -> Dim:
-    if name.isascii() and name.isdigit() and len(name) < 19:
+    if is_whole_number(name):
         return int(name)
     return None if name.lower() in _PLACEHOLDERS else name

@@ -16,9 +16,8 @@ def upgrade(node: Node, attributes: dict[str, AttributeProto], constants: Mappin
     """Restamps `node` and drops its obsolete attributes. False if its old meaning is not that of opset 7."""
     if "broadcast" in attributes and "axis" in attributes:
         return False  # aligned at that axis instead of at the last
-    if node.op_type in ("Dropout", "BatchNormalization") and not (
-        "is_test" in attributes and attributes["is_test"].i
-    ):
+    is_test = "is_test" in attributes and attributes["is_test"].i
+    if node.op_type in ("Dropout", "BatchNormalization") and not is_test:
         return False  # these trained unless told otherwise
     if node.op_type == "PRelu":
         slope = constants.get(node.inputs[-1]) if node.inputs else None

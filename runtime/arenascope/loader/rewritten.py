@@ -117,9 +117,8 @@ def _whole(name: str, weight: Weight) -> TensorProto:
 
 def _opening(name: str, weight: Weight) -> bytes:
     """All of an initializer that comes before its contents."""
-    tensor: bytes = _described(name, weight).SerializeToString() + wire.field_head(
-        wire.RAW_DATA, weight.nbytes
-    )
+    tensor: bytes = _described(name, weight).SerializeToString()
+    tensor += wire.field_head(wire.RAW_DATA, weight.nbytes)
     return wire.field_head(_INITIALIZER, len(tensor) + weight.nbytes) + tensor
 
 
@@ -151,9 +150,8 @@ class _Writer:
         listed = [each for each in old.input if model.ir_version >= _SEPARATE_WEIGHTS]  # these may be fed
         read = {name for node in checked(graph.nodes) for name in node.reads()}
         read.update(text(each.name) for each in (*listed, *old.output))
-        graph = self._graph = replace(
-            graph, constants={k: v for k, v in graph.constants.items() if k in read}
-        )
+        constants = {name: weight for name, weight in graph.constants.items() if name in read}
+        graph = self._graph = replace(graph, constants=constants)
         proto = self._subgraph(text(old.name) or "model", graph, ChainMap())
         # By declared shapes, other runtimes fuse nodes and reuse their results.
         results = {name for node in graph.nodes for name in node.outputs} - {v.name for v in graph.outputs}

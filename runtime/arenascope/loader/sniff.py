@@ -17,10 +17,7 @@ _KINDS = tuple(
             "an HTML page, not an ONNX model: the download saved the page that links to the file. "
             "Download the file itself (on Hugging Face, use /resolve/ in the address instead of /blob/).",
         ),
-        (
-            rb"[^\x08]...ORTM",
-            ORT_FILE,
-        ),
+        (rb"[^\x08]...ORTM", ORT_FILE),
         (rb"[^\x08]...TFL3", f"a TensorFlow Lite model, not an ONNX model. {_EXPORT}"),
         (rb"PK\x03\x04.*(\.pkl|/byteorder)", f"a PyTorch checkpoint, not an ONNX model. {_EXPORT}"),
         (rb"PK\x03\x04", f"a zip archive, not an ONNX model. {_UNPACK}"),

@@ -28,10 +28,8 @@ def read_tensor(path: str | os.PathLike[str]) -> tuple[str, Array]:
     if tensor is None:
         with blob.open() as stream:
             head = stream.read(sniff.HEAD_BYTES)
-        kind = sniff.lfs_pointer(head) or (
-            "no ONNX tensor (TensorProto), or is damaged." if head else "empty."
-        )
-        raise InputError(f"{path.name} is {kind}")
+        kind = "no ONNX tensor (TensorProto), or is damaged." if head else "empty."
+        raise InputError(f"{path.name} is {sniff.lfs_pointer(head) or kind}")
     name = text(tensor.name)
     try:
         return name, TensorReader(blob, [], DataFiles(path)).weight(name, tensor).read()

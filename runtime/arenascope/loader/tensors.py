@@ -11,7 +11,7 @@ from arenascope.ir.weight import ArrayWeight, DerivedWeight, Weight
 from arenascope.limits import MAX_FOLDED_BYTES
 from arenascope.loader.blob import Blob
 from arenascope.loader.external import DataFiles
-from arenascope.loader.fields import element_type, require_rank, text
+from arenascope.loader.fields import element_type, is_whole_number, require_rank, text
 from arenascope.loader.weights import StoredWeight, VarintWeight, listed_bytes, listed_field
 from arenascope.loader.wire import RAW_DATA, SPAN_KEY, Span
 from arenascope.units import format_bytes
@@ -103,7 +103,7 @@ def _shape(name: str, dims: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _whole_number(name: str, written: str) -> int:
-    if not (written.isascii() and written.isdigit() and len(written) < 19):
+    if not is_whole_number(written):
         raise _damaged(name, f"gives {written!r} as the place of its data")
     return int(written)
 

@@ -68,8 +68,7 @@ def _hard_swish(matcher: Matcher, x: str, gate: str, coefficient: float) -> Acti
     if curve.op_type == "HardSigmoid":
         line = (curve.attributes.get("alpha", 0.2), curve.attributes.get("beta", 0.5))
         return ("hard_swish", line) if curve.inputs[0] == x and coefficient == 1 else None
-    limits = [matcher.number(name) for name in curve.inputs[1:]] or [
-        curve.attributes.get(k) for k in ("min", "max")
-    ]
+    operands = [matcher.number(name) for name in curve.inputs[1:]]
+    limits = operands or [curve.attributes.get(key) for key in ("min", "max")]
     matches = limits == [0, 6] and matcher.plus_number(curve.inputs[0]) == (x, 3)
     return ("hard_swish", (1 / 6, 0.5)) if matches and matcher.close(coefficient, 1 / 6) else None

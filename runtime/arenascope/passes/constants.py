@@ -17,9 +17,8 @@ def is_at_hand(weight: Weight) -> bool:
 
 def as_tensor(weight: Weight, *, on_device: bool, read: bool) -> Tensor:
     check_cancelled()  # models have thousands of constants, and some are computed when read
-    storage = Storage(
-        weight.name, weight.dtype, weight.shape, Kind.WEIGHT if on_device else Kind.INTERMEDIATE
-    )
+    kind = Kind.WEIGHT if on_device else Kind.INTERMEDIATE
+    storage = Storage(weight.name, weight.dtype, weight.shape, kind)
     storage.weight = weight if on_device else None
     storage.data = np.ascontiguousarray(weight.read()).reshape(-1) if read else None
     return Tensor(storage, weight.shape)

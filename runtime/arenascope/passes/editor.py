@@ -57,6 +57,13 @@ class Editor:
         axes = self.integers(node, 1, "axes") if node and node.attributes.get("keepdims", 1) else ()
         return (node.inputs[0], tuple(sorted(axes))) if node and axes else None
 
+    def minuend(self, name: str, op_type: str, axes: tuple[int, ...]) -> str | None:
+        """The `x` of `x - reduce(x)`, for that reduction over these axes."""
+        node = self.maker(name, "Sub")
+        if node is None or self.reduction(node.inputs[1], op_type) != (node.inputs[0], axes):
+            return None
+        return node.inputs[0]
+
     def add_constant(self, name: str, weight: Weight) -> str:
         while name in self._taken_names:
             name += "'"

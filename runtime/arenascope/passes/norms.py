@@ -92,9 +92,4 @@ def _unwidened(editor: Editor, name: str) -> str:
 
 def _centred(editor: Editor, name: str, axes: tuple[int, ...]) -> str | None:
     """The `x` of `x - mean(x)`."""
-    node = editor.maker(name, "Sub")
-    return (
-        node.inputs[0]
-        if node and editor.reduction(node.inputs[1], "ReduceMean") == (node.inputs[0], axes)
-        else None
-    )
+    return editor.minuend(name, "ReduceMean", axes)

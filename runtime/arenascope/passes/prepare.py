@@ -77,10 +77,8 @@ class Prepared:
 
 
 def prepare(graph: Graph, *, optimize: bool) -> Prepared:
-    graph = _rewritten(
-        graph, {}, {name for part in graph.walk() for name in checked(part.defined())}, optimize
-    )
-    return replace(as_written(graph), optimize=optimize)
+    names = {name for part in graph.walk() for name in checked(part.defined())}
+    return replace(as_written(_rewritten(graph, {}, names, optimize)), optimize=optimize)
 
 
 def as_written(graph: Graph) -> Prepared:
@@ -126,9 +124,8 @@ def _call(node: Node, last_used: list[str]) -> Call:
 
 
 def _last_uses(graph: Graph) -> dict[Node, list[str]]:
-    own = {value.name for value in graph.inputs} | {
-        name for node in checked(graph.nodes) for name in node.outputs
-    }
+    own = {value.name for value in graph.inputs}
+    own.update(name for node in checked(graph.nodes) for name in node.outputs)
     own -= {"", *(value.name for value in checked(graph.outputs))}
     last = {
         name: node for node in checked(graph.nodes) for name in (*node.outputs, *node.reads()) if name in own

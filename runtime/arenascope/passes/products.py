@@ -8,7 +8,7 @@ from arenascope.ir.factors import joint_factor
 from arenascope.ir.graph import Node
 from arenascope.passes.editor import Editor
 
-PRODUCT_OPERATORS = ("Mul", "Div", "Reciprocal", "Sqrt", "Pow")
+_OPERATORS = ("Mul", "Div", "Reciprocal", "Sqrt", "Pow")
 _MAX_DEPTH = 5
 
 
@@ -46,9 +46,9 @@ class Matcher:
             self._tolerance = 1e-3
         return value
 
-    def close(self, found: float | None, wanted: float) -> bool:
+    def close(self, found: float, wanted: float) -> bool:
         """Equal but for the rounding of the constants met so far."""
-        return found is not None and math.isclose(found, wanted, rel_tol=self._tolerance)
+        return math.isclose(found, wanted, rel_tol=self._tolerance)
 
     def product_at(self, node: Node) -> Product:
         """The node's result, opened up through every factor that nothing else uses."""
@@ -79,7 +79,7 @@ class Matcher:
             product.coefficient = joint
             return
         private = depth == 0 or (depth < _MAX_DEPTH and self.editor.uses[name] == 1)
-        node = self.editor.maker(name, *PRODUCT_OPERATORS) if private else None
+        node = self.editor.maker(name, *_OPERATORS) if private else None
         # Roots and powers do not distribute over a product whose factors may be negative.
         exponents = self._exponents(node) if node and abs(power) == 1 else None
         if node is None or exponents is None:

@@ -78,9 +78,8 @@ class Body(Sizes):
         attributes, reach = dict(node.attributes), self._stretch.nodes[node].reach
         if reach and reach.counted:
             assert isinstance(self._removed, int)
-            attributes[reach.counted] -= (
-                self._removed * self._stretch.cuts[node.outputs[0]].unit // reach.factor
-            )
+            unit = self._stretch.cuts[node.outputs[0]].unit
+            attributes[reach.counted] -= self._removed * unit // reach.factor
         outputs = tuple(map(self.result, node.outputs))
         self.nodes.append(replace(node, inputs=inputs, outputs=outputs, attributes=attributes))
 
@@ -167,9 +166,8 @@ class Body(Sizes):
         """For each sample: its place, the units taken off, and what then follows from a slice's shapes."""
         settled = set(self._ground.settled) & self._following
         nodes = [node for node in self._ground.survey.graph.nodes if not settled.isdisjoint(node.outputs)]
-        for at, (ground, stretch) in enumerate(
-            zip(self._geometry.grounds, self._geometry.stretches, strict=True)
-        ):
+        samples = zip(self._geometry.grounds, self._geometry.stretches, strict=True)
+        for at, (ground, stretch) in enumerate(samples):
             units = self._geometry.units(at)
             if (removed := units // 3 or units - 1) <= 0:
                 continue
@@ -190,7 +188,7 @@ class Body(Sizes):
                 return False
             if entry is not None:
                 cut, wanted = self._geometry.stretches[at].cuts[self._own(node)], wanted.copy()
-                wanted.reshape(-1)[entry] -= removed * cut.unit * cut.side.outer
+                wanted.reshape(-1)[entry] -= removed * cut.axis_unit
             if not np.array_equal(found, wanted):
                 return False
         return bool(self._as_they_stand)

@@ -44,7 +44,7 @@ class Geometry:
     def unit(self, which: str | Operand) -> int | None:
         """A value's positions for each unit, or None where it is just a multiple of the units."""
         cuts = self.cuts(which)
-        if len(found := {cut.unit * cut.side.outer for cut in cuts}) == 1:
+        if len(found := {cut.axis_unit for cut in cuts}) == 1:
             return found.pop()
         if any(cut.extent != cut.unit * self.units(at) for at, cut in enumerate(cuts)):
             raise OneSizeOnlyError

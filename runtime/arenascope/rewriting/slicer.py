@@ -1,6 +1,7 @@
 """Chooses slices for a graph as it is written, among those that can be stated for every size."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -65,12 +66,11 @@ class Slicer:
 
     def within(self, room: int) -> Sliced:
         grounds = [self.ground.at_sample(at) for at in range(len(self.ground.survey.samples))]
+        terms = Terms(room, _MOST_SLICES, is_for_file=True)
         for _ in range(_MOST_ROUNDS):
-            choice = choose(self.options, Terms(room, _MOST_SLICES, is_for_file=True))
+            choice = choose(self.options, terms)
             if is_least := choice.excess > 0:  # slices that go below the floor would only cost time
-                choice = choose(
-                    self.options, Terms(int((room + choice.excess) * _SLACK), _MOST_SLICES, is_for_file=True)
-                )
+                choice = choose(self.options, replace(terms, room=int((room + choice.excess) * _SLACK)))
             wanted = [part.slicing for part in choice.parts if part.slicing]
             graph, written = self.ground.survey.graph, []
             for slicing in reversed(wanted):

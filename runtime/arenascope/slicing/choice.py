@@ -57,6 +57,10 @@ class _Path(NamedTuple):
     fixed_bytes: float = 0
     need: float = 0
 
+    @property
+    def cost(self) -> tuple[float, float]:
+        return self.excess, self.seconds
+
 
 def choose(options: Options, terms: Terms) -> Choice:
     return _Search(options, terms).run()
@@ -74,11 +78,8 @@ class _Search:
         for last in range(1, len(options.boundaries)):
             check_cancelled()
             latest_hot = last - 1 if options.peak_bytes(last - 1, last) > room else latest_hot
-            offered = (
-                [each for each in options.ending_at(last) if each.first <= latest_hot]
-                if latest_hot >= 0
-                else []
-            )
+            ending = options.ending_at(last) if latest_hot >= 0 else []
+            offered = [each for each in ending if each.first <= latest_hot]
             paths.append([self._best(paths, last, names, offered) for names in self._states[last]])
         ends = [(path.excess, path.seconds + self._anyway(-1, path.on_host)) for path in paths[-1]]
         return self._choice(paths[-1][ends.index(min(ends))])
@@ -110,14 +111,12 @@ class _Search:
         return self._options.own_bytes(names) / BUS_BYTES_A_SECOND + LAUNCH_SECONDS * len(names)
 
     def _best(self, paths: list[list[_Path]], last: int, names: Names, offered: list[Option]) -> _Path:
-        best = min((self._whole(earlier, last, names) for earlier in paths[-1]), key=lambda path: path[:2])
+        best = min((self._whole(earlier, last, names) for earlier in paths[-1]), key=lambda path: path.cost)
         for option in offered:
             for earlier in paths[option.first]:
-                if (
-                    earlier[:2] < best[:2]
-                    and (path := self._sliced(earlier, last, names, option))[:2] < best[:2]
-                ):
-                    best = path
+                if earlier.cost < best.cost:
+                    path = self._sliced(earlier, last, names, option)
+                    best = path if path.cost < best.cost else best
         return best
 
     def _whole(self, earlier: _Path, last: int, names: Names) -> _Path:

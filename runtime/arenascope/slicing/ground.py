@@ -16,8 +16,6 @@ from arenascope.ops.operands import Role
 from arenascope.ops.registry import operator_of
 from arenascope.ops.windows import Reach
 
-_ONE = Fraction(1)
-
 
 class Side(NamedTuple):
     """Where a value is cut. A reshape may have merged `outer` runs into `axis`, which are then cut alike."""
@@ -164,4 +162,4 @@ class Ground:
 
 
 def _uneven(ratios: Mapping[int, Fraction]) -> dict[int, Fraction]:
-    return {at: ratio for at, ratio in ratios.items() if ratio != _ONE}
+    return {at: ratio for at, ratio in ratios.items() if ratio != 1}

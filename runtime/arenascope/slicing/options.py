@@ -112,9 +112,8 @@ class Options:
             gap = starts[at] * min(_MOST_BOUNDARIES, steps) // max(steps, 1)
             least = alive[narrowest[gap]] if gap in narrowest else np.inf
             # A view belongs with its readers, which give the new axes their meaning.
-            if 0 < starts[at] < steps and (
-                alive[at] < least or (alive[at] == least and not self._views(at - 1))
-            ):
+            is_better = alive[at] < least or (alive[at] == least and not self._views(at - 1))
+            if 0 < starts[at] < steps and is_better:
                 narrowest[gap] = at
         return sorted({0, *narrowest.values(), ground.traced})
 

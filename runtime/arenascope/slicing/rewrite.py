@@ -100,8 +100,8 @@ class Rewriter:
             if name and name not in stretch.cuts and (node, at) not in stretch.operands
         ]
         fetches = self._fetched(whole, first, on_host, local)
-        operands = {(node.inputs[at], cut): "" for (node, at), cut in stretch.operands.items()}
-        operands = {(name, cut): self._fresh(name, "slice") for name, cut in operands}
+        distinct = dict.fromkeys((node.inputs[at], cut) for (node, at), cut in stretch.operands.items())
+        operands = {(name, cut): self._fresh(name, "slice") for name, cut in distinct}
         inner = local | {name: self._fresh(name, "slice") for name in stretch.results}
         nodes = [
             self._in_slice(ground, part.slicing, node, operands, inner) for node in checked(stretch.nodes)
@@ -153,7 +153,7 @@ class Rewriter:
             for at, name in enumerate(node.inputs)
         ]
         cut = stretch.cuts[node.outputs[min(crossing.outputs)]]
-        removed = division.removed * cut.unit * cut.side.outer
+        removed = division.removed * cut.axis_unit
         if crossing.stated:
             position, entry = crossing.stated
             setting = ground.values[node.inputs[position]].numpy().copy()
@@ -176,6 +176,5 @@ def _renamed(node: Node, names: Mapping[str, str]) -> Node:
 
 
 def _transfer(beside: Node, source: str, target: str, *, to_host: bool) -> Node:
-    return Node(
-        beside.name, TRANSFER, (source,), (target,), {"to_host": to_host}, FUSED, origins=beside.names
-    )
+    attributes = {"to_host": to_host}
+    return Node(beside.name, TRANSFER, (source,), (target,), attributes, FUSED, origins=beside.names)

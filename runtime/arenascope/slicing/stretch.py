@@ -23,9 +23,14 @@ class Cut(NamedTuple):
     unit: int
     halo: tuple[int, int] = (0, 0)  # the positions that are wrong at the front and the back of a slice
 
+    @property
+    def axis_unit(self) -> int:
+        """The positions of the whole axis for each unit, in all of its runs together."""
+        return self.unit * self.side.outer
+
     def shortened(self, shape: Shape, removed: int) -> Shape:
-        axis, outer = self.side
-        return (*shape[:axis], shape[axis] - removed * self.unit * outer, *shape[axis + 1 :])
+        axis = self.side.axis
+        return (*shape[:axis], shape[axis] - removed * self.axis_unit, *shape[axis + 1 :])
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,6 @@ can give that. Any other node runs whole, ahead of the slices or behind them: ro
 are never cut, whatever the graph.
 """
 
-from dataclasses import dataclass
 from fractions import Fraction
 from math import lcm
 from typing import NamedTuple
@@ -21,15 +20,6 @@ _ONE = Fraction(1)
 class Want(NamedTuple):
     side: Side
     rate: Fraction  # its positions for each one of the value that the trail began with
-
-
-@dataclass(slots=True)
-class Operand:
-    """A value that the slices read in parts, from its `first` reader to its `last`."""
-
-    first: int
-    last: int
-    depth: float  # about the halos that lie between it and the results, in positions of the trail's beginning
 
 
 class Trail:
@@ -48,7 +38,8 @@ class Trail:
         self.members: dict[int, tuple[Crossing, Fraction]] = {}
         self.behind: set[int] = set()
         self.results: list[str] = []
-        self.operands: dict[str, Operand] = {}
+        # What the slices read in parts, with about the halos from it to the results, in the seed's positions.
+        self.operands: dict[str, float] = {}
         self.read_whole: set[str] = set()  # by the slices, or behind them
         self._wants: dict[str, Want | None] = {}  # None for all of it, ahead of the slices
         self._late: set[str] = set()
@@ -108,7 +99,7 @@ class Trail:
 
     def _join(self, at: int, node: Node, crossing: Crossing, rate: Fraction) -> None:
         self.members[at] = crossing, rate
-        depth = max([self.operands.pop(name).depth for name in node.outputs if name in self.operands] or [0])
+        depth = max([self.operands.pop(name) for name in node.outputs if name in self.operands] or [0])
         self.read_whole.difference_update(node.outputs)
         if reach := crossing.reach:
             depth += max(reach.before + reach.after - reach.stride + 1, 0) / (reach.stride * float(rate))
@@ -120,8 +111,7 @@ class Trail:
                 continue
             want = Want(side, rate * crossing.ratios[position] if position in crossing.ratios else rate)
             self._wants[name] = want if self._wants.get(name, want) == want else None
-            operand = self.operands.setdefault(name, Operand(at, at, depth))
-            operand.first, operand.depth = at, max(operand.depth, depth)
+            self.operands[name] = max(self.operands.get(name, depth), depth)
         self._wants.pop("", None)
 
     def stretch(self) -> Stretch:
