@@ -1,14 +1,18 @@
 """A failure at each Vulkan call in turn: the error is typed, the ledger stays true and nothing leaks."""
 
 import gc
+from contextlib import closing
 from itertools import count
 
 import pytest
 
 from arenascope import DeviceLostError, OutOfMemoryError, Session, SessionError
+from arenascope.execution.arena import CacheArena
+from arenascope.units import MIB
 from arenascope.vk import device as device_module
 from arenascope.vk import instance as instance_module
 from arenascope.vk import pipelines
+from arenascope.vk.memory import Ledger, Purpose
 from support.session_models import affine, run_affine
 
 WIDTH = 1024
@@ -126,3 +130,19 @@ def test_pipelines_are_bounded_but_outlive_their_recordings(spy, own_device, mon
         run_affine(session, 2, seed=1)
         assert spy.objects()["Pipeline"] == 1
     assert spy.objects()["Pipeline"] == 0
+
+
+def test_a_cache_that_gets_only_its_first_block_gives_it_back(monkeypatch):
+    ledger = Ledger(device_module.open_device(None))
+    allocate = ledger.allocate
+
+    def only_once(purpose, size):
+        if ledger.accounts[purpose].allocations:
+            raise OutOfMemoryError("refused")
+        return allocate(purpose, size)
+
+    monkeypatch.setattr(ledger, "allocate", only_once)
+    with closing(ledger):
+        with pytest.raises(OutOfMemoryError):
+            CacheArena(ledger, MIB).replace(2 * MIB)
+        assert ledger.accounts[Purpose.CACHE].nbytes == 0

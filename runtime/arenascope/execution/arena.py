@@ -81,6 +81,6 @@ class CacheArena(Arena):
         self.layout, self.is_intact = layout, True
 
     def free(self) -> None:
-        if self.capacity or self.layout.slots:
+        if self._blocks or self.layout.slots:
             super().free()
             self.layout = Cache()
