@@ -150,8 +150,8 @@ class Session:
             if certain := schedule.certain_segments:
                 self._admission.admit(certain, claim, schedule.cache)
         host_bytes = sum(feed.nbytes for feed in schedule.segments[0].feeds.values())
-        host_bytes += sum(result.nbytes for segment in certain[-1:] for result in segment.results)
         for segment in certain[-1:]:
+            host_bytes += sum(result.nbytes for result in segment.results)
             moves = sum(w.nbytes for w in segment.streamed) > self._ledger.accounts[Purpose.STREAMED].nbytes
             host_bytes += self._admission.host_growth(segment, moves=moves)
         required_bytes = max((segment.required_bytes for segment in certain), default=0)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from arenascope.ir.step import ALIGNMENT
 from arenascope.planning import placement
-from arenascope.planning.placement import Interval, place
+from arenascope.planning.occupancy import Interval
+from arenascope.planning.placement import place
 from arenascope.planning.skyline import stack_up
 
 seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)

@@ -87,10 +87,9 @@ class GenerationPlanner(Planner):
             phase: max(s.working_bytes for p, s in phases if p == phase) for phase, _ in phases
         }
         batch, prompt = run.shapes[self.prompt]
-        logits = [s.value_shapes.get(self.stages[-1].logits or "", (0,)) for _, s in phases]
-        declared = next(
-            v for v in source_of(self.stages[-1]).graph.outputs if v.name == self.stages[-1].logits
-        )
+        last = self.stages[-1]
+        logits = [s.value_shapes.get(last.logits or "", (0,)) for _, s in phases]
+        declared = next(value for value in source_of(last).graph.outputs if value.name == last.logits)
         generation = Generation(
             name,
             MappingProxyType(working),
@@ -174,7 +173,7 @@ class GenerationPlanner(Planner):
         self, shapes: Mapping[str, Shape], target: Target, piece: int, decoding: Stepping | None = None
     ) -> Script:
         prompt, new = shapes[self.prompt][1], shapes[NEW_TOKENS][1]
-        first = prompt - (ceil_div(prompt, piece) - 1) * piece
+        first = first_piece(prompt, piece)
         cache, openings = Cache(prompt + new), []
         for stage in self.stages[:-1]:
             run = self._run(stage, shapes, target, cache, first, 0)
@@ -214,6 +213,11 @@ class GenerationPlanner(Planner):
         inputs = self.planners[stage].prepared(target).graph.inputs
         shapes = {value.name: held.get(value.name) or shapes[value.name] for value in inputs}
         return Run(shapes, cache=cache, held=frozenset(held.keys() & shapes.keys()))
+
+
+def first_piece(prompt: int, piece: int) -> int:
+    """The tokens of a prompt that go first, so that the rest make whole pieces."""
+    return (prompt - 1) % piece + 1
 
 
 def _grown(schedule: Schedule, positions: int) -> Schedule:

@@ -35,7 +35,7 @@ class GenerationResolver(Resolver):
 
     def defaults(self) -> Defaults:
         found = super().defaults()
-        return replace(found, sizes={**found.sizes, CONTEXT: found.sizes["prompt"] + found.sizes["new"]})
+        return replace(found, sizes={**found.sizes, CONTEXT: _context_of(found.sizes)})
 
     def case(self, shapes: Shapes | None, values: Values | None = None) -> Case:
         if not isinstance(shapes, Mapping) or CONTEXT not in shapes:
@@ -56,7 +56,7 @@ class GenerationResolver(Resolver):
         case = self.case(shapes, values)
         sizes = case.binding.dimensions
         if CONTEXT in names and CONTEXT not in sizes:
-            return self.case({**sizes, CONTEXT: context_of(sizes)}, values)
+            return self.case({**sizes, CONTEXT: _context_of(sizes)}, values)
         if "prompt" in names and CONTEXT in sizes:
             others = {name: size for name, size in sizes.items() if name != CONTEXT}
             return self.case({**others, "prompt": sizes[CONTEXT] - sizes["new"]}, values)
@@ -86,9 +86,8 @@ def beyond_stated_context(stages: Sequence[Stage], plan: Plan | None) -> Iterato
     """Most graphs take any length, though the model was trained for so many positions only."""
     if not (stages and plan and (stated := stated_context(stages[-1].path))):
         return
-    positions = (
-        plan.input_shapes.get(DECODER_PROMPT, plan.input_shapes.get(PROMPT, ()))[1] + plan.dimensions["new"]
-    )
+    _, prompt = plan.input_shapes.get(DECODER_PROMPT) or plan.input_shapes[PROMPT]
+    positions = prompt + plan.dimensions["new"]
     if positions == stated[1] + 1:
         yield f"That is the model's {stated[1]:,} positions and the last new token, which is never fed back."
     elif positions > stated[1]:
@@ -98,5 +97,5 @@ def beyond_stated_context(stages: Sequence[Stage], plan: Plan | None) -> Iterato
         )
 
 
-def context_of(sizes: Mapping[str, int]) -> int:
-    return sizes.get(CONTEXT) or sizes["prompt"] + sizes["new"]
+def _context_of(sizes: Mapping[str, int]) -> int:
+    return sizes["prompt"] + sizes["new"]

@@ -71,7 +71,7 @@ class Admission:
         if memory_limit is not None and memory_limit <= room:
             return memory_limit
         if not room * _ROOM_TAKEN**2 <= self._steady_room <= room:
-            self._steady_room = int(room * _ROOM_TAKEN) // MIB * MIB
+            self._steady_room = _share_taken(room)
         return self._steady_room if memory_limit is None else min(memory_limit, self._steady_room)
 
     def admit_weights(self, weights: Sequence[Weight], memory_limit: int | None) -> bool:
@@ -183,9 +183,8 @@ class Admission:
         return Limit(adapter.memory_bytes, f"{adapter.name} has {format_bytes(adapter.memory_bytes)}{where}")
 
     def _allocation_limit(self) -> str:
-        return (
-            f"the {format_bytes(self._block_bytes)} that {self._physical.adapter.name} can allocate at once"
-        )
+        name = self._physical.adapter.name
+        return f"the {format_bytes(self._block_bytes)} that {name} can allocate at once"
 
     def room(self, claim: MemoryClaim) -> int:
         room = self._device_limit().nbytes
@@ -208,7 +207,7 @@ class Admission:
         if self._make_fit:
             return ""
         room = self.room(claim)
-        budget = room if room == claim.memory_limit else int(room * _ROOM_TAKEN) // MIB * MIB
+        budget = room if room == claim.memory_limit else _share_taken(room)
         plan = made_to_fit(self._sizer.within(budget), claim.dimensions, claim.values)
         if plan is None:
             return ""
@@ -229,6 +228,10 @@ class Admission:
 
 def available_host_bytes() -> int:
     return psutil.virtual_memory().available
+
+
+def _share_taken(room: int) -> int:
+    return int(room * _ROOM_TAKEN) // MIB * MIB
 
 
 def _general_advice(shortage: Shortage, claim: MemoryClaim) -> str:

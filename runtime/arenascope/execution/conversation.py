@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from arenascope.conversation.generation import GenerationPlanner, Script
+from arenascope.conversation.generation import GenerationPlanner, Script, first_piece
 from arenascope.conversation.keeping import KeepingPlanner
 from arenascope.conversation.programs import SIZES
 from arenascope.conversation.stages import first_states, source_of, tokens_of
@@ -26,7 +26,6 @@ from arenascope.plan import Plan
 from arenascope.planning import Planner, Run, Target
 from arenascope.planning.kept import Cache
 from arenascope.planning.stepping import Stepping
-from arenascope.sizing.sizer import Sizer
 
 OnToken = Callable[[Array], object]
 
@@ -90,14 +89,13 @@ class Generating:
         binding, inputs = self._executor.checked(inputs)
         self._claim = self._claim._replace(dimensions=binding.dimensions)
         admission = self._executor.admission
-        sizer: Sizer = self._executor.sizer.within(admission.budget(self._claim.memory_limit))
+        sizer = self._executor.sizer.within(admission.budget(self._claim.memory_limit))
         schedule = sizer.schedule(Case(binding, GivenValues(binding.signature, None)))
         script = self._planner.script(binding.shapes, sizer.target)
         self._state.plan_ms += (time.perf_counter() - started) * 1000
-        admission.admit(schedule.certain_segments or schedule.segments[:1], self._claim, schedule.cache)
-        largest = max(
-            schedule.certain_segments or schedule.segments[:1], key=lambda each: each.required_bytes
-        )
+        certain = schedule.without_bound().segments
+        admission.admit(certain, self._claim, schedule.cache)
+        largest = max(certain, key=lambda each: each.required_bytes)
         array_bytes = admission.host_growth(largest, moves=largest.streamed != self._engine.weights.streamed)
         admission.admit_host(array_bytes, schedule.required_bytes, "its streamed weights", self._claim)
         self._engine.set_aside(script.cache, replace(largest, carried=()), admission.room(self._claim))
@@ -113,7 +111,7 @@ class Generating:
     def _tokens(self, script: Script, inputs: Mapping[str, Array], new: int) -> Iterator[Array]:
         prompt = inputs[self._planner.prompt]
         length = prompt.shape[1]
-        first = (length - 1) % script.piece + 1
+        first = first_piece(length, script.piece)
         for stage, run, _ in script.openings:
             declared = source_of(stage).resolver.signature.inputs
             feeds = {
@@ -125,9 +123,7 @@ class Generating:
                 for name, x in feeds.items()
                 if name in declared
             }
-            results = self._planned(
-                self._planner.planners[stage], run, script.target, self._with_sizes(feeds)
-            )
+            results = self._planned(self._planner.planners[stage], run, script.target, _with_sizes(feeds))
         tokens = results[0]
         if script.pieces:
             pasts = range(first, length, script.piece)
@@ -149,7 +145,7 @@ class Generating:
                 ready[past] = self._ready(stepping, past)
 
         for past in pasts:
-            feeds = self._with_sizes({name: np.asarray(tokens_at(past), dtype)})
+            feeds = _with_sizes({name: np.asarray(tokens_at(past), dtype)})
             if found := ready.pop(past) if past in ready else self._ready(stepping, past):
                 meanwhile = partial(get_ready, past + pasts.step)
                 yield self._engine.run(found.segment, feeds, self._state, found.recording, meanwhile)[0]
@@ -168,6 +164,6 @@ class Generating:
         self._state.plan_ms += (time.perf_counter() - started) * 1000
         return ready
 
-    @staticmethod
-    def _with_sizes(feeds: Mapping[str, Array]) -> dict[str, Array]:
-        return {**feeds, SIZES: np.empty(0, bool)}
+
+def _with_sizes(feeds: Mapping[str, Array]) -> dict[str, Array]:
+    return {**feeds, SIZES: np.empty(0, bool)}

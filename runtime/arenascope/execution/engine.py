@@ -46,7 +46,7 @@ class Engine:
     """`cleanup` releases it. The device is idle between calls, provided that `recover` follows a failure."""
 
     def __init__(self, device: Device, ledger: Ledger, arena: SharedArena, cleanup: ExitStack) -> None:
-        self._block_bytes = device.physical.adapter.max_allocation_bytes
+        block_bytes = device.physical.adapter.max_allocation_bytes
         self._ledger = ledger
         self._recordings: OrderedDict[tuple[Segment, bool], RecordedSegment] = OrderedDict()
         self._changing: list[tuple[Segment, RecordedSegment]] = []  # the latest first
@@ -56,10 +56,10 @@ class Engine:
         cleanup.callback(ledger.close)
         self._stream = Stream(device, cleanup)
         self._transfers = Transfers(ledger, self._stream, cleanup)
-        self.weights = WeightStore(ledger, self._transfers, self._block_bytes)
+        self.weights = WeightStore(ledger, self._transfers, block_bytes)
         self.arena = arena
-        self.host_arena = Arena(ledger, self._block_bytes, Purpose.WAITING)
-        self.cache = CacheArena(ledger, self._block_bytes)
+        self.host_arena = Arena(ledger, block_bytes, Purpose.WAITING)
+        self.cache = CacheArena(ledger, block_bytes)
         self._locate = partial(_locate, self.weights, arena, self.host_arena, self.cache)
         self._recorder = Recorder(device, ledger, self._stream, self._transfers, self._locate)
         self._epochs = arena.epoch, self.cache.epoch
@@ -94,16 +94,13 @@ class Engine:
 
     def begin_conversation(self, layout: Cache, states: Mapping[str, Array]) -> None:
         self.cache.lay_out(layout)
-        filled = {slot.name: slot for slot in layout.slots if states[slot.name].size}
-
-        def padded(name: str) -> Array:
-            slot, array = filled[name], states[name]
-            room = [(0, size - given) for size, given in zip(slot.shape, array.shape, strict=True)]
-            return device_bytes(np.pad(array, room) if room else array, slot.dtype)
-
         self.cache.is_intact = False
-        for name, slot in filled.items():
-            span = Span(padded(name), slot.nbytes, *self.cache.locate(slot.offset))
+        for slot in layout.slots:
+            if not (state := states[slot.name]).size:
+                continue
+            room = [(0, size - given) for size, given in zip(slot.shape, state.shape, strict=True)]
+            padded = device_bytes(np.pad(state, room) if room else state, slot.dtype)
+            span = Span(padded, slot.nbytes, *self.cache.locate(slot.offset))
             self._transfers.upload(slot_loads([span]), lambda array: array)
         self._stream.wait()
 

@@ -106,11 +106,9 @@ def _bytes(data: Array, dtype: DType) -> bytes:
 
 def step_name(step: Step) -> str:
     """For messages: the file's nodes behind a step."""
-    return (
-        f"Node{'s' * (len(step.nodes) > 1)} {', '.join(step.nodes)}"
-        if step.nodes
-        else f"A {step.primitive} step"
-    )
+    if not step.nodes:
+        return f"A {step.primitive} step"
+    return f"Node{'s' * (len(step.nodes) > 1)} {', '.join(step.nodes)}"
 
 
 def _too_large(step: Step, detail: str) -> InputError:

@@ -35,7 +35,7 @@ class WeightStore:
         for block in self._blocks(filled, on_host=on_host):
             self.places |= self._allocate(block, on_host=on_host)
         self.streamed = frozenset(filled if on_host else ())
-        upload_weights(self.places, self._transfers, progress)
+        _upload(self.places, self._transfers, progress)
 
     def unload(self) -> None:
         for buffer in {buffer for buffer, _ in self.places.values()}:
@@ -90,7 +90,7 @@ class WeightStore:
         return {weight: (buffer, offset) for weight, offset in zip(block, offsets, strict=True)}
 
 
-def upload_weights(places: Places, transfers: Transfers, progress: Progress | None) -> None:
+def _upload(places: Places, transfers: Transfers, progress: Progress | None) -> None:
     """Only a few chunks are in host memory at a time."""
     total = sum(weight.nbytes for weight in places)
 

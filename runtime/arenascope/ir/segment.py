@@ -43,7 +43,7 @@ class Literal(Step):
 
 @dataclass(eq=False, kw_only=True)
 class LoopStart(Step):
-    """The steps from here to the next `LoopEnd` are the first of its trips. It claims what they fill."""
+    """The steps from here to its `LoopEnd` are the first of its trips. It claims what they fill."""
 
     primitive = "scan"
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from arenascope.ir.dtype import Array
 from arenascope.ir.tensor import Storage, Tensor
+from arenascope.units import ceil_div
 
 ALIGNMENT = 64
 """Every storage starts at a multiple of this, in the arena and among the weights."""
@@ -51,10 +52,10 @@ class Dispatch:
 
 def spread(groups: int) -> tuple[int, int, int]:
     """A grid of at least so many workgroups. The shader numbers them with `group_index()`."""
-    rows = -(-groups // MAX_GROUPS) or 1
-    layers = -(-rows // MAX_GROUPS)
-    rows = -(-rows // layers)
-    return -(-groups // (rows * layers)), rows, layers
+    rows = ceil_div(groups, MAX_GROUPS) or 1
+    layers = ceil_div(rows, MAX_GROUPS)
+    rows = ceil_div(rows, layers)
+    return ceil_div(groups, rows * layers), rows, layers
 
 
 class Miss(NamedTuple):

@@ -52,9 +52,8 @@ def arrange_trip(steps: Sequence[Step], carries: Sequence[Carry], tracks: Collec
         present = around | {carry.state for carry in carries}
         return live_peak(find_lifetimes(trip, present, kept, in_place=True), len(trip))
 
-    return list(
-        min(_orders(steps, lasting | {carry.reads[0].storage for carry in carries}, tracks), key=peak)
-    )
+    handed_on = {carry.reads[0].storage for carry in carries}
+    return list(min(_orders(steps, lasting | handed_on, tracks), key=peak))
 
 
 def _orders(

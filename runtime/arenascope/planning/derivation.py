@@ -13,7 +13,7 @@ from arenascope.ir.tensor import Storage
 from arenascope.passes import Prepared
 from arenascope.planning.run import Run
 from arenascope.planning.schedule import Schedule
-from arenascope.planning.scheduler import Lowered, lowerings, schedule_of, smallest
+from arenascope.planning.scheduler import Lowered, lowerings, smallest_option
 from arenascope.planning.target import Target
 from arenascope.planning.verifier import PlanDefect
 
@@ -36,7 +36,7 @@ class Traces(Generic[_Result]):
         self._lock = threading.Lock()
 
     def repeat(
-        self, compute: Callable[..., _Result], inputs: Sequence[int], *, steady: bool = False
+        self, compute: Callable[..., _Result], inputs: Sequence[int]
     ) -> tuple[_Result, Repeat[_Result]] | None:
         """What `compute(*inputs)` gives, and the function that gave it. None leaves it to the caller."""
         for function in self._functions:
@@ -48,7 +48,7 @@ class Traces(Generic[_Result]):
             if self._credit < self._price:
                 return None
             self._credit, self._price = 0, self._price * 2
-        made: Repeat[_Result] | None = attempt(traced, compute, inputs, steady=steady)
+        made: Repeat[_Result] | None = attempt(traced, compute, inputs)
         if made is None or (result := attempt(made, *inputs)) is None:
             self._price *= 4
             return None
@@ -90,9 +90,8 @@ class Derivations:
         options, function = self._traces.get(key, Traces()).repeat(lower, sizes) or ([], None)
         if not options or function is None:
             return None
-        schedules = [schedule_of(prepared, run, target, lowered) for lowered in options]
-        best = smallest(schedules)
-        index, segment = schedules.index(best), best.segments[0]
+        index, best = smallest_option(prepared, run, target, options)
+        segment = best.segments[0]
         offsets = [segment.offsets[storage] for storage in storages_of(options[index])]
         derivation = Derivation(_Placing(function, index, len(sizes)), (*sizes, *offsets))
         return replace(best, segments=(replace(segment, derivation=derivation),))
@@ -143,6 +142,5 @@ class _Placing:
         if not (options := self.function(*numbers[: self.size_count])):
             return None
         lowered = options[self.option]
-        return lowered.unplaced.steps, dict(
-            zip(storages_of(lowered), numbers[self.size_count :], strict=True)
-        )
+        offsets = dict(zip(storages_of(lowered), numbers[self.size_count :], strict=True))
+        return lowered.unplaced.steps, offsets

@@ -58,9 +58,9 @@ class _Fitting:
             if found := self._within(room):
                 return found
         least = self._sliced(self._terms(MIB))
-        return (
-            least.prepared if least and least.required_bytes < self._plain.required_bytes else self._prepared
-        )
+        if least and least.required_bytes < self._plain.required_bytes:
+            return least.prepared
+        return self._prepared
 
     @cached_property
     def _options(self) -> Options:
@@ -87,11 +87,8 @@ class _Fitting:
 
     def _terms(self, room: int, fetched_bytes: int = 0) -> Terms:
         most = max(MOST_LAUNCHES // (2 * self._options.load.starts[-1] + 1), 2)
-        room = (
-            min(room, self._block_bytes or room)
-            if self._plain.largest_bytes > (self._block_bytes or room)
-            else room
-        )
+        if self._block_bytes and self._plain.largest_bytes > self._block_bytes:
+            room = min(room, self._block_bytes)
         return Terms(room, most, streamed_share=fetched_bytes / max(sum(self._read_whole), 1))
 
     def _choice(self, terms: Terms) -> Choice:

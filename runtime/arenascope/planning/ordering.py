@@ -80,10 +80,8 @@ def _on_demand(steps: Sequence[Step], needs: list[tuple[int, ...]], followers: l
 
     order: list[int] = []
     seen = set()
-    stack = [
-        (at, False)
-        for at in reversed(by_passing_need([at for at, f in enumerate(checked(followers)) if not f]))
-    ]
+    ends = [at for at, later in enumerate(checked(followers)) if not later]
+    stack = [(at, False) for at in reversed(by_passing_need(ends))]
     while stack:
         check_cancelled()
         at, ready = stack.pop()

@@ -10,8 +10,6 @@ from arenascope.planning.occupancy import Interval, Occupancy, tree_places, with
 from arenascope.planning.skyline import stack_up
 from arenascope.units import round_up
 
-__all__ = ["Interval", "place"]
-
 _CLOSE_ENOUGH = 1.005
 _MAX_RETRIES = 16
 _RETRIED_INTERVALS = 8000  # in all the retries together, which bounds their time
@@ -55,7 +53,6 @@ class _Search:
         self._block_bytes = block_bytes
         self._floor = floor
         self._places = tree_places(intervals)
-        self._retries = min(_MAX_RETRIES, _RETRIED_INTERVALS // max(len(intervals), 1))
         self._best: tuple[list[int], int] = [], 0
 
     def run(self) -> tuple[list[int], int]:
@@ -94,12 +91,9 @@ class _Search:
     def _retried(self, offsets: list[int]) -> Iterator[list[int]]:
         """Largest first again and again, with those that stuck out above the floor counting as larger."""
         weights = [float(x.nbytes) for x in checked(self._intervals)]
-        for _ in range(1, self._retries):
-            for index, top in enumerate(self._tops(offsets)):
-                if top > self._floor * _CLOSE_ENOUGH:
-                    weights[index] *= _PROMOTION
-            offsets = self._ranked([(-w, x.first) for w, x in zip(weights, self._intervals, strict=True)])
-            yield offsets
+        for _ in range(1, self._rounds(_MAX_RETRIES)):
+            self._promote(weights, offsets, self._floor * _CLOSE_ENOUGH)
+            yield (offsets := self._heaviest_first(weights))
 
     def _squeezed(self) -> Iterator[list[int]]:
         """With blocks the floor is often out of reach, so these rounds aim just below the best so far.
@@ -107,13 +101,21 @@ class _Search:
         They fill the blocks like bins, the last one cut off at that aim. What is left over goes earlier.
         """
         weights = [float(x.nbytes) for x in checked(self._intervals)]
-        for _ in range(min(_MAX_SQUEEZES, _RETRIED_INTERVALS // len(self._intervals))):
+        for _ in range(self._rounds(_MAX_SQUEEZES)):
             aim = int(self._best[1] / _CLOSE_ENOUGH)
-            ranks = [(-w, x.first) for w, x in zip(weights, self._intervals, strict=True)]
-            yield (offsets := self._ranked(ranks, aim))
-            for index, top in enumerate(self._tops(offsets)):
-                if top > aim:
-                    weights[index] *= _PROMOTION
+            yield (offsets := self._heaviest_first(weights, aim))
+            self._promote(weights, offsets, aim)
+
+    def _rounds(self, most: int) -> int:
+        return min(most, _RETRIED_INTERVALS // max(len(self._intervals), 1))
+
+    def _promote(self, weights: list[float], offsets: list[int], above: float) -> None:
+        for index, top in enumerate(self._tops(offsets)):
+            if top > above:
+                weights[index] *= _PROMOTION
+
+    def _heaviest_first(self, weights: list[float], aim: int | None = None) -> list[int]:
+        return self._ranked([(-w, x.first) for w, x in zip(weights, self._intervals, strict=True)], aim)
 
     def _in_order(self, order: Order) -> list[int]:
         return self._ranked([order(x) for x in checked(self._intervals)])

@@ -33,17 +33,8 @@ def with_moves(
     for storage, offset in checked(checked_sort(pinned.items(), lambda item: item[1])):
         old = storage
         if storage in staying and storage.nbytes and storage.dtype.bits >= 8 and not storage.on_host:
-            old, flat = (
-                Storage(storage.name, storage.dtype, storage.shape, storage.kind),
-                (prod(storage.shape),),
-            )
-            moves.append(
-                Move(
-                    out=Tensor(storage, flat),
-                    expression=Tensor(old, flat),
-                    domain=Domain.INT,
-                    nodes=(storage.name,),
-                )
-            )
+            old = Storage(storage.name, storage.dtype, storage.shape, storage.kind)
+            out, source = (Tensor(each, (prod(storage.shape),)) for each in (storage, old))
+            moves.append(Move(out=out, expression=source, domain=Domain.INT, nodes=(storage.name,)))
         places[old] = offset
     return [*moves, *steps], places

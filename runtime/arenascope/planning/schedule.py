@@ -93,6 +93,9 @@ class Schedule:
     def to_plan(self, dimensions: Mapping[str, int]) -> Plan:
         outputs = zip(self.prepared.returned, self.segments[-1].results, strict=False)
         streamed = self.segments[-1].streamed
+        weights = [
+            PlanWeight(w.name, w.dtype.name, w.shape, w.nbytes, w in streamed) for w in self.prepared.weights
+        ]
         return Plan(
             dimensions=dict(dimensions),
             input_shapes=dict(self.input_shapes),
@@ -107,12 +110,7 @@ class Schedule:
             upper_bound=self.bound is not None,
             partial_from=self.partial_from,
             host_steps=self.host_steps,
-            weights=tuple(
-                [
-                    PlanWeight(w.name, w.dtype.name, w.shape, w.nbytes, w in streamed)
-                    for w in self.prepared.weights
-                ]
-            ),
+            weights=tuple(weights),
             budget_bytes=self.budget_bytes,
             cache_bytes=self.cache.nbytes,
             cache_arena_bytes=arena_capacity(self.cache.required_bytes),
@@ -164,10 +162,9 @@ def _layout(segments: tuple[Segment, ...], cache: Cache) -> Layout:
                             stay.last = at - 1
                 current[storage].last = at
         end = len(steps) - (segment is not segments[-1])
-        for stay in (
-            current[result.storage] for result in checked(segment.results) if result.storage in current
-        ):
-            stay.last = stay.last_reader = end
+        for result in checked(segment.results):
+            if result.storage in current:
+                current[result.storage].last = current[result.storage].last_reader = end
     steps.append(PlanStep("read back", ()))
     end, cache_bytes = len(steps) - 1, arena_capacity(cache.required_bytes)
     stays = [

@@ -68,7 +68,7 @@ def schedule(prepared: Prepared, run: Run, target: Target, execute: Execute | No
             one_piece = len(viewing.segments) == 1 and not (viewing.partial_from or viewing.bound)
             if not (scheduler.views_hold_spent_bytes and one_piece):
                 return viewing
-            return smallest([viewing, begin().run({}, copy_parts=True)])
+            return _smallest([viewing, begin().run({}, copy_parts=True)])
     except _ExecutionError as carrier:
         error = carrier.args[0]
     raise error
@@ -84,7 +84,16 @@ def lowerings(prepared: Prepared, run: Run, target: Target) -> list[Lowered]:
     return found
 
 
-def schedule_of(prepared: Prepared, run: Run, target: Target, lowered: Lowered) -> Schedule:
+def smallest_option(
+    prepared: Prepared, run: Run, target: Target, options: Sequence[Lowered]
+) -> tuple[int, Schedule]:
+    """Which of the `lowerings` needs least once it is placed, and its schedule."""
+    schedules = [_schedule_of(prepared, run, target, lowered) for lowered in options]
+    best = _smallest(schedules)
+    return schedules.index(best), best
+
+
+def _schedule_of(prepared: Prepared, run: Run, target: Target, lowered: Lowered) -> Schedule:
     unplaced = lowered.unplaced
     places = on_device(unplaced.lifetimes, {}, unplaced.floor, target.block_bytes)
     return Schedule(
@@ -101,7 +110,7 @@ def schedule_of(prepared: Prepared, run: Run, target: Target, lowered: Lowered) 
     )
 
 
-def smallest(schedules: Iterable[Schedule]) -> Schedule:
+def _smallest(schedules: Iterable[Schedule]) -> Schedule:
     return min(schedules, key=lambda each: (each.streamed_bytes, each.segments[0].required_bytes))
 
 
@@ -129,7 +138,8 @@ class _Scheduler:
                 raise ModelError(f"The input '{value.name}' has no element type. Export the model again.")
             if value.name not in run.held:
                 feed = Storage(value.name, value.dtype, tuple(run.shapes[value.name]), Kind.INPUT)
-                self._feeds[value.name], feed.on_host = feed, value.name in prepared.on_host
+                feed.on_host = value.name in prepared.on_host
+                self._feeds[value.name] = feed
         self._segments: list[Segment] = []
         self._carried: dict[Storage, int] = {}
         self._required_bytes = 0
@@ -235,20 +245,18 @@ class _Scheduler:
     def _read_sizing(self, tensors: Sequence[Tensor]) -> list[Array | None]:
         """In the segments of a session. A count from generated inputs would say nothing of other data."""
         assert self._ceiling is not None
-        values = [
-            self._b.value(x)
-            if self._b.is_free(x)
-            else self._chosen_value(x)
-            if x.storage.kind is Kind.INPUT
-            else self._after_segment(x)
-            for x in tensors
-        ]
+        values = [self._sizing_value(x) for x in tensors]
         if any(value is None for value in values):
             if not self.has_supposed:
                 feeds = () if self._segments else self._feeds.values()
                 self._ceiling.allowance = Allowance(self._segments, self._carried, feeds, self._b)
             self._ceiling.note_count()
         return values
+
+    def _sizing_value(self, x: Tensor) -> Array | None:
+        if self._b.is_free(x):
+            return self._b.value(x)
+        return self._chosen_value(x) if x.storage.kind is Kind.INPUT else self._after_segment(x)
 
     def _after_segment(self, tensor: Tensor) -> Array | None:
         """Without a session there is a value only if it follows from the caller's inputs."""
@@ -286,9 +294,8 @@ class _Scheduler:
             with preferences():
                 spent = spent_at_peak(steps, lifetimes, kept)
                 self.views_hold_spent_bytes = spent > 0 and spent > floor * (_TOLERATED_WASTE - 1)
-        return Unplaced(
-            steps, lifetimes, floor, feeds, tuple(results), self._keeper.cache, self._streamed
-        ), kept
+        cache = self._keeper.cache
+        return Unplaced(steps, lifetimes, floor, feeds, tuple(results), cache, self._streamed), kept
 
     def _close(self, results: list[Tensor], needed: set[Storage]) -> Segment:
         unplaced, kept = self._arranged(results, needed)
@@ -299,11 +306,8 @@ class _Scheduler:
             moving, pinned = with_moves(unplaced.steps, unplaced.lifetimes, self._carried)
             moved = find_lifetimes(moving, [*pinned, *self._keeper.storages.values()], kept, in_place=True)
             if (closer := place(moved, pinned))[1] < places[1]:
-                unplaced, self._carried, places = (
-                    unplaced._replace(steps=moving, lifetimes=moved),
-                    pinned,
-                    closer,
-                )
+                unplaced = unplaced._replace(steps=moving, lifetimes=moved)
+                self._carried, places = pinned, closer
         self._required_bytes = max(self._required_bytes, places[1])
         self._segments.append(segment := placed(unplaced, self._carried, places, self._block_bytes))
         lasting = (x.storages[-1] for x in checked(unplaced.lifetimes))

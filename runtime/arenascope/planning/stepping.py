@@ -13,7 +13,7 @@ from arenascope.planning.derivation import attempt, storages_of
 from arenascope.planning.planner import Planner
 from arenascope.planning.run import Run
 from arenascope.planning.schedule import Schedule
-from arenascope.planning.scheduler import lowerings, schedule_of, smallest
+from arenascope.planning.scheduler import lowerings, smallest_option
 from arenascope.planning.target import Target
 from arenascope.planning.unplaced import Unplaced
 
@@ -56,19 +56,16 @@ class Stepping:
             lambda size: lowerings(prepared, self.run_at(size), target), [largest], steady=True
         )
         options = lowered_at(largest) or []
-        schedules = [schedule_of(prepared, self.run_at(largest), target, each) for each in options]
-        best = smallest(schedules)
-        option, segment = schedules.index(best), best.segments[0]
+        option, best = smallest_option(prepared, self.run_at(largest), target, options)
+        segment = best.segments[0]
         rooms = [(storage.nbytes, segment.offsets[storage]) for storage in storages_of(options[option])]
         ends = [storage.nbytes for storage in _ends(segment)]
 
         def steps_at(size: int) -> tuple[Sequence[Step], dict[Storage, int]] | None:
             if not (found := lowered_at(size)):
                 return None
-            unplaced, places = (
-                found[option].unplaced,
-                list(zip(storages_of(found[option]), rooms, strict=True)),
-            )
+            unplaced = found[option].unplaced
+            places = list(zip(storages_of(found[option]), rooms, strict=True))
             same_ends = [storage.nbytes for storage in _ends(unplaced)] == ends
             if not same_ends or any(storage.nbytes > room for storage, (room, _) in places):
                 return None

@@ -14,8 +14,8 @@ class Target:
     streamed: frozenset[Weight] = frozenset()  # a session has these on the host, and they are to stay there
 
     @classmethod
-    def of(cls, optimize: bool, adapter: Adapter | None = None, budget_bytes: int | None = None) -> "Target":
-        return cls(bool(optimize), adapter.max_allocation_bytes if adapter else None, budget_bytes)
+    def of(cls, optimize: bool, adapter: Adapter | None = None) -> "Target":
+        return cls(bool(optimize), adapter.max_allocation_bytes if adapter else None)
 
     @property
     def make_fit(self) -> bool:

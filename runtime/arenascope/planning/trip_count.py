@@ -82,11 +82,6 @@ class TripCount:
 
 def _fixed(tensor: Tensor | None) -> _Counter | None:
     """Of a known condition, or of an integer wide enough not to wrap around."""
-    if (
-        tensor is None
-        or not tensor.known
-        or tensor.size != 1
-        or tensor.dtype.name not in ("bool", "int32", "int64")
-    ):
-        return None
-    return _Counter(int(tensor.numpy().item()), 0)
+    if tensor and tensor.known and tensor.size == 1 and tensor.dtype.name in ("bool", "int32", "int64"):
+        return _Counter(int(tensor.numpy().item()), 0)
+    return None

@@ -13,7 +13,8 @@ from arenascope.ir.weight import Weight
 from arenascope.planning.barriers import find_barriers
 from arenascope.planning.kept import Cache
 from arenascope.planning.lifetimes import Lifetime
-from arenascope.planning.placement import Interval, place
+from arenascope.planning.occupancy import Interval
+from arenascope.planning.placement import place
 from arenascope.planning.verifier import verify
 
 Places = tuple[dict[Storage, int], int]  # the offsets, and the bytes that they span

@@ -82,15 +82,12 @@ class Unrolling:
             body: Graph = loop.attributes["body"]
             values, shapes = {value.name for value in body.inputs}, set()
             # What is handed on as it came stays the same. A Loop's first input is its counter.
-            states = (
-                body.inputs[1:]
-                if loop.op_type == "Loop"
-                else body.inputs[: -loop.attributes["num_scan_inputs"]]
-            )
+            is_loop = loop.op_type == "Loop"
+            states = body.inputs[1:] if is_loop else body.inputs[: -loop.attributes["num_scan_inputs"]]
             values -= {
                 value.name for value, name in zip(states, _origins(body), strict=False) if value.name == name
             }
-            if loop.op_type == "Loop":
+            if is_loop:
                 shapes = {
                     value.name for value in body.inputs[2:] if value.name in values and not _is_fixed(value)
                 }

@@ -47,9 +47,8 @@ def verify(segment: Segment, block_bytes: int | None = None) -> None:
         *(tensor for step in checked(segment.steps) for tensor in step.reads + step.writes),
     ]
     # What is seen only through empty views has an address, but needs no room.
-    roomless = {t.storage for t in checked(views) if not t.size} - {
-        t.storage for t in checked(views) if t.size
-    }
+    roomless = {t.storage for t in checked(views) if not t.size}
+    roomless -= {t.storage for t in checked(views) if t.size}
     for storage, offset in checked(segment.offsets.items()):
         if storage in roomless:
             continue

@@ -63,9 +63,8 @@ class Budget:
         limit: Limit | None = None
         why = ""
         if total > self.room:
-            limit, what = (
-                ("device", "the adapter's") if self.room < int(self.nbytes) else ("budget", "the budget of")
-            )
+            limit = "device" if self.room < int(self.nbytes) else "budget"
+            what = "the adapter's" if limit == "device" else "the budget of"
             why = f"needs {format_bytes(total - self.room)} more than {what} {format_bytes(self.room)}{parts}"
         elif self.adapter and largest > block:
             rule = f"{self.adapter.name} allocates at most {format_bytes(int(block))} at once"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from arenascope.inputs.signature import sizes_text
 from arenascope.sizing.validity import IsValid, find_step, last_valid
+from arenascope.units import round_up
 
 Accepts = Callable[[Mapping[str, int]], bool]
 Period = Callable[[str, Mapping[str, int]], int]
@@ -61,9 +62,8 @@ def _rule(
         return f"{name} must be {rule}"
     below = bad - (bad - good) % step
     if neighbours := [size for size in (below, below + step) if below != bad and size > 0 and is_valid(size)]:
-        return (
-            f"{name} must be {_steps_text(is_valid, good, step)}, such as {' or '.join(map(str, neighbours))}"
-        )
+        examples = " or ".join(map(str, neighbours))
+        return f"{name} must be {_steps_text(is_valid, good, step)}, such as {examples}"
 
     limit = last_valid(is_valid, good, bad, step)
     onward = 1 if bad > good else -1
@@ -94,7 +94,7 @@ def _windows_text(is_valid: IsValid, good: int, bad: int, period: int) -> str | 
     if below is None:
         return None
     last = next(size for size in range(above, above + period) if not is_valid(size + 1))
-    multiple = -(-above // period) * period
+    multiple = round_up(above, period)
     if above < last and multiple <= last and last - period == below:
         rule = f"from {multiple - above} below to {last - multiple} above a multiple of {period}"
     else:

@@ -37,12 +37,8 @@ class Sizer:
         """One that makes each run fit the budget or, with None, leaves it as it is."""
         if budget_bytes == self.target.budget_bytes:
             return self
-        return self.aimed_at(replace(self.target, budget_bytes=budget_bytes, streamed=frozenset()))
-
-    def aimed_at(self, target: Target) -> "Sizer":
-        """For a target that takes the same sizes, so that what is known of them is shared."""
-        other = copy(self)
-        other.target = target
+        other = copy(self)  # it takes the same sizes, so what is known of them is shared
+        other.target = replace(self.target, budget_bytes=budget_bytes, streamed=frozenset())
         return other
 
     def weights(self) -> tuple[Weight, ...]:
@@ -122,6 +118,5 @@ class Sizer:
 
 def _departure(binding: Binding, label: str, declared: int | None) -> str:
     (first, axis), *_ = binding.signature.places(label)
-    return (
-        f"Input {first.name} must have {declared} in axis {axis} ({label}), not {binding.dimensions[label]}"
-    )
+    given = binding.dimensions[label]
+    return f"Input {first.name} must have {declared} in axis {axis} ({label}), not {given}"

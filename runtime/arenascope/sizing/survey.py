@@ -14,6 +14,7 @@ from arenascope.planning import Schedule
 from arenascope.sizing.growth import Growth
 from arenascope.sizing.period import find_period
 from arenascope.sizing.validity import find_step
+from arenascope.units import round_up
 
 # Steps above a valid size. They are primes, to meet no cycle, and stay where float32 counts exactly.
 _RUNGS = (1, 5, 19, 67, 199, 601, 1801, 16_223, 146_009, 4_000_037)
@@ -81,8 +82,7 @@ class Survey:
     def explore(self, good: int) -> None:
         """Plans sizes from the smallest to millions, around `good`, which the model takes."""
         self.takes(good)
-        step = find_step(self.takes, good) or self._distance_to_next(good)
-        if step:
+        if step := self._step_from(good):
             self.takes((good - 1) % step + 1)
             self._climb_rungs(good, step)
         self.update_period()
@@ -119,7 +119,7 @@ class Survey:
     def stride(self, good: int) -> int | None:
         """The smallest step from `good` that keeps to sizes that the model takes."""
         self.explore(good)
-        if not (step := find_step(self.takes, good) or self._distance_to_next(good)):
+        if not (step := self._step_from(good)):
             return None
         cycle, highest = math.lcm(step, self.period), max(self.taken)
         for stride in (each for each in range(step, cycle, step) if cycle % each == 0):
@@ -134,8 +134,10 @@ class Survey:
             small, large = sorted(hints)
             yield from (refused - (large - small), refused * small // max(large, 1), small, large)
 
-    def _distance_to_next(self, good: int) -> int | None:
-        """For sizes that are taken at a distance that is not among the usual ones."""
+    def _step_from(self, good: int) -> int | None:
+        """One of the usual steps, or else the distance to the next size that is taken."""
+        if step := find_step(self.takes, good):
+            return step
         guesses = () if self.takes(good + 1) else self.guesses_at_limit(good + 1)
         size = self.first_taken(chain((size for size in guesses if size > good), count(good + 1)))
         return size and size - good
@@ -149,6 +151,6 @@ class Survey:
                 return
             # The step may hold only nearby, as it does where a model takes runs of sizes with gaps between.
             cycles = [cycle for cycle in (step, good, *_COMMON_CYCLES) if 0 < cycle <= max(4 * distance, 32)]
-            sizes = (good + -(-distance // cycle) * cycle for cycle in cycles)
+            sizes = (good + round_up(distance, cycle) for cycle in cycles)
             if size := next(filter(self.takes, sizes), None):
                 last = size

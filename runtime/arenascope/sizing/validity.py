@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from arenascope.units import ceil_div
+
 IsValid = Callable[[int], bool]
 
 _STEPS = (1, 2, 3, 4, 5, 8, 16, 32, 64, 128, 256, 512, 1024)
@@ -35,7 +37,7 @@ def find_step(is_valid: IsValid, good: int) -> int | None:
 def last_valid(is_valid: IsValid, good: int, bad: int, step: int) -> int:
     """The valid size furthest from `good` on the way to `bad`, in strides of `step`."""
     stride = step if bad > good else -step
-    low, high = 0, -(-abs(bad - good) // step)
+    low, high = 0, ceil_div(abs(bad - good), step)
     reach = 1
     while high - low > 1:
         # Limits are usually near and `bad` may be astronomic, so the search widens from `good`.

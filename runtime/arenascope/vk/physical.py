@@ -118,9 +118,8 @@ def describe(instance: Handle, handle: Handle, index: int, layer_version: int | 
     listed = vk.enumerate("vkEnumerateDeviceExtensionProperties", "VkExtensionProperties", handle, vk.null)
     offered = {vk.text(extension.extensionName) for extension in listed}
     if layer_version is not None and layer_version < _COOPERATIVE_SINCE:
-        offered.discard(
-            _COOPERATIVE_EXTENSION
-        )  # such a layer, as in Debian 12, reports every use as an error
+        # Such a layer, as in Debian 12, reports every use as an error.
+        offered.discard(_COOPERATIVE_EXTENSION)
     features = _features(vk, handle, version, offered)
     enabled = {name for names in features.values() for name in names}
     since11, since12, since13 = _properties(vk, handle, version)
