@@ -39,9 +39,6 @@ class Exporter(QObject):
         if path := dialogs.ask_save(self._window, "Export CSV", self._file_name(".csv"), "CSV (*.csv)"):
             self.export_csv(path)
 
-    def can_report(self) -> bool:
-        return self._workspace.histories.snapshot is not None
-
     def ask_report(self) -> None:
         """Of the comparison where one is on show, and else of the history."""
         compare, shown = self._window.findChild(CompareView), self._workspace.histories.shown
@@ -67,20 +64,16 @@ class Exporter(QObject):
     def export_trace(self, path: Path) -> None:
         """Of the run on show, or else the editor's. One whose steps were not timed is run again."""
         workspace = self._workspace
-        source, row, snapshot = (
-            workspace.histories.shown,
-            workspace.histories.shown_row,
-            workspace.histories.snapshot,
-        )
+        histories = workspace.histories
+        source, row, snapshot = histories.shown, histories.shown_row, histories.snapshot
         recorded = source.recorded(row) if source is not None and row is not None else None
         if recorded is not None and recorded.step_ms is not None:
             self._write_trace(path, recorded)
             return
-        ran = source is workspace.histories.live and snapshot is not None and snapshot.event == "run"
+        ran = source is histories.live and snapshot is not None and snapshot.event == "run"
         shapes = parse_spec(snapshot.shapes) if snapshot and ran else workspace.next_run.shapes
-        self._traces[workspace.queue.submit(Run(shapes, values=workspace.next_run.values, profile=True))] = (
-            path
-        )
+        job = workspace.queue.submit(Run(shapes, values=workspace.next_run.values, profile=True))
+        self._traces[job] = path
         self.said.emit("Timing each step for the trace…")
 
     def _take_recorded(self, recorded: Recorded) -> None:

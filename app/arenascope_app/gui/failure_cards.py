@@ -54,11 +54,8 @@ class FailureCards(QObject):
     def _take_failure(self, failure: Failure, request: WorkerRequest | None) -> None:
         if isinstance(request, Runs) and request.is_trial and failure.kind != "lost":
             return  # Fit says what came of it
-        if (
-            failure.kind == "runtime"
-            and self._workspace.setup.estimates
-            and not isinstance(request, RunRequest)
-        ):
+        setup = self._workspace.setup
+        if failure.kind == "runtime" and setup.estimates and not isinstance(request, RunRequest):
             self._notices.withdraw("run")
             return  # the user has asked for estimates, and expects no session
         again = request is not None and request is self._request
@@ -70,17 +67,9 @@ class FailureCards(QObject):
 
     def _take_outcome(self, finished: Finished) -> None:
         if finished.request is self._request:
-            if (
-                self.last is not None
-                and self._count > 1
-                and self.last.kind != "lost"
-                and "run" in self._notices.cards
-            ):
-                self._post(
-                    self.last,
-                    self._request,
-                    f"{self.last.title} ({self._count:,} runs failed; this is the last)",
-                )
+            last, count = self.last, self._count
+            if last is not None and count > 1 and last.kind != "lost" and "run" in self._notices.cards:
+                self._post(last, self._request, f"{last.title} ({count:,} runs failed; this is the last)")
             self._request = None
         proves_recovery = isinstance(finished.request, RunRequest | OpenModel | NewSession)
         # Work that was already waiting behind the failure must not take its card down unread.
@@ -98,10 +87,8 @@ class FailureCards(QObject):
         self._last_job_before_card = self._workspace.queue.last_job
 
     def _leave_live_history(self) -> None:
-        if (
-            self._workspace.histories.shown is not self._workspace.histories.live
-            and not self._workspace.queue.state.held
-        ):
+        histories = self._workspace.histories
+        if histories.shown is not histories.live and not self._workspace.queue.state.held:
             self._notices.withdraw("run")
 
     def _remedies(self, failure: Failure, request: WorkerRequest | None) -> Iterator[Remedy]:
@@ -136,11 +123,8 @@ class FailureCards(QObject):
             if beyond_us and request is not None and workspace.setup.runtime != ONNX_RUNTIME:
                 verb = "Open it with" if isinstance(request, OpenModel) else "Switch to"
                 yield f"{verb} ONNX Runtime", lambda: self._hand_over(request)
-            if (
-                failure.kind == "input"
-                and workspace.setup.target.options
-                and isinstance(request, OpenModel | NewSession)
-            ):
+            starts_session = isinstance(request, OpenModel | NewSession)
+            if failure.kind == "input" and workspace.setup.target.options and starts_session:
                 yield "ONNX Runtime settings…", self._edit_runtime
             if isinstance(request, OpenModel):
                 yield "Open another…", self._opener.ask

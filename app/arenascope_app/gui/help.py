@@ -2,7 +2,7 @@
 
 import os
 import platform
-from collections.abc import Iterable
+from collections.abc import Mapping
 from importlib import metadata
 from itertools import product
 
@@ -44,13 +44,10 @@ def version(package: str = "arenascope") -> str:
         return "unknown"
 
 
-def shortcuts_markdown(actions: Iterable[QAction]) -> str:
+def shortcuts_markdown(commands: Mapping[str, QAction]) -> str:
     keys = [
-        (
-            action.text().replace("&", "").rstrip("…"),
-            action.shortcut().toString(QKeySequence.SequenceFormat.NativeText),
-        )
-        for action in actions
+        (name, action.shortcut().toString(QKeySequence.SequenceFormat.NativeText))
+        for name, action in commands.items()
         if not action.shortcut().isEmpty()
     ]
     rows = "".join(f"| {name} | {key} |\n" for name, key in (*keys, *_OTHER_KEYS))

@@ -116,10 +116,8 @@ class MainWindow(QMainWindow):
             holder(column(self.tiles, frame(column(self.tabs, margins=(0, 2, 0, 4))), spacing=_GAP))
         )
 
-        self.adapter_panel, self.verdict_panel = (
-            AdapterPanel(workspace, self.edit_runtime),
-            VerdictPanel(workspace),
-        )
+        self.adapter_panel = AdapterPanel(workspace, self.edit_runtime)
+        self.verdict_panel = VerdictPanel(workspace)
         self.program_panel = ProgramPanel(workspace, self.watcher.fit, self.watcher.replay)
         right = column(self.adapter_panel, self.program_panel, self.verdict_panel, spacing=_GAP)
         right.setStretchFactor(self.verdict_panel, 1)
@@ -127,11 +125,8 @@ class MainWindow(QMainWindow):
         self.sides = {"left": holder(left), "right": holder(right)}
         self._splitter = QSplitter(childrenCollapsible=False, handleWidth=_GAP)
         self._splitter.setObjectName("panels")
-        for part in (
-            self.sides["left"],
-            holder(column(self.notices, self._pages, spacing=_GAP)),
-            self.sides["right"],
-        ):
+        centre = holder(column(self.notices, self._pages, spacing=_GAP))
+        for part in (self.sides["left"], centre, self.sides["right"]):
             self._splitter.addWidget(part)
         self._splitter.setStretchFactor(1, 1)
         self.setCentralWidget(holder(column(self._splitter, margins=(_GAP, 0, _GAP, 0))))

@@ -82,11 +82,14 @@ class Menus(QMenuBar):
     def _has_model(self) -> bool:
         return self._workspace.next_run.model is not None
 
+    def _has_snapshot(self) -> bool:
+        return self._workspace.histories.snapshot is not None
+
     def _has_steps(self) -> bool:
         return self._workspace.next_run.plannable is not None and self._workspace.next_run.has_plans
 
     def _add_file_menu(self) -> None:
-        actors, workspace, menu = self._actors, self._workspace, self.addMenu("&File")
+        actors, menu = self._actors, self.addMenu("&File")
         self._add(menu, "&Open…", actors.opener.ask, "Ctrl+O")
         self._add(menu, "&Add a model…", actors.opener.ask_beside)
         self.recent = menu.addMenu("Open &recent")
@@ -98,10 +101,8 @@ class Menus(QMenuBar):
         self._add(examples, "Play the &reference case", actors.opener.play_reference)
         self._add(examples, "Explore &attention", actors.opener.play_example)
         menu.addSeparator()
-        self._add(
-            menu, "&Export CSV…", actors.exporter.ask_csv, "Ctrl+E", lambda: workspace.histories.snapshot
-        )
-        self._add(menu, "Export re&port…", actors.exporter.ask_report, "", actors.exporter.can_report)
+        self._add(menu, "&Export CSV…", actors.exporter.ask_csv, "Ctrl+E", self._has_snapshot)
+        self._add(menu, "Export re&port…", actors.exporter.ask_report, "", self._has_snapshot)
         self._add(menu, "Export Chrome &trace…", actors.exporter.ask_trace, "Ctrl+Shift+E", self._has_steps)
         self.charts = menu.addMenu("Save &chart")
         self.charts.aboutToShow.connect(self._list_charts)
@@ -203,7 +204,7 @@ class Menus(QMenuBar):
         self._fill(self.charts, [(f"{chart.title.text()}…", chart.ask_save) for chart in charts])
 
     def _show_keyboard(self) -> None:
-        help.HelpPage(self._window, "Keyboard", help.shortcuts_markdown(self.commands.values()), 560).show()
+        help.HelpPage(self._window, "Keyboard", help.shortcuts_markdown(self.commands), 560).show()
 
     def _show_about(self) -> None:
         box = QMessageBox(self._window)

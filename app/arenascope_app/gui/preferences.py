@@ -58,12 +58,8 @@ class Preferences(QObject):
 
     def restore_adapter(self) -> None:
         """Call once the adapters are known. One that has gone leaves the default in place."""
-        same = [
-            a.index
-            for a in self._workspace.setup.adapters
-            if a.name == self.settings.adapter and not a.missing_features
-        ]
         setup = self._workspace.setup
+        same = [a.index for a in setup.adapters if a.name == self.settings.adapter and not a.missing_features]
         if same and setup.asked[OUR_RUNTIME].adapter is None:
             setup.set_adapter(self.settings.adapter_index if self.settings.adapter_index in same else same[0])
         self._seen = setup.runtime, dict(setup.asked)

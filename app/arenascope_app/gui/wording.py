@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from arenascope import format_bytes
 from arenascope_app.analysis.wording import NO_FIGURE as NO_FIGURE
@@ -21,6 +22,10 @@ def shape_text(shape: Sequence[int | str] | None) -> str:
         return "any shape"
     times = " × " if any(isinstance(size, str) for size in shape) else "×"
     return times.join(map(str, shape)) or "scalar"
+
+
+def type_and_shape(tensor: Any) -> str:
+    return f"{tensor.dtype}, {shape_text(tensor.shape)}"
 
 
 def wrappable(text: str, longest: int) -> str:

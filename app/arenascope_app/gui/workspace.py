@@ -79,6 +79,14 @@ class Workspace(QObject):
         """Switches to the tab with this title."""
         self.view_requested.emit(title)
 
+    def see_peak(self, dimensions: Mapping[str, int] | None = None) -> None:
+        """Shows the next run in Peak, with `dimensions` changed."""
+        if self.histories.shown is not self.histories.live:
+            self.histories.show(self.histories.live)
+        self.histories.select(None)
+        self.next_run.set_shapes(dimensions or {})
+        self.show_view("Peak")
+
     def report(self, error: BaseException, request: WorkerRequest | None = None) -> None:
         """Shows any error as a card, which takes its title and remedies from `request`."""
         self.queue.failed.emit(describe(error), request)

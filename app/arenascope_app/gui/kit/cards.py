@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 
 from PySide6.QtCore import QEvent, QSize, Qt
-from PySide6.QtWidgets import QFrame, QGridLayout, QLayout, QScrollArea, QWidget
+from PySide6.QtWidgets import QFrame, QGridLayout, QLayout, QScrollArea
 
-from arenascope_app.gui.kit.widgets import STRETCH, ElidedLabel, clear_layout, column, label, row
+from arenascope_app.gui.kit.widgets import STRETCH, ElidedLabel, clear_layout, column, holder, label, row
 
 
 class Card(QFrame):
@@ -28,8 +28,7 @@ class Scroller(QScrollArea):
     def __init__(self, layout: QLayout, least_height: int = 28) -> None:
         super().__init__()
         self._least_height = least_height
-        self._inner = QWidget()
-        self._inner.setLayout(layout)
+        self._inner = holder(layout)
         self.setWidget(self._inner)
         self.setWidgetResizable(True)
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)

@@ -31,7 +31,7 @@ def pen(color: str, width: float = 2, *, dashed: bool = False, alpha: float = 1.
 
 
 class Chart(QWidget):
-    """Add items to `plot`, a pyqtgraph PlotItem, and give them their colours again on `theme_changed`.
+    """Draw on it with a `Canvas`. `plot`, a pyqtgraph PlotItem, keeps the range that it is given.
 
     `x` and `y` choose the axes: `bytes`, `count` or `number`. `report` is told when saving fails.
     """
@@ -63,6 +63,8 @@ class Chart(QWidget):
         self.plot = self.view.getPlotItem()
         self.plot.setMenuEnabled(False)
         self.plot.hideButtons()
+        self.plot.setMouseEnabled(x=False, y=False)
+        self.plot.disableAutoRange()
         self.plot.showGrid(x=False, y=True, alpha=1.0)
         self.plot.layout.setContentsMargins(0, 8, 18, 0)
         self.plot.getAxis("left").setWidth(self.fontMetrics().horizontalAdvance("1,000 MiB") + 8)

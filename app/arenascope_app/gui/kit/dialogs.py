@@ -11,6 +11,10 @@ def ask_open(parent: QWidget, title: str, filters: str, folder: Path | None = No
     return Path(name) if name else None
 
 
+def ask_folder(parent: QWidget, title: str, start: str) -> str | None:
+    return QFileDialog.getExistingDirectory(parent, title, start) or None
+
+
 def ask_save(parent: QWidget, title: str, suggested: str, filters: str) -> Path | None:
     """A name typed without a suffix gets that of the chosen filter, before any question about replacing."""
     dialog = QFileDialog(parent, title, "", filters)

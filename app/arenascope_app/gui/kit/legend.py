@@ -195,13 +195,8 @@ class HoverCard(QWidget):
                     draw_mark(painter, QPointF(line.left() + 4, line.center().y() + 1), "box", color)
                 indent = 14 if color else 0
                 name_width = min(line.width() * 2 // 3, self.fontMetrics().horizontalAdvance(name) + 2)
-                draw_elided(
-                    painter,
-                    QRect(line.left() + indent, line.top(), name_width, line.height()),
-                    _LEFT,
-                    name,
-                    "muted",
-                )
+                name_area = QRect(line.left() + indent, line.top(), name_width, line.height())
+                draw_elided(painter, name_area, _LEFT, name, "muted")
                 draw_elided(painter, line.adjusted(indent + name_width + 8, 0, 0, 0), _RIGHT, value, "text")
             painter.setPen(theme.color("muted"))
             note = QRect(line.left(), line.bottom() + 3, line.width(), self._note_height(line.width()))

@@ -184,10 +184,8 @@ class Table(QTableView):
             self._model.beginInsertRows(_ROOT, self._model.count, count - 1)
             self._model.count = count
             self._model.endInsertRows()
-            widths = [
-                max(pair)
-                for pair in zip(self._widths, self._measure(added[-_ROWS_MEASURED // 8 :]), strict=True)
-            ]
+            measured = self._measure(added[-_ROWS_MEASURED // 8 :])
+            widths = [max(pair) for pair in zip(self._widths, measured, strict=True)]
             if widths != self._widths:
                 self._widths = widths
                 self._share_width()
@@ -236,21 +234,14 @@ class Table(QTableView):
         self._share_width()
 
     def _measure(self, indices: Iterable[int]) -> list[int]:
-        sample, width_of = (
-            [self._model.rows[index] for index in indices],
-            self.fontMetrics().horizontalAdvance,
-        )
+        sample = [self._model.rows[index] for index in indices]
+        width_of = self.fontMetrics().horizontalAdvance
         arrow = _ARROW_WIDTH if self.horizontalHeader().sectionsClickable() else 0
-        return [
-            max(
-                [
-                    width_of(column.title) + arrow,
-                    *(min(360, width_of(text)) for text in set(map(column.shown, sample))),
-                ]
-            )
-            + (36 if column.swatch else 20)
-            for column in self._model.columns
-        ]
+        widths = []
+        for column in self._model.columns:
+            cells = (min(360, width_of(text)) for text in set(map(column.shown, sample)))
+            widths.append(max([width_of(column.title) + arrow, *cells]) + (36 if column.swatch else 20))
+        return widths
 
     def _share_width(self) -> None:
         widths = list(self._widths)

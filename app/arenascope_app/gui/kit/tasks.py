@@ -1,7 +1,7 @@
 """Work that is too slow for the GUI thread, such as planning."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -93,6 +93,33 @@ class LatestTask(QObject):
         if job is self._latest:
             self._latest = None
             callback(value)
+
+
+class StagedTask(LatestTask):
+    """A task that hands over each stage of its result as it comes."""
+
+    _staged = Signal(object)
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self._staged.connect(self._deliver_stage, Qt.ConnectionType.QueuedConnection)
+
+    def stream(
+        self,
+        stages: Callable[[threading.Event], Iterable[T]],
+        on_stage: Callable[[T], object],
+        on_error: Callable[[Exception], object],
+    ) -> None:
+        def work(cancel: threading.Event) -> None:
+            for stage in stages(cancel):
+                self._staged.emit((cancel, on_stage, stage))
+
+        self.start(work, lambda _: None, on_error)
+
+    def _deliver_stage(self, message: tuple[threading.Event, Callable[[Any], object], Any]) -> None:
+        cancel, on_stage, stage = message
+        if not cancel.is_set():
+            on_stage(stage)
 
 
 def close_tasks(root: QObject) -> None:

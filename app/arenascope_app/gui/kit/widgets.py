@@ -11,6 +11,7 @@ from PySide6.QtWidgets import (
     QHBoxLayout,
     QLabel,
     QLayout,
+    QMenu,
     QProgressBar,
     QPushButton,
     QSizePolicy,
@@ -123,6 +124,12 @@ def button(text: str, on_click: Callable[[], object], role: str = "", *, icon: s
     return result
 
 
+def menu_button(text: str, menu: QMenu, role: str = "") -> QPushButton:
+    """Opens `menu` below itself."""
+    result = button(text, lambda: menu.popup(result.mapToGlobal(result.rect().bottomLeft())), role)
+    return result
+
+
 def icon_button(icon: str, name: str, on_click: Callable[[], object]) -> QToolButton:
     result = QToolButton()
     result.setIcon(theme.icon(icon))
@@ -151,6 +158,14 @@ def progress_bar(name: str) -> QProgressBar:
     bar = QProgressBar()
     bar.setTextVisible(False)
     bar.setAccessibleName(name)
+    return bar
+
+
+def busy_bar() -> QProgressBar:
+    """For work of unknown length."""
+    bar = progress_bar("Working")
+    bar.setRange(0, 0)
+    bar.setFixedWidth(140)
     return bar
 
 
@@ -199,23 +214,18 @@ class EmptyState(QWidget):
         self.detail = label(role="muted", wrap=True)
         self._action: Callable[[], object] | None = None
         self.button = button("", lambda: self._action and self._action())
-        self._busy = progress_bar("Working")
-        self._busy.setRange(0, 0)
-        self._busy.setFixedWidth(140)
+        self._busy = busy_bar()
         self.detail.setContentsMargins(0, 0, 0, 6)
         for text in (self.title, self.detail):
             text.setAlignment(Qt.AlignmentFlag.AlignCenter)
-        inner = QWidget()
+        self.extras = row()
+        parts = self._glyph, self.title, self.detail, self._busy, self.button, self.extras
+        layout = column(STRETCH, *parts, STRETCH)
+        inner = holder(layout)
         inner.setMaximumWidth(460)
         inner.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
-        self.extras = row()
-        inner.setLayout(
-            column(
-                STRETCH, self._glyph, self.title, self.detail, self._busy, self.button, self.extras, STRETCH
-            )
-        )
         for centred in (self._glyph, self._busy, self.button):
-            inner.layout().setAlignment(centred, Qt.AlignmentFlag.AlignHCenter)  # type: ignore[union-attr]
+            layout.setAlignment(centred, Qt.AlignmentFlag.AlignHCenter)
         self.setLayout(row(inner, margins=12))
         self.show_message(title, detail, icon=icon)
 

@@ -15,10 +15,10 @@ from arenascope_app.ort.settings import CPU, short_name
 from arenascope_app.state.devices import Providers
 
 Fact = tuple[str, str, str]
-TRIM_HINT = "Free the arena. The next run allocates what it needs."
+_TRIM_HINT = "Free the arena. The next run allocates what it needs."
 _THEIR_TRIM_HINT = "Have ONNX Runtime give back the regions of its arena that are wholly free."
 _LONGEST_WORD = 36
-NEW_SESSION_HINT = "Start again with no arena and the counters at their first values. The history is kept."
+_NEW_SESSION_HINT = "Start again with no arena and the counters at their first values. The history is kept."
 
 
 def adapter_facts(adapter: Adapter, snapshot: Snapshot | None) -> Iterator[Fact]:
@@ -26,11 +26,8 @@ def adapter_facts(adapter: Adapter, snapshot: Snapshot | None) -> Iterator[Fact]
     yield "Driver", f"{adapter.driver} {adapter.driver_version}", ""
     for index, heap in enumerate(adapter.heaps):
         kind = "device" if heap.device_local else "host"
-        offered = (
-            ""
-            if heap.budget_bytes is None
-            else f"The driver offered {format_bytes(heap.budget_bytes)} of it."
-        )
+        offer = heap.budget_bytes
+        offered = "" if offer is None else f"The driver offered {format_bytes(offer)} of it."
         yield f"Heap {index}, {kind}", format_bytes(heap.size_bytes), offered
     budgets = [heap.budget_bytes for heap in adapter.heaps if heap.size_bytes == adapter.memory_bytes]
     budget = (snapshot and snapshot.driver_budget_bytes) or next(iter(budgets), None)
@@ -82,7 +79,7 @@ class AdapterPanel(Card):
         self.facts = Facts()
         self.options = label(role="caption", wrap=True)
         self.session_button = button("New session", workspace.new_session, icon="restart")
-        self.session_button.setToolTip(NEW_SESSION_HINT)
+        self.session_button.setToolTip(_NEW_SESSION_HINT)
         self.trim_button = button("Trim", workspace.trim, icon="trim")
         self.settings_button = button("Settings…", edit_runtime, "link")
         self.header.addWidget(self.settings_button)
@@ -108,7 +105,7 @@ class AdapterPanel(Card):
         self.title.setText(wording.device_noun(target) if live else "Recorded on")
         for control in (self.session_button, self.trim_button):
             control.setVisible(live and setup.can_run)
-        self.trim_button.setToolTip(_THEIR_TRIM_HINT if target.provider else TRIM_HINT)
+        self.trim_button.setToolTip(_THEIR_TRIM_HINT if target.provider else _TRIM_HINT)
         self.settings_button.setVisible(live and target.provider is not None)
         self.options.setText(wording.wrappable("\n".join(map("=".join, target.options)), _LONGEST_WORD))
         self.options.setVisible(live and bool(target.options))

@@ -3,6 +3,7 @@
 from PySide6.QtWidgets import QCheckBox, QWidget
 
 from arenascope import format_bytes
+from arenascope_app.gui.kit.choices import Choice
 from arenascope_app.gui.kit.widgets import (
     ElidedLabel,
     column,
@@ -12,7 +13,6 @@ from arenascope_app.gui.kit.widgets import (
     row,
     set_tone,
 )
-from arenascope_app.gui.views.controls import Choice
 from arenascope_app.gui.workspace import Workspace
 
 _SHARE_HINT = (

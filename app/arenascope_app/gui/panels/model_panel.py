@@ -1,7 +1,6 @@
 """What the open model takes, gives and is made of."""
 
 from dataclasses import replace
-from typing import Any
 
 from PySide6.QtWidgets import QSizePolicy, QTabWidget
 
@@ -15,11 +14,6 @@ from arenascope_app.gui.kit.widgets import ElidedLabel
 from arenascope_app.gui.panels.model_list import ModelList
 from arenascope_app.gui.workspace import Workspace
 
-
-def _type_and_shape(tensor: Any) -> str:
-    return f"{tensor.dtype}, {wording.shape_text(tensor.shape)}"
-
-
 _WEIGHTS_HINT = "As Arenascope's runtime stores them. ONNX Runtime may repack or copy some."
 _TENSOR_COLUMNS = (
     Column(
@@ -27,7 +21,7 @@ _TENSOR_COLUMNS = (
         lambda row: row[1].name,
         stretch=True,
         swatch=lambda row: row[0],
-        detail=lambda row: f"{row[0].removesuffix('put')}: {_type_and_shape(row[1])}",
+        detail=lambda row: f"{row[0].removesuffix('put')}: {wording.type_and_shape(row[1])}",
     ),
 )
 _OPERATOR_COLUMNS = (
@@ -35,7 +29,7 @@ _OPERATOR_COLUMNS = (
     Column("Nodes", lambda item: item[1], "{:,}".format, numeric=True),
 )
 _WEIGHT_COLUMNS = (
-    Column("Name", lambda weight: weight.name, stretch=True, detail=_type_and_shape),
+    Column("Name", lambda weight: weight.name, stretch=True, detail=wording.type_and_shape),
     bytes_column("Size", lambda weight: weight.nbytes, _WEIGHTS_HINT),
 )
 

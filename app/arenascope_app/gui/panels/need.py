@@ -21,7 +21,6 @@ from arenascope_app.gui.kit.widgets import (
     row,
     set_tone,
 )
-from arenascope_app.gui.views.question import see_peak
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.target import Target
 from arenascope_app.prediction import Prediction
@@ -110,17 +109,17 @@ class Need(QFrame):
             self._show_prediction(run.prediction)
         elif run.plan_failure is not None:
             self.headline.setText("Cannot run this")
-            self._set_remark(run.plan_failure.message, "", headline_tone="danger")
+            self._set_remark(run.plan_failure.message, headline_tone="danger")
         elif run.awaits_consent:
             self.headline.setText("Not predicted yet")
             self.link.setText("Predict")
-            self._set_remark("That takes a few small runs.", "", "")
+            self._set_remark("That takes a few small runs.")
         elif run.planning:
             self.headline.setText("Planning…" if run.has_plans else "Predicting…")
-            self._set_remark("" if run.has_plans else "The first time takes a few small runs.", "", "")
+            self._set_remark("" if run.has_plans else "The first time takes a few small runs.")
         else:
             self.headline.setText("Run it to measure" if self._workspace.setup.can_run else "No figure")
-            self._set_remark(run.why_unpredicted, "", "")
+            self._set_remark(run.why_unpredicted)
 
     def _show_plan(self, plan: Plan) -> None:
         remark = "Other input values may need more." if plan.data_dependent else ""
@@ -174,7 +173,7 @@ class Need(QFrame):
         tone = "danger" if over else "" if is_calm else "warning"
         self._set_remark(remark.strip(), tone, "danger" if over else "")
 
-    def _set_remark(self, text: str, tone: str, headline_tone: str) -> None:
+    def _set_remark(self, text: str, tone: str = "", headline_tone: str = "") -> None:
         self.remark.setText(wording.wrappable(text, _LONGEST_WORD))
         self.remark.setVisible(bool(text))
         set_tone(self.remark, tone)
@@ -192,4 +191,4 @@ class Need(QFrame):
         elif self._over_limit() or run.plan is None:
             self._workspace.show_view("Fit")  # it explains a prediction, beside our own figure
         else:
-            see_peak(self._workspace, {})
+            self._workspace.see_peak()

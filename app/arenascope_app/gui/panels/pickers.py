@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QPaintEvent
-from PySide6.QtWidgets import QComboBox, QStyle, QStyleOptionComboBox, QStylePainter
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QComboBox
 
 from arenascope import InputError
 from arenascope_app.gui import glossary, wording
+from arenascope_app.gui.kit.choices import Picker
 from arenascope_app.gui.kit.widgets import label, plain_tooltip
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.spec import format_size, parse_size
@@ -18,37 +18,6 @@ _RUNTIME_HINT = (
     "ONNX Runtime what it takes where you deploy it. Each has a history of its own."
 )
 _CARD_GIB = (1, 2, 4, 6, 8, 12, 16, 24, 48, 80)
-
-
-class Picker(QComboBox):
-    """Keeps its width whatever the names are, and shortens the current one to fit."""
-
-    elide_mode = Qt.TextElideMode.ElideRight
-
-    def __init__(self, name: str, characters: int) -> None:
-        super().__init__()
-        self.setAccessibleName(name)
-        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.setMinimumContentsLength(characters)
-
-    def minimumSizeHint(self) -> QSize:
-        size = super().minimumSizeHint()
-        return QSize(min(size.width(), 90), size.height())
-
-    def showPopup(self) -> None:
-        self.view().setMinimumWidth(min(600, self.view().sizeHintForColumn(0) + 24))
-        super().showPopup()
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        option = QStyleOptionComboBox()
-        self.initStyleOption(option)
-        option.currentText = self.fontMetrics().elidedText(
-            self.currentText(), self.elide_mode, self.width() - 34
-        )
-        painter = QStylePainter(self)
-        with painter:
-            painter.drawComplexControl(QStyle.ComplexControl.CC_ComboBox, option)
-            painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
 
 class RuntimePicker(Picker):

@@ -25,11 +25,11 @@ from arenascope_app.monitor.snapshot import OUR_RUNTIME
 
 _FIELDS_SHOWN = 5.5  # the half says that there are more
 _NEED_LINES = 6
-AS_WRITTEN_HINT = (
+_AS_WRITTEN_HINT = (
     "Run the graph node by node with no fusion, to see what fusion saves. This starts a new session and a "
     "new history, so that Compare can overlay the two."
 )
-MAKE_FIT_HINT = (
+_MAKE_FIT_HINT = (
     "Slice a run and stream its weights from the host, as far as the memory limit or the device demands. "
     "The outputs stay the same. This starts a new session and a new history."
 )
@@ -55,11 +55,11 @@ class RunEditor(Card):
         self.conversation = QCheckBox()
         self.conversation.clicked.connect(self._ask_for_conversation)
         self.as_written = QCheckBox("As written")
-        self.as_written.setToolTip(plain_tooltip(AS_WRITTEN_HINT))
+        self.as_written.setToolTip(plain_tooltip(_AS_WRITTEN_HINT))
         self.as_written.setChecked(not workspace.setup.target.optimize)
         self.as_written.toggled.connect(lambda checked: workspace.setup.set_optimize(not checked))
         self.make_fit = QCheckBox("Make it fit")
-        self.make_fit.setToolTip(plain_tooltip(MAKE_FIT_HINT))
+        self.make_fit.setToolTip(plain_tooltip(_MAKE_FIT_HINT))
         self.make_fit.clicked.connect(workspace.setup.set_make_fit)
         self.repeats = SizeField("Repeats", 1, least=1)
         self.repeats.setFixedWidth(self.fontMetrics().horizontalAdvance("000000") + 14)

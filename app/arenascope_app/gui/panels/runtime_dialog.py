@@ -11,7 +11,7 @@ from arenascope import InputError
 from arenascope_app.gui import wording
 from arenascope_app.gui.kit import dialogs
 from arenascope_app.gui.kit.tasks import LatestTask
-from arenascope_app.gui.kit.widgets import STRETCH, button, column, label, row, set_tone
+from arenascope_app.gui.kit.widgets import STRETCH, button, column, label, menu_button, row, set_tone
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.snapshot import ONNX_RUNTIME
 from arenascope_app.monitor.target import Target
@@ -64,9 +64,7 @@ class RuntimeDialog(QDialog):
                 action = QAction(words, self)
                 action.triggered.connect(lambda _=False, option=option: self._add_option(option))
                 self.common.addAction(action)
-        add = button(
-            "Add a common one…", lambda: self.common.popup(add.mapToGlobal(add.rect().bottomLeft())), "link"
-        )
+        add = menu_button("Add a common one…", self.common, "link")
         self.use_button = button("Use ONNX Runtime", self.accept, "primary")
         self.use_button.setDefault(True)
         provider = short_name(target.provider or CPU)

@@ -7,10 +7,10 @@ from PySide6.QtWidgets import QDialog, QFormLayout, QRadioButton, QWidget
 
 from arenascope import InputError, Plan, format_bytes
 from arenascope_app.gui import wording
+from arenascope_app.gui.kit.choices import Picker
 from arenascope_app.gui.kit.fields import SizeField
 from arenascope_app.gui.kit.tasks import LatestTask
 from arenascope_app.gui.kit.widgets import STRETCH, button, column, frame, label, row, set_tone
-from arenascope_app.gui.panels.pickers import Picker
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.failures import describe
 from arenascope_app.monitor.requests import Sweep
@@ -65,16 +65,8 @@ class SweepDialog(QDialog):
         self._planner.cancel()
         self._workspace.next_run.model_changed.disconnect(self._leave)
         if result == QDialog.DialogCode.Accepted:
-            workspace, name = self._workspace, self.dimension.currentText()
-            workspace.enqueue(
-                Sweep(
-                    name,
-                    self._sizes,
-                    workspace.next_run.shapes,
-                    values=workspace.next_run.values,
-                    repeats=self.repeats.value,
-                )
-            )
+            run, name, repeats = self._workspace.next_run, self.dimension.currentText(), self.repeats.value
+            self._workspace.enqueue(Sweep(name, self._sizes, run.shapes, values=run.values, repeats=repeats))
         super().done(result)
 
     def _leave(self) -> None:
@@ -105,11 +97,8 @@ class SweepDialog(QDialog):
             f"{wording.counted(len(sizes) * self.repeats.value, 'run')}: {', '.join(listed)}"
         )
         workspace = self._workspace
-        model, values, runtime = (
-            workspace.next_run.model,
-            workspace.next_run.values,
-            runtime_for(workspace.setup.target),
-        )
+        model, values = workspace.next_run.model, workspace.next_run.values
+        runtime = runtime_for(workspace.setup.target)
         assert model is not None
         predicts = workspace.next_run.prediction is not None  # so it has been calibrated
         plan = partial(runtime.plan, memory_limit=workspace.setup.memory_limit)

@@ -72,17 +72,8 @@ class Tiles(QFrame):
         self.held = Tile("held_bytes", "required")
         self.predicted = Tile("predicted_arena_bytes", "arena")
         self._tiles = (
-            *(
-                self.total,
-                self.fixed,
-                self.weights,
-                self.arena,
-                self.required,
-                self.cache,
-                self.rate,
-                self.retained,
-            ),
-            *(self.allocations, self.driver, self.gpu, self.host, self.held, self.predicted),
+            *(self.total, self.fixed, self.weights, self.arena, self.required, self.cache, self.rate),
+            *(self.retained, self.allocations, self.driver, self.gpu, self.host, self.held, self.predicted),
         )
         self.setLayout(
             column(self.whose, row(*self._tiles, spacing=10), self.remark, spacing=4, margins=(14, 7, 10, 9))

@@ -55,9 +55,7 @@ class ValuesDialog(QDialog):
             field = QLineEdit(placeholderText="generated", clearButtonEnabled=True)
             field.setAccessibleName(f"Value of {tensor.name}")
             self.fields[tensor.name] = field
-            kind = ElidedLabel(
-                f"{tensor.dtype}, {wording.shape_text(tensor.shape)}", "caption", elide_end=True
-            )
+            kind = ElidedLabel(wording.type_and_shape(tensor), "caption", elide_end=True)
             grid.addLayout(column(ElidedLabel(tensor.name), kind, spacing=0), index, 0)
             grid.addWidget(field, index, 1)
             choose = icon_button(

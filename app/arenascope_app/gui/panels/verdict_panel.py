@@ -12,7 +12,7 @@ from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.requests import SOAK_RUNS
 from arenascope_app.monitor.verdict import Verdict
 
-SOAK_HINT = "Repeat the latest shapes, and watch live allocations, driver usage and host memory."
+_SOAK_HINT = "Repeat the latest shapes, and watch live allocations, driver usage and host memory."
 _LOOKS = {"no-leak": ("check", "good"), "leak": ("warning", "danger"), "undecided": ("question", "muted")}
 _LONGEST_WORD = 40
 _REFRESH_MS = 250  # sentences that change with every run cannot be read
@@ -34,7 +34,7 @@ class VerdictPanel(Card):
         self._column = column(*self._texts, STRETCH, spacing=7)
         self.show_run = button("", self._select_run, "link")
         self.soak_button = button(f"Soak for {SOAK_RUNS} runs", workspace.soak)
-        self.soak_button.setToolTip(plain_tooltip(SOAK_HINT))
+        self.soak_button.setToolTip(plain_tooltip(_SOAK_HINT))
         self.header.addWidget(self.session)
         self.body.addLayout(row(self._glyph, self.headline, STRETCH, self.show_run))
         self.body.addWidget(Scroller(self._column, 90), 1)

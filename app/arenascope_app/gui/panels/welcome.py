@@ -17,6 +17,7 @@ from arenascope_app.gui.kit.widgets import (
     clear_layout,
     column,
     frame,
+    holder,
     label,
     plain_tooltip,
     row,
@@ -69,9 +70,8 @@ class Welcome(QWidget):
         self.open_button = button("Open a model…", opener.ask, "primary", icon="open")
         self.loading = JobRow(workspace)
         self.loading.setFixedWidth(360)
-        self._slot = QWidget()  # holds the button or the progress, so that nothing jumps
-        self._slot.setLayout(row(STRETCH, self.open_button, self.loading, STRETCH))
-        self._slot.setFixedHeight(40)
+        slot = holder(row(STRETCH, self.open_button, self.loading, STRETCH))
+        slot.setFixedHeight(40)  # for the button or the progress, so that nothing jumps
         lines = (
             label("Drop an ONNX model here", "hero"),
             label(
@@ -84,16 +84,8 @@ class Welcome(QWidget):
         for line in lines:
             line.setAlignment(Qt.AlignmentFlag.AlignCenter)
         zone = _DropZone()
-        zone.setLayout(
-            column(
-                row(STRETCH, logo, STRETCH),
-                *lines[:2],
-                self._slot,
-                lines[2],
-                spacing=10,
-                margins=(24, 28, 24, 20),
-            )
-        )
+        parts = row(STRETCH, logo, STRETCH), *lines[:2], slot, lines[2]
+        zone.setLayout(column(*parts, spacing=10, margins=(24, 28, 24, 20)))
 
         self.reference_button = button("Play the reference case", opener.play_reference, icon="run")
         self.example_button = button("Explore attention", opener.play_example, icon="sweep")
@@ -109,9 +101,8 @@ class Welcome(QWidget):
             spacing=10,
         )
         self._recent = column(spacing=0, margins=(12, 4, 12, 0))
-        page = QWidget()
+        page = holder(column(STRETCH, zone, examples, self._recent, STRETCH, spacing=10))
         page.setMaximumWidth(_WIDTH)
-        page.setLayout(column(STRETCH, zone, examples, self._recent, STRETCH, spacing=10))
         self.setLayout(row(page))
         workspace.queue.changed.connect(self._show_loading)
         self._show_loading()
@@ -127,9 +118,8 @@ class Welcome(QWidget):
             self._recent.addLayout(row(link, ElidedLabel(str(path.parent), "caption"), STRETCH, spacing=10))
 
     def _show_loading(self) -> None:
-        job = next(
-            (job for job in self._workspace.queue.state.jobs if isinstance(job.request, OpenModel)), None
-        )
+        jobs = self._workspace.queue.state.jobs
+        job = next((job for job in jobs if isinstance(job.request, OpenModel)), None)
         self.open_button.setVisible(job is None)
         self.loading.setVisible(job is not None)
         if job is not None:

@@ -6,9 +6,9 @@ from PySide6.QtGui import QPainter
 
 from arenascope import format_bytes
 from arenascope_app.gui.kit import theme
+from arenascope_app.gui.kit.canvas import Painted
 from arenascope_app.gui.kit.chart import Chart, pen
 from arenascope_app.gui.kit.legend import Hover, LegendEntry
-from arenascope_app.gui.views.canvas import Painted
 from arenascope_app.gui.workspace import Workspace
 
 _LEAST_MOMENTS_SHOWN = 7
@@ -23,8 +23,6 @@ class CardChart(Chart):
         self.held = np.zeros((0, 0))  # by layer and moment
         self._limit: int | None = None
         self._canvas = Painted(self, self._draw)
-        self.plot.setMouseEnabled(x=False, y=False)
-        self.plot.disableAutoRange()
         self.plot.hideAxis("bottom")
         self.plot.layout.setContentsMargins(0, 8, 18, 10)
         self.hover = self._describe

@@ -26,7 +26,6 @@ class HistoryChart(Chart):
         self._envelopes: dict[Series, Envelope] = {}
         self.box = self.plot.getViewBox()
         self.box.setMouseEnabled(x=True, y=False)
-        self.box.disableAutoRange()
         self.steps = Steps(self.box)
         self.view.setMinimumHeight(72)
         self.plot.getAxis("bottom").rename = self._row_name

@@ -188,11 +188,9 @@ class TimelineView(QWidget):
 
     def _hover(self, x: float, y: float) -> Hover | None:
         row = self._row_at(x)
-        return (
-            None
-            if row is None or self._source is None
-            else rows.hover(self._rows[row], self._source.whose(row))
-        )
+        if row is None or self._source is None:
+            return None
+        return rows.hover(self._rows[row], self._source.whose(row))
 
     def _select_near(self, x: float) -> None:
         self._workspace.histories.select(self._row_at(x))

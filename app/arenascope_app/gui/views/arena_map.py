@@ -8,9 +8,9 @@ from arenascope import format_bytes
 from arenascope_app.analysis.grouping import By, Groups, group
 from arenascope_app.analysis.occupancy import Indices, Occupancy
 from arenascope_app.gui.kit import theme
+from arenascope_app.gui.kit.canvas import Canvas, Numbers, Rectangles, blend, ink_on
 from arenascope_app.gui.kit.chart import Chart, pen
 from arenascope_app.gui.kit.legend import LegendEntry
-from arenascope_app.gui.views.canvas import Canvas, Numbers, Rectangles, blend, ink_on
 from arenascope_app.gui.views.wording import PARTS, short_name
 
 _MAX_LABELS = 150
@@ -63,9 +63,9 @@ class ArenaMap(Canvas):
             for at, (name, color) in enumerate(zip(self._groups.names, self._colors.tolist(), strict=False))
             if color != _OTHER and (name != "cache" or at in self._groups.of_tensor)
         ]
-        return entries + [LegendEntry("other", _OTHER, "box")] * (
-            _OTHER in self._colors[self._groups.of_tensor]
-        )
+        if _OTHER in self._colors[self._groups.of_tensor]:
+            entries.append(LegendEntry("other", _OTHER, "box"))
+        return entries
 
     @property
     def has_groups(self) -> bool:

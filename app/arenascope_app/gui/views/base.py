@@ -1,58 +1,24 @@
 """What the views share: they work only while on show, and stand back for a message when they have nothing."""
 
-import threading
-from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
-from PySide6.QtCore import QObject, Qt, QTimer, Signal
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QHideEvent, QPainter, QPaintEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import QLayout, QStackedWidget, QWidget
 
 from arenascope_app.gui.kit import theme
-from arenascope_app.gui.kit.tasks import LatestTask
-from arenascope_app.gui.kit.widgets import EmptyState, Margins, column, progress_bar, row
+from arenascope_app.gui.kit.tasks import LatestTask, StagedTask
+from arenascope_app.gui.kit.widgets import STRETCH, EmptyState, Margins, busy_bar, column, row
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.failures import describe
 
-T = TypeVar("T")
-
 _SETTLE_MS = 80  # changes within this time make one refresh
-
-
-class StagedTask(LatestTask):
-    """A task that hands over each stage of its result as it comes."""
-
-    _staged = Signal(object)
-
-    def __init__(self, parent: QObject) -> None:
-        super().__init__(parent)
-        self._staged.connect(self._deliver_stage, Qt.ConnectionType.QueuedConnection)
-
-    def stream(
-        self,
-        stages: Callable[[threading.Event], Iterable[T]],
-        on_stage: Callable[[T], object],
-        on_error: Callable[[Exception], object],
-    ) -> None:
-        def work(cancel: threading.Event) -> None:
-            for stage in stages(cancel):
-                self._staged.emit((cancel, on_stage, stage))
-
-        self.start(work, lambda _: None, on_error)
-
-    def _deliver_stage(self, message: tuple[threading.Event, Callable[[Any], object], Any]) -> None:
-        cancel, on_stage, stage = message
-        if not cancel.is_set():
-            on_stage(stage)
 
 
 class _Veil(QWidget):
     def __init__(self, parent: QWidget) -> None:
         super().__init__(parent)
-        bar = progress_bar("Working")
-        bar.setRange(0, 0)
-        bar.setFixedWidth(140)
-        self.setLayout(column(None, row(None, bar, None), None))
+        self.setLayout(column(STRETCH, row(STRETCH, busy_bar(), STRETCH), STRETCH))
         self.hide()
 
     def paintEvent(self, event: QPaintEvent) -> None:

@@ -9,13 +9,14 @@ from PySide6.QtWidgets import QMenu
 
 from arenascope_app.analysis.lineup import Lineup, Memo
 from arenascope_app.gui.kit import dialogs
+from arenascope_app.gui.kit.choices import Choice
 from arenascope_app.gui.kit.tasks import LatestTask
-from arenascope_app.gui.kit.widgets import button, column, holder, label, plain_caption, row
+from arenascope_app.gui.kit.widgets import button, column, holder, label, menu_button, plain_caption, row
 from arenascope_app.gui.views.base import View
 from arenascope_app.gui.views.compare_asked import Asked
 from arenascope_app.gui.views.compare_rerun import Rerun, has_runs
 from arenascope_app.gui.views.compare_result import CompareResult
-from arenascope_app.gui.views.controls import BudgetField, Choice, Notice, SharedBudget
+from arenascope_app.gui.views.controls import BudgetField, Notice, SharedBudget
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.files import open_history
 from arenascope_app.monitor.snapshot import OUR_RUNTIME
@@ -59,9 +60,7 @@ class CompareView(View):
         self.way_buttons = {key: button(text, act) for key, (text, act) in self._ways.items()}
         ways = column(*self.way_buttons.values(), margins=(0, 8, 0, 0))
         self.message.extras.addLayout(row(None, ways, None))
-        sides_button = button(
-            "Sides…", lambda: self.menu.popup(sides_button.mapToGlobal(sides_button.rect().bottomLeft()))
-        )
+        sides_button = menu_button("Sides…", self.menu)
         sides_button.setAccessibleName("Add or remove sides")
         controls = row(
             label("A", "strong"), self.first, sides_button, None, self._fit_controls, self.export_button

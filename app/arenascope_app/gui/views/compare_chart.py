@@ -11,10 +11,10 @@ from arenascope_app.analysis.lineup import Lineup
 from arenascope_app.analysis.lineup_text import cell_of
 from arenascope_app.analysis.wording import TITLES, figure_text, match_title
 from arenascope_app.gui.kit import theme
+from arenascope_app.gui.kit.canvas import Numbers, Painted, Rectangles
 from arenascope_app.gui.kit.chart import Chart
 from arenascope_app.gui.kit.legend import Hover, LegendEntry
 from arenascope_app.gui.timeline.envelope import Envelope, bucket_edges
-from arenascope_app.gui.views.canvas import Numbers, Painted, Rectangles
 
 _MAX_BARS = 80
 _MAX_BAR_WIDTH = 64
@@ -28,8 +28,6 @@ class CompareChart(Chart):
         self._sides: tuple[Numbers, ...] = ()
         self._titles: list[str] = []  # of each group of bars; none where lines are drawn
         self._canvas = Painted(self, self._draw)
-        self.plot.setMouseEnabled(x=False, y=False)
-        self.plot.disableAutoRange()
         self.plot.getAxis("bottom").rename = self._tick_text
         self.hover = self._describe
 

@@ -14,10 +14,10 @@ from arenascope_app.analysis.wording import TITLES, match_title
 from arenascope_app.gui import glossary, wording
 from arenascope_app.gui.kit import theme
 from arenascope_app.gui.kit.cards import Scroller
+from arenascope_app.gui.kit.choices import Choice
 from arenascope_app.gui.kit.table import Column, Table
 from arenascope_app.gui.kit.widgets import button, column, holder, label, row
 from arenascope_app.gui.views.compare_chart import CompareChart
-from arenascope_app.gui.views.controls import Choice
 from arenascope_app.monitor.target import recorded_title
 
 MAX_SORTED_MATCHES = 5000  # sorting more would stall the window

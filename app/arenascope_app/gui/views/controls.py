@@ -1,14 +1,12 @@
 """Controls that several views use."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
-from PySide6.QtCore import QObject, Qt, QTimer, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QComboBox, QFrame
 
 import arenascope
 from arenascope_app.gui.kit.widgets import Glyph, button, label, plain_caption, plain_tooltip, row, set_tone
-from arenascope_app.gui.panels.pickers import Picker
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.spec import format_size, parse_size
 
@@ -16,38 +14,6 @@ GIB = 1 << 30
 BUDGETS = tuple(size * GIB for size in (1, 2, 4, 8, 12, 16, 24, 48, 80))
 _TYPING_MS = 400
 _GLYPHS = {"good": "check", "warning": "warning", "danger": "warning", "": "info"}
-
-
-class Choice(Picker):
-    """One of several keys, each shown as plain text. `chosen` tells only of the user's own choices."""
-
-    chosen = Signal(object)
-    elide_mode = Qt.TextElideMode.ElideMiddle  # dimensions and files often differ only at the end
-
-    def __init__(self, name: str, characters: int = 10) -> None:
-        super().__init__(name, characters)
-        self._keys: list[Any] = []
-        self.activated.connect(lambda _: self.chosen.emit(self.key))
-        self.currentTextChanged.connect(lambda text: self.setToolTip(plain_tooltip(text)))
-
-    @property
-    def key(self) -> Any:
-        return self._keys[self.currentIndex()] if self._keys else None
-
-    def offer(self, texts: Mapping[Any, str], wanted: Any) -> None:
-        """Selects `wanted`, or the first where that is not on offer."""
-        if list(texts) != self._keys:
-            self.clear()
-            self._keys = list(texts)
-            self.addItems([""] * len(texts))
-        for index, text in enumerate(texts.values()):
-            self.setItemText(index, text)
-        self.setCurrentIndex(self._keys.index(wanted) if wanted in texts else 0)
-
-    def choose(self, key: Any) -> None:
-        """As if the user had."""
-        self.setCurrentIndex(self._keys.index(key))
-        self.chosen.emit(key)
 
 
 class Notice(QFrame):
@@ -77,7 +43,7 @@ class Notice(QFrame):
 
 
 class SharedBudget(QObject):
-    """The one budget of Scaling and Fit: the user's own, else the memory limit, else the adapter's memory."""
+    """The one budget of all the views: the user's own, else the memory limit, else the adapter's memory."""
 
     changed = Signal()
 
@@ -139,9 +105,7 @@ class BudgetField(QComboBox):
             self._take()
 
     def _take(self) -> None:
-        if self.currentText() == arenascope.format_bytes(
-            self._budget.nbytes
-        ):  # as shown, and perhaps rounded
+        if self.currentText() == arenascope.format_bytes(self._budget.nbytes):  # as shown, perhaps rounded
             self._complain("")
             return
         try:

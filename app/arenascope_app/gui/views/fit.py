@@ -14,9 +14,10 @@ from arenascope_app.analysis.measuring import measure_fit
 from arenascope_app.analysis.needs import MustMeasureError
 from arenascope_app.analysis.trials import Bench, CarryOut
 from arenascope_app.gui.kit.cards import Scroller
+from arenascope_app.gui.kit.choices import Choice
 from arenascope_app.gui.kit.widgets import button, column, label, row
 from arenascope_app.gui.views.base import View
-from arenascope_app.gui.views.controls import BUDGETS, BudgetField, Choice, Notice, SharedBudget
+from arenascope_app.gui.views.controls import BUDGETS, BudgetField, Notice, SharedBudget
 from arenascope_app.gui.views.fit_card import AnswerCard
 from arenascope_app.gui.views.fit_choices import HEADROOMS, Picture, growth_choices
 from arenascope_app.gui.views.fit_difference import DifferencePage
@@ -29,7 +30,7 @@ from arenascope_app.gui.views.fit_traffic import TrafficPage
 from arenascope_app.gui.views.fit_trials import Trials
 from arenascope_app.gui.views.fit_tune import TunePage
 from arenascope_app.gui.views.fit_why import WhyPage
-from arenascope_app.gui.views.question import Question, can_vary, see_peak
+from arenascope_app.gui.views.question import Question, can_vary
 from arenascope_app.gui.workspace import Workspace
 from arenascope_app.monitor.requests import Run, WorkerRequest
 from arenascope_app.monitor.snapshot import OUR_RUNTIME
@@ -272,4 +273,4 @@ class FitView(View):
 
     def _see_peak(self) -> None:
         if self.answer is not None and self.answer.leading is not None:
-            see_peak(self.workspace, self.answer.leading.dimensions)
+            self.workspace.see_peak(self.answer.leading.dimensions)

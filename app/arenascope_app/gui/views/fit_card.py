@@ -28,7 +28,7 @@ _SPLIT = {
 
 
 class AnswerCard(QFrame):
-    """Its owner adds buttons to `actions`."""
+    """Its owner adds buttons to `actions_row`."""
 
     def __init__(self) -> None:
         super().__init__()

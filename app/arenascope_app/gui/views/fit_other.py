@@ -7,9 +7,10 @@ from PySide6.QtCore import QObject, Signal
 from arenascope import Model
 from arenascope_app.analysis.fitting import FitAnswer
 from arenascope_app.analysis.needs import MustMeasureError
+from arenascope_app.gui.kit.choices import Choice
+from arenascope_app.gui.kit.tasks import StagedTask
 from arenascope_app.gui.kit.widgets import row
-from arenascope_app.gui.views.base import StagedTask
-from arenascope_app.gui.views.controls import Choice, Notice
+from arenascope_app.gui.views.controls import Notice
 from arenascope_app.gui.views.fit_card import AnswerCard
 from arenascope_app.gui.views.fit_proof import ProofControls
 from arenascope_app.gui.views.question import Question

@@ -1,4 +1,4 @@
-"""The pages under Fit's answer. Each works only while it is on show."""
+"""The pages inside Fit and Scaling. Each works only while it is on show."""
 
 from arenascope_app.gui.views.base import View
 from arenascope_app.gui.views.question import Question

@@ -67,9 +67,8 @@ class ProofControls(QObject):
             self._show_error,
         )
         adapter = question.target.found_adapter
-        slow = " On a software adapter a large run takes minutes." * bool(
-            adapter and adapter.kind == "software"
-        )
+        is_slow = adapter is not None and adapter.kind == "software"
+        slow = " On a software adapter a large run takes minutes." * is_slow
         sizes, limit = answer.sizes(answer.leading.dimensions), format_bytes(answer.budget.room)
         self.notice.say(f"Running {sizes} under a limit of {limit}.{slow}", action=("Cancel", self._cancel))
         self.button.setEnabled(False)

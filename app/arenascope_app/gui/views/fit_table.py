@@ -15,12 +15,12 @@ from arenascope_app.analysis import scaling
 from arenascope_app.analysis.fitting import FitAnswer, FitTable, fit_table
 from arenascope_app.analysis.other_card import fit_any_card
 from arenascope_app.analysis.space import CONTEXT
+from arenascope_app.gui.kit.canvas import Painted, points_at
 from arenascope_app.gui.kit.chart import Chart, pen
+from arenascope_app.gui.kit.choices import Choice
 from arenascope_app.gui.kit.legend import Hover, LegendEntry, draw_mark
 from arenascope_app.gui.kit.table import Column, Table, bytes_column
 from arenascope_app.gui.kit.widgets import column, label, plain_tooltip, progress_bar, row
-from arenascope_app.gui.views.canvas import Painted
-from arenascope_app.gui.views.controls import Choice
 from arenascope_app.gui.views.fit_page import Page
 from arenascope_app.gui.views.question import Question
 from arenascope_app.gui.views.wording import brief
@@ -134,8 +134,6 @@ class _TableChart(Chart):
         self._rows: list[FitAnswer] = []
         self._places = np.zeros((0, 2))
         self._canvas = Painted(self, self._draw)
-        self.plot.setMouseEnabled(x=False, y=False)
-        self.plot.disableAutoRange()
         self.hover = self._describe
         for side in ("left", "bottom"):
             self.plot.getAxis(side).setLogMode(True)
@@ -163,7 +161,7 @@ class _TableChart(Chart):
 
         def line(heights: np.ndarray) -> list[QPointF]:
             x, y = self._canvas.to_x(self._places[:, 0], exact=True), self._canvas.to_y(heights, exact=True)
-            return [QPointF(*at) for at in zip(x.tolist(), y.tolist(), strict=True)]
+            return points_at(x, y)
 
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(pen("arena", 2))

@@ -11,9 +11,9 @@ from PySide6.QtWidgets import QPlainTextEdit
 
 from arenascope import format_bytes
 from arenascope_app.analysis.tuning import Tuning, tune
+from arenascope_app.gui.kit.choices import Choice
 from arenascope_app.gui.kit.tasks import LatestTask
 from arenascope_app.gui.kit.widgets import button, column, label, row
-from arenascope_app.gui.views.controls import Choice
 from arenascope_app.gui.views.fit_page import Page
 from arenascope_app.gui.views.fit_traffic import TrafficPage
 from arenascope_app.gui.views.question import Question

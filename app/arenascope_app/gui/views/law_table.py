@@ -64,9 +64,8 @@ class LawTable(QWidget):
         if growth.law is not None:
             names = tuple(self._symbols.get(name, name) for name in growth.law.names)
             growth = replace(growth, law=replace(growth.law, names=names))
-        return growth.text(typeset=True) + " each" * (
-            growth.law is not None and row.tensor.nbytes > growth.tensor.nbytes
-        )
+        is_folded = growth.law is not None and row.tensor.nbytes > growth.tensor.nbytes
+        return growth.text(typeset=True) + " each" * is_folded
 
 
 def _symbols(names: Sequence[str]) -> dict[str, str]:

@@ -8,9 +8,10 @@ from PySide6.QtWidgets import QLineEdit
 
 from arenascope_app.gui.kit import theme
 from arenascope_app.gui.kit.chart import Chart
+from arenascope_app.gui.kit.choices import Choice
 from arenascope_app.gui.kit.widgets import ElidedLabel, column, row
 from arenascope_app.gui.views.base import View
-from arenascope_app.gui.views.controls import Choice, Notice
+from arenascope_app.gui.views.controls import Notice
 from arenascope_app.gui.views.peak_details import PeakDetails
 from arenascope_app.gui.views.peak_nodes import PeakNodes
 from arenascope_app.gui.views.peak_subject import Explained, ModelNotOpenError, Subject, of_snapshot, run_row
@@ -70,11 +71,8 @@ class PeakView(View):
         self._follow_selection()
 
     def refresh(self) -> None:
-        workspace, source, row_number = (
-            self.workspace,
-            self.workspace.histories.shown,
-            run_row(self.workspace),
-        )
+        workspace = self.workspace
+        source, row_number = workspace.histories.shown, run_row(workspace)
         offered = {}
         if workspace.next_run.model is not None and workspace.next_run.has_plans:
             offered[NEXT_RUN] = f"Next run: {dimensions_text(workspace.next_run.shapes) or 'fixed shapes'}"
@@ -104,10 +102,8 @@ class PeakView(View):
         self.invalidate()
 
     def _follow_selection(self) -> None:
-        workspace = self.workspace
-        following = (
-            workspace.histories.selected_row is None and workspace.histories.shown is workspace.histories.live
-        )
+        histories = self.workspace.histories
+        following = histories.selected_row is None and histories.shown is histories.live
         self._want(NEXT_RUN if following else SNAPSHOT)
 
     def _stand_back(self, title: str, detail: str, **options: object) -> None:

@@ -12,12 +12,12 @@ from arenascope import Plan, format_bytes
 from arenascope_app.analysis.grouping import By
 from arenascope_app.analysis.occupancy import KINDS, Occupancy
 from arenascope_app.gui.kit import theme
+from arenascope_app.gui.kit.canvas import Canvas, StepBars, draw_tag
 from arenascope_app.gui.kit.chart import Chart, pen
+from arenascope_app.gui.kit.choices import Choice
 from arenascope_app.gui.kit.legend import Hover, LegendEntry, draw_mark
 from arenascope_app.gui.kit.widgets import ElidedLabel, column
 from arenascope_app.gui.views.arena_map import ArenaMap
-from arenascope_app.gui.views.canvas import Canvas, StepBars, draw_tag
-from arenascope_app.gui.views.controls import Choice
 from arenascope_app.gui.views.wording import PARTS
 from arenascope_app.gui.wording import duration, shape_text
 
@@ -101,7 +101,6 @@ class PeakCharts(QWidget):
         self.map_chart.hover = self._describe_tensor
         for chart in self._charts:
             chart.plot.setMouseEnabled(x=True, y=chart is self.map_chart)
-            chart.plot.disableAutoRange()
             chart.view.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Ignored)
             chart.plot.sigRangeChanged.connect(self._follow_range)
             chart.reset_requested.connect(self.show_everything)

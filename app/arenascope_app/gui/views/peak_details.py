@@ -183,12 +183,9 @@ class PeakDetails(QSplitter):
             live = format_bytes(plan.live_bytes[self.step.value()])
             text = f"{live} alive, {format_bytes(self.shown.arena_bytes)} arena"
         else:
-            cut = (
-                f", the largest {MAX_MATCHES_LISTED:,} listed"
-                if len(self._matches) > MAX_MATCHES_LISTED
-                else ""
-            )
-            text = f"{counted(len(self._matches), 'tensor')} found{cut}"
+            text = f"{counted(len(self._matches), 'tensor')} found"
+            if len(self._matches) > MAX_MATCHES_LISTED:
+                text += f", the largest {MAX_MATCHES_LISTED:,} listed"
         self.summary.setText(text)
         remarks = f"{slices_text(plan, self.step.value())} {_missed_text(plan, self.step.value())}"
         self.missed.say(remarks.strip() if tab == TENSORS and self._matches is None else "")

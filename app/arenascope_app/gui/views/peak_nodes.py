@@ -7,12 +7,12 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QSplitter
 
 from arenascope import format_bytes
+from arenascope_app.gui.kit.canvas import StepBars
 from arenascope_app.gui.kit.chart import Chart
 from arenascope_app.gui.kit.legend import Hover, LegendEntry
 from arenascope_app.gui.kit.table import Table
 from arenascope_app.gui.kit.widgets import ElidedLabel, column, holder
 from arenascope_app.gui.timeline.rows import NODE_COLUMNS
-from arenascope_app.gui.views.canvas import StepBars
 from arenascope_app.gui.views.peak_charts import StepCursor
 from arenascope_app.gui.wording import bytes_or_dash, duration
 from arenascope_app.monitor.history_file import NodeUse
@@ -34,7 +34,6 @@ class PeakNodes(QSplitter):
         self.chart.legend.set_entries(_LEGEND)
         self.chart.set_axis_title("bottom", "nodes in running order")
         self.chart.plot.setMouseEnabled(x=True, y=False)
-        self.chart.plot.disableAutoRange()
         self._bars, self._cursor = StepBars(self.chart), StepCursor(self.chart)
         self.summary = ElidedLabel(role="muted", elide_end=True)
         self.table = Table("Memory by node", NODE_COLUMNS)

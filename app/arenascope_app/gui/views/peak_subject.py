@@ -116,11 +116,8 @@ def run_row(workspace: Workspace) -> int | None:
     if source is None or row is None:
         return None
     # The rows at the end may be a trim or a new session, which have no plan.
-    for at in (
-        range(row, max(-1, row - _ROWS_LOOKED_BACK), -1)
-        if workspace.histories.selected_row is None
-        else [row]
-    ):
+    looked_back = _ROWS_LOOKED_BACK if workspace.histories.selected_row is None else 1
+    for at in range(row, max(-1, row - looked_back), -1):
         snapshot = source.history[at]
         if snapshot.run and snapshot.event not in ("load", "trim"):
             return at

@@ -98,14 +98,6 @@ def can_vary(view: View) -> bool:
         cause = (
             "The input values fix every dimension" if workspace.next_run.values else "Every shape is fixed"
         )
-        action = ("See its peak", lambda: see_peak(workspace, {}))
+        action = ("See its peak", workspace.see_peak)
         view.show_message("Nothing to vary", f"{cause}, so this model has one size of run.", action=action)
     return bool(workspace.next_run.shapes)
-
-
-def see_peak(workspace: Workspace, dimensions: Mapping[str, int]) -> None:
-    if workspace.histories.shown is not workspace.histories.live:
-        workspace.histories.show(workspace.histories.live)
-    workspace.histories.select(None)
-    workspace.next_run.set_shapes(dimensions)
-    workspace.show_view("Peak")

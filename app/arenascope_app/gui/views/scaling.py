@@ -17,6 +17,7 @@ from arenascope_app.analysis.laws import Growth, growth_laws
 from arenascope_app.analysis.measured import Measured, measured_runs
 from arenascope_app.analysis.needs import UPPER_BOUND, MustMeasureError, Origin
 from arenascope_app.gui.kit.chart import Chart
+from arenascope_app.gui.kit.choices import Choice
 from arenascope_app.gui.kit.table import Column
 from arenascope_app.gui.kit.tasks import LatestTask
 from arenascope_app.gui.kit.widgets import (
@@ -29,9 +30,9 @@ from arenascope_app.gui.kit.widgets import (
     row,
 )
 from arenascope_app.gui.views.base import View
-from arenascope_app.gui.views.controls import BudgetField, Choice, Notice, SharedBudget
+from arenascope_app.gui.views.controls import BudgetField, Notice, SharedBudget
 from arenascope_app.gui.views.law_table import LawRow, LawTable
-from arenascope_app.gui.views.question import Question, can_vary, see_peak
+from arenascope_app.gui.views.question import Question, can_vary
 from arenascope_app.gui.views.scaling_curve import CurveChart
 from arenascope_app.gui.views.scaling_heat import HeatChart
 from arenascope_app.gui.views.scaling_time import TimePage
@@ -89,9 +90,8 @@ class _Chart:
                 yield (stage := staged(curve, 0.7 * len(curve.points) / len(axes[0].values), fit))
         else:
             for grid in scaling.grid(space, *axes):
-                yield (
-                    stage := staged(grid, 0.8 * len(grid.cells) / len(axes[0].values) / len(axes[1].values))
-                )
+                stage = staged(grid, 0.8 * len(grid.cells) / len(axes[0].values) / len(axes[1].values))
+                yield stage
         points = stage.picture.points
         # Which tensors are large shows only at large shapes, so take the largest that fits.
         fitting = [point for point in points if point.total_bytes <= question.budget.room] or list(points[:1])
@@ -130,7 +130,7 @@ class ScalingView(View):
         for chart in (self.curve, self.heat):
             self._charts.addWidget(chart)
             chart.shape_chosen.connect(workspace.next_run.set_shapes)
-            chart.reset_requested.connect(lambda: see_peak(workspace, {}))
+            chart.reset_requested.connect(lambda: workspace.see_peak())
         self.notice = Notice()
         self.laws = LawTable("Growth laws", _ALIKE)
         self.laws_caption = ElidedLabel(role="muted", elide_end=True)

@@ -14,9 +14,9 @@ from arenascope_app.analysis.measured import Measured
 from arenascope_app.analysis.needs import PARTS, Need
 from arenascope_app.analysis.scaling import Curve, Point
 from arenascope_app.gui.kit import theme
+from arenascope_app.gui.kit.canvas import Numbers, Painted, draw_tag, points_at
 from arenascope_app.gui.kit.chart import Chart, pen
 from arenascope_app.gui.kit.legend import Hover, LegendEntry, draw_mark
-from arenascope_app.gui.views.canvas import Numbers, Painted, draw_tag
 from arenascope_app.gui.views.wording import brief, dimensions_text, short_name
 
 _BUDGET_REACH = 4  # a budget further above the curve than this would flatten it, and is left off the chart
@@ -70,8 +70,6 @@ class CurveChart(Chart):
         self._log = False
         self._next_run: Mapping[str, int] = {}
         self._canvas = Painted(self, self._draw)
-        self.plot.setMouseEnabled(x=False, y=False)
-        self.plot.disableAutoRange()
         self.hover = self._describe
         self.clicked.connect(self._choose)
 
@@ -132,7 +130,7 @@ class CurveChart(Chart):
         x = canvas.to_x(self._scaled([point.dimensions[name] for point in points]), exact=True)
         y = canvas.to_y(self._scaled([_needed(point) for point in points]), exact=True)
         floor, limit = canvas.to_y(self._scaled([_floor(points[0]), self._budget]))
-        line = [QPointF(*at) for at in zip(x.tolist(), y.tolist(), strict=True)]
+        line = points_at(x, y)
         painter.fillRect(
             QRectF(x[0], floor, x[-1] - x[0], canvas.area.height()), theme.color("weights", 0.22)
         )

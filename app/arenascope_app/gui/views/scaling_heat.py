@@ -14,9 +14,9 @@ from arenascope import format_bytes
 from arenascope_app.analysis.measured import Measured
 from arenascope_app.analysis.scaling import Axis, Grid, Point
 from arenascope_app.gui.kit import theme
+from arenascope_app.gui.kit.canvas import Painted, blend, ink_on
 from arenascope_app.gui.kit.chart import Chart, pen
 from arenascope_app.gui.kit.legend import Hover, LegendEntry
-from arenascope_app.gui.views.canvas import Painted, blend, ink_on
 from arenascope_app.gui.views.scaling_curve import MEASURED, describe_point, draw_runs
 from arenascope_app.gui.views.wording import brief
 
@@ -33,8 +33,6 @@ class HeatChart(Chart):
         self.runs: Sequence[Measured] = ()
         self._budget = 0
         self._canvas = Painted(self, self._draw)
-        self.plot.setMouseEnabled(x=False, y=False)
-        self.plot.disableAutoRange()
         self.plot.showGrid(x=False, y=False)
         self.hover = self._describe
         self.clicked.connect(self._choose)

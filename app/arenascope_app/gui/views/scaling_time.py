@@ -5,18 +5,18 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from PySide6.QtCore import QLineF, QPointF, Qt
+from PySide6.QtCore import QLineF, Qt
 from PySide6.QtGui import QPainter, QPolygonF
 from PySide6.QtWidgets import QSplitter
 
 from arenascope import format_bytes
 from arenascope_app.analysis.trade_off import Deal, TradeOff, timed, trade_off
 from arenascope_app.analysis.trials import Bench
+from arenascope_app.gui.kit.canvas import Painted, points_at
 from arenascope_app.gui.kit.chart import Chart, pen
 from arenascope_app.gui.kit.legend import Hover, LegendEntry, draw_mark
 from arenascope_app.gui.kit.table import Column, Table, bytes_column
 from arenascope_app.gui.kit.widgets import ElidedLabel, button, column, holder, row
-from arenascope_app.gui.views.canvas import Painted
 from arenascope_app.gui.views.fit_page import Page
 from arenascope_app.gui.views.fit_trials import Trials
 from arenascope_app.gui.views.question import Question
@@ -47,8 +47,6 @@ class TimeChart(Chart):
         self._rows: list[_Row] = []
         self._budget = 0
         self._canvas = Painted(self, self._draw)
-        self.plot.setMouseEnabled(x=False, y=False)
-        self.plot.disableAutoRange()
         self.plot.getAxis("left").rename = lambda at: f"{at:g}×"
         self.hover = self._describe
 
@@ -69,7 +67,7 @@ class TimeChart(Chart):
         painter.drawLine(QLineF(edge, 0, edge, canvas.area.height()))
         x = canvas.to_x([each.deal.total_bytes for each in rows], exact=True)
         y = canvas.to_y([each.deal.predicted_ratio for each in rows], exact=True)
-        points = [QPointF(*at) for at in zip(x.tolist(), y.tolist(), strict=True)]
+        points = points_at(x, y)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         painter.setPen(pen("required", 2, dashed=True))
         painter.drawPolyline(QPolygonF(points))

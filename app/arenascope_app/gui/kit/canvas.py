@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from numpy.typing import ArrayLike, NDArray
-from PySide6.QtCore import QRectF, Qt
+from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter
 
 from arenascope_app.gui.kit import theme
@@ -131,6 +131,10 @@ class StepBars(Canvas):
     def draw(self, painter: QPainter) -> None:
         for layer in self._layers:
             layer.draw(painter)
+
+
+def points_at(x: Numbers, y: Numbers) -> list[QPointF]:
+    return [QPointF(*at) for at in zip(x.tolist(), y.tolist(), strict=True)]
 
 
 def ink_on(color: QColor) -> QColor:
