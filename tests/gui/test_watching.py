@@ -137,6 +137,7 @@ def test_a_process_is_followed_until_the_user_stops(window):
         ({"command": "python 'serve"}, "no closing quotation"),
         ({"command": "no-such-program-here"}, "Cannot start"),
         ({"command": shlex.quote(sys.executable), "folder": "no such folder"}, "no folder"),
+        ({"command": shlex.quote(sys.executable), "folder": "~no-such-user"}, "no folder"),
         ({"pid": "serve"}, "is a number"),
     ],
 )

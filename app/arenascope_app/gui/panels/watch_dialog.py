@@ -4,12 +4,14 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QFileDialog, QFormLayout, QLineEdit, QRadioButton, QWidget
+from PySide6.QtWidgets import QDialog, QFormLayout, QLineEdit, QRadioButton, QWidget
 
 from arenascope import InputError
+from arenascope_app.gui.kit import dialogs
 from arenascope_app.gui.kit.widgets import STRETCH, button, column, label, row, set_tone
 from arenascope_app.gui.settings import Settings
 from arenascope_app.watching.program import ProgramWatch
@@ -58,7 +60,7 @@ class WatchDialog(QDialog):
         self.command.setFocus()
 
     def _choose_folder(self) -> None:
-        if folder := QFileDialog.getExistingDirectory(self, "Start the program in", self.folder.text()):
+        if folder := dialogs.ask_folder(self, "Start the program in", self.folder.text()):
             self.folder.setText(folder)
 
     def _begin(self) -> None:
@@ -71,7 +73,9 @@ class WatchDialog(QDialog):
             self.accept()
 
     def _start(self) -> Watch:
-        words, folder = _words_of(self.command.text()), Path(self.folder.text()).expanduser()
+        words, folder = _words_of(self.command.text()), Path(self.folder.text())
+        with suppress(RuntimeError):  # ~ before a name that is no user's
+            folder = folder.expanduser()
         if not folder.is_dir():
             raise InputError(f"There is no folder {folder}.")
         watch = ProgramWatch(words, cwd=folder, stdin=subprocess.DEVNULL)
