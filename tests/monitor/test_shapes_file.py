@@ -56,6 +56,11 @@ def test_an_exported_history_replays_its_runs(tmp_path, linear):
     )
 
 
+def test_a_generation_is_replayed_once_however_many_rows_it_wrote(tmp_path, linear):
+    text = "event,shapes\nload,\ndecoding,batch=2\ndecoding,batch=2\nrun,batch=2\n"
+    assert read_shapes(written(tmp_path, text), linear).rows == ({"batch": 2},)
+
+
 def test_a_row_with_only_a_note_is_left_out_and_pointed_out(tmp_path, linear):
     replay = read_shapes(written(tmp_path, "batch,note\n2,\n,after lunch\n3,\n"), linear)
     assert replay.rows == ({"batch": 2}, {"batch": 3})

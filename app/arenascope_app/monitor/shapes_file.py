@@ -67,7 +67,7 @@ def _runs_of(table: Table, event: int, model: AnyModel, notes: list[str]) -> Ite
     failed = 0
     for line, cells in table.rows:
         kind = cells[event].strip().lower()
-        if kind in ("load", "trim", "sample"):
+        if kind in ("load", "trim", "sample", "decoding"):
             continue
         if process is None or name is None or spec is None or is_blank(cells[process]):
             yield line, cells
