@@ -89,6 +89,7 @@ def test_files_of_one_name_are_told_apart_and_a_folder_opens_as_its_models(cli, 
         (["--shape-of", "linear", "length=4"], "no dimension 'length'"),
         (["--generate"], "None of these models can generate"),
         (["--full"], "is for one model"),
+        (["--step", "0"], "--step is for one model"),
     ],
 )
 def test_bad_flags_name_the_way_out(cli, flags, words):

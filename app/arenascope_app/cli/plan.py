@@ -73,7 +73,8 @@ def execute(options: argparse.Namespace) -> Exit:
 
 
 def _together(loaded: list[several.Loaded], options: argparse.Namespace) -> Exit:
-    if flag := next((name for name in ("make_fit", "full", "step", "shapes") if vars(options)[name]), None):
+    given = {**vars(options), "step": options.step is not None}
+    if flag := next(filter(given.get, ("make_fit", "full", "step", "shapes")), None):
         raise InputError(f"--{flag.replace('_', '-')} is for one model. Plan that one by itself.")
     with flags.or_else(flags.RUN_IT):
         found = together([several.member_of(each) for each in loaded])
@@ -134,12 +135,8 @@ def _json(need: Need, step: int, options: argparse.Namespace) -> dict[str, objec
 
 
 def _say_details(need: Need, step: int, options: argparse.Namespace) -> None:
-    for name in (
-        "constant_bytes",
-        "required_bytes",
-        "arena_bytes",
-        *["cache_bytes"] * bool(need.cache_bytes),
-    ):
+    cache = ["cache_bytes"] * bool(need.cache_bytes)
+    for name in ("constant_bytes", "required_bytes", "arena_bytes", *cache):
         console.say(f"  {name:<14}  {getattr(need, name):>13}")
     if need.generation_text:
         console.say(need.generation_text)
