@@ -113,7 +113,6 @@ def test_a_large_shape_has_the_figures_of_its_third_run(shapes):
         if row.get(name) is not None:  # before 1.28, a profile has no required bytes
             assert getattr(answer, name) == near(row[name]), name
     assert sum(astuple(answer.parts)) == answer.total_bytes == answer.low_bytes == answer.high_bytes
-    assert (answer.runtime, answer.basis) == ("ONNX Runtime", "predicted")
     assert (answer.scope.version, answer.scope.provider) == (row["runtime_version"], "CPU")
 
 

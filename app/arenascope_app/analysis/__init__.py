@@ -1,1 +1,1 @@
-"""Answers drawn from plans and histories: scaling, growth laws, comparisons and traces. No Qt, no device."""
+"""Answers drawn from plans, runs and histories: fits, growth, comparisons and remedies. No Qt."""

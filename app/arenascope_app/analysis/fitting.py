@@ -153,10 +153,8 @@ class FitTable:
     @property
     def token_budget(self) -> int | None:
         """The product up to which every row that has a safe shape fits."""
-        if any(row.safe and row.safe.split for row in self.rows) and CONTEXT not in (
-            self.across,
-            self.rows[0].dimension,
-        ):
+        generates = any(row.safe and row.safe.split for row in self.rows)
+        if generates and CONTEXT not in (self.across, self.rows[0].dimension):
             return None  # neither the prompt nor the new tokens are all that the cache holds
         if any(len({row.safe.dimensions[name] for name in row.varied}) > 1 for row in self.rows if row.safe):
             return None

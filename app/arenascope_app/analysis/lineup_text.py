@@ -148,10 +148,8 @@ def _ranking(
     if not (rest := order[len(winners) :]):
         return f"{start}{plain} {text(order[0])}", winners
     other = 0 if 0 in rest else rest[0]
-    return f"{start}{best}: {text(order[0])}, against {text(other)} for {lineup.label(other)}", [
-        *winners,
-        other,
-    ]
+    against = f"against {text(other)} for {lineup.label(other)}"
+    return f"{start}{best}: {text(order[0])}, {against}", [*winners, other]
 
 
 def _fit_sentence(lineup: Lineup) -> str:

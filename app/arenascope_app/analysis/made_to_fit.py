@@ -1,6 +1,7 @@
 """What making a run fit came to, in words."""
 
 from arenascope import Plan, format_bytes
+from arenascope_app.analysis.wording import listed
 
 
 def remedies_text(plan: Plan) -> str:
@@ -13,9 +14,7 @@ def remedies_text(plan: Plan) -> str:
         parts.append(f"streams {format_bytes(plan.streamed_bytes)} of weights")
     if plan.waiting_bytes:
         parts.append(f"keeps {format_bytes(plan.waiting_bytes)} of tensors on the host")
-    if not parts:
-        return ""
-    return f"It {' and '.join(filter(None, (', '.join(parts[:-1]), parts[-1])))}."
+    return f"It {listed(parts)}." if parts else ""
 
 
 def slices_text(plan: Plan, step: int) -> str:

@@ -78,10 +78,8 @@ class Need:
 
     @classmethod
     def of(cls, source: Plan | Prediction, origin: Origin) -> "Need":
-        need = cls(
-            origin, source.dimensions, source.constant_bytes, source.required_bytes, source.arena_bytes
-        )
-        need = replace(need, cache_bytes=source.cache_bytes)
+        sizes = source.constant_bytes, source.required_bytes, source.arena_bytes
+        need = cls(origin, source.dimensions, *sizes, cache_bytes=source.cache_bytes)
         if isinstance(source, Prediction):
             return replace(need, fixed_bytes=source.fixed_bytes, prediction=source)
         return replace(need, partial=source.partial, upper_bound=source.upper_bound, plan=source)

@@ -13,7 +13,7 @@ def fit_any_card(space: ShapeSpace, budget: Budget, varied: Sequence[str]) -> Fi
     here, adapter = find_fit(space, budget, varied), space.target.found_adapter
     if adapter is None or here.limited_by != "device":
         return here
-    free = find_fit(space.on(replace(space.target, adapter=None)), budget, varied)
+    free = find_fit(space.on(space.target.on_any_adapter), budget, varied)
     # A budget beyond this adapter, or any budget on a software one, is a question about another card.
     if adapter.kind == "software" or budget.nbytes > adapter.memory_bytes:
         most = "Nothing fits" if here.leading is None else f"Only {here.sizes(here.leading.dimensions)} fits"

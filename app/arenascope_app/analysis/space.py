@@ -7,7 +7,7 @@ from functools import cached_property
 from threading import Event
 from typing import Any
 
-from arenascope import Adapter, CancelledError, Fit, InputError, Model, Plan
+from arenascope import CancelledError, Fit, InputError, Model, Plan
 from arenascope_app.analysis.estimators import ESTIMATORS, Estimator
 from arenascope_app.analysis.needs import MustMeasureError, Need, Origin
 from arenascope_app.monitor.runtime import AnyModel, stages_of
@@ -46,9 +46,7 @@ class ShapeSpace:
     cancel: Event | None = None
     links: Mapping[str, str] = field(default_factory=dict)  # for a dimension, the one that it moves with
     room: int | None = None  # what a target with `make_fit` plans for
-    cost: Callable[[Plan], int] | None = (
-        None  # what a fit holds against its budget, if not the model's own need
-    )
+    cost: Callable[[Plan], int] | None = None  # what a fit holds against its budget, if not the need
     _steps: dict[str, Steps | None] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -87,7 +85,7 @@ class ShapeSpace:
         return self._plannable.plan(
             {**self.base, **changes, **followers},
             **self._common,
-            adapter=self._adapter,
+            adapter=self.target.found_adapter,
             make_fit=self.target.make_fit and self.room is not None,
             budget_bytes=self.room,
         )
@@ -122,7 +120,7 @@ class ShapeSpace:
             varied,
             shapes,
             **self._common,
-            adapter=self._adapter,
+            adapter=self.target.found_adapter,
             cost=self.cost or self.estimator.cost,
             make_fit=self.target.make_fit,
         )
@@ -211,10 +209,6 @@ class ShapeSpace:
     def _common(self) -> dict[str, Any]:
         optimize = ESTIMATORS[self.target.runtime].plans_fused(self.target)
         return {"optimize": optimize, "values": self.values, "cancel": self.cancel}
-
-    @property
-    def _adapter(self) -> Adapter | None:
-        return self.target.found_adapter
 
     def _dimensions_in(self, shapes: Shapes) -> frozenset[str]:
         axes = [axis for each in self.model.inputs if each.name in shapes for axis in each.shape or ()]

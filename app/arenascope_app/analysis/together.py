@@ -9,6 +9,7 @@ from arenascope import InputError, Plan, format_bytes
 from arenascope_app.analysis.budget import Budget
 from arenascope_app.analysis.needs import MustMeasureError, Need, Origin
 from arenascope_app.analysis.space import ShapeSpace
+from arenascope_app.analysis.wording import listed
 
 MAX_MODELS = 64
 
@@ -22,8 +23,8 @@ def model_files(paths: Iterable[Path]) -> list[Path]:
         if not path.is_dir():
             files.append(path)
             continue
-        listed = (sorted(path.glob(pattern)) for pattern in ("*", "onnx/*", "*/*"))
-        models = ([each for each in group if each.suffix.lower() == ".onnx"] for group in listed)
+        groups = (sorted(path.glob(pattern)) for pattern in ("*", "onnx/*", "*/*"))
+        models = ([each for each in group if each.suffix.lower() == ".onnx"] for group in groups)
         if not (found := next(filter(None, models), [])):
             raise InputError(
                 f"{path} is a folder with no .onnx file. Name a model, or the folder of an export."
@@ -139,8 +140,7 @@ def beside(
 
 def company_text(varied: Member, others: Sequence[Member], *, share_arena: bool) -> str:
     """Such as `beside b.onnx and c.onnx, with an arena each`."""
-    *first, last = [each.name for each in others] or [""]
-    company = f"beside {', '.join(first)}{' and ' * bool(first)}{last}" * bool(others)
+    company = f"beside {listed([each.name for each in others])}" if others else ""
     instances = f"in {varied.instances:,} instances{' of each' * bool(others)}" * (varied.instances > 1)
     return ", ".join(
         filter(None, (company, instances, "in one arena" if share_arena else "with an arena each"))

@@ -9,7 +9,8 @@ from arenascope_app.analysis.estimators import ESTIMATORS
 from arenascope_app.analysis.needs import Need, Origin
 from arenascope_app.monitor.events import Event, Failed, Recorded
 from arenascope_app.monitor.failures import Failure
-from arenascope_app.monitor.requests import Run, Values, WorkerRequest
+from arenascope_app.monitor.requests import Run, WorkerRequest
+from arenascope_app.monitor.runtime import Values
 from arenascope_app.monitor.snapshot import Snapshot
 from arenascope_app.monitor.target import Target
 from arenascope_app.ort.settings import CUDA

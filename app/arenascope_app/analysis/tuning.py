@@ -146,13 +146,12 @@ class _Search:
             proof = _Proof(self._present, self._baseline.measured, self._baseline)
         chosen = proof.candidate
         settings = chosen.settings
-        path = str(self._bench.model.path)
+        model, values = self._bench.model, self._bench.values
+        path = str(model.path)
         return Tuning(
             target=chosen.target,
             title=chosen.title,
-            warm_up=self._bench.model.resolve(self._heaviest, values=self._bench.values)
-            if chosen.warm_up
-            else None,
+            warm_up=model.resolve(self._heaviest, values=values) if chosen.warm_up else None,
             version=proof.after.version,
             before=proof.before,
             after=proof.after.measured,
@@ -177,9 +176,8 @@ class _Search:
             need = scouted.measured.peak_in_use_bytes - scouted.measured.loaded_arena_bytes
             for candidate in candidates.one_region(base, need, scouted.measured.held_bytes):
                 found = self._screen(candidate)
-                if found and found.measured.held_bytes <= int(
-                    dict(candidate.target.options)[candidates.FIRST_REGION]
-                ):
+                region = int(dict(candidate.target.options)[candidates.FIRST_REGION])
+                if found and found.measured.held_bytes <= region:
                     break  # it was enough
         warm_up = candidates.warm_up_at(self._bench.model, self._heaviest, self._bench.values)
         for candidate in candidates.exact_regions(base, warm_up):

@@ -22,11 +22,9 @@ _ROOM_FOR_GAPS = (1.02, 1.2, 1.4)
 _NO_PATTERN = {"enable_mem_pattern": "false"}
 _EXACT = {STRATEGY: "kSameAsRequested"}
 _SPLIT = {"max_dead_bytes_per_chunk": "4096"}  # by default a request may keep a chunk of twice its size
+_SMALL_STEPS = {"max_power_of_two_extend_bytes": str(_MIB)}  # by default a full arena doubles
 _LEAN_CONVOLUTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "cudnn_conv_use_max_workspace": "0"}
-_SEARCHED = {
-    *(*_NO_PATTERN, *_EXACT, *_SPLIT, SHRINKAGE),
-    *(FIRST_REGION, "max_power_of_two_extend_bytes"),
-}
+_SEARCHED = {*_NO_PATTERN, *_EXACT, *_SPLIT, *_SMALL_STEPS, SHRINKAGE, FIRST_REGION}
 
 
 @dataclass(frozen=True)
@@ -69,16 +67,15 @@ def plain(base: Target) -> Candidate:
 def one_region(base: Target, need: int, held: int) -> list[Candidate]:
     """Free neighbours merge only within a region, so one of the right size serves any order of requests.
 
-    `need` and `held` are the scout's. Smallest first. Only the CPU provider's arena
-    can be given a first size from Python.
+    `need` and `held` are the scout's. Smallest first. Only the CPU provider's arena can be given a first
+    size from Python.
     """
     step = _MIB if need > 8 * _MIB else 64 << 10
     guesses = (held, *(int(need * room) for room in _ROOM_FOR_GAPS))
     sizes = sorted({max(-(-guess // step), 1) * step for guess in guesses})
-    growth = {"max_power_of_two_extend_bytes": str(_MIB)}  # or a request that does not fit would double it
     return [
         _candidate(
-            base, f", one region of {format_bytes(size)}", {FIRST_REGION: str(size), **_SPLIT, **growth}
+            base, f", one region of {format_bytes(size)}", {FIRST_REGION: str(size), **_SPLIT, **_SMALL_STEPS}
         )
         for size in sizes
         if base.provider == CPU and size <= _LARGEST_FIRST_REGION

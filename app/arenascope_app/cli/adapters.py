@@ -15,9 +15,7 @@ from arenascope_app.ort.settings import CPU, short_name
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--runtime", type=str.lower, choices=("arenascope", "onnxruntime"), help="list only this one's"
-    )
+    parser.add_argument("--runtime", type=str.lower, choices=flags.RUNTIMES, help="list only this one's")
     flags.add_python(parser)
     flags.add_json(parser)
 

@@ -28,13 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     several.add_arguments(parser)
     flags.add_conversation(parser)
     flags.add_budget(parser, "for weights, arena and a provider's context", required=True)
-    parser.add_argument(
-        "--vary",
-        type=lambda name: (name, ()),
-        action="append",
-        default=[],
-        metavar="DIM",
-        help="the dimension to make as large as fits; several grow in the ratio of --shape, or equally",
+    flags.add_vary(
+        parser, "the dimension to make as large as fits; several grow in the ratio of --shape, or equally"
     )
     parser.add_argument(
         "--at",

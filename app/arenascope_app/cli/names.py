@@ -6,13 +6,13 @@ from arenascope import InputError
 from arenascope_app.monitor.runtime import AnyModel
 from arenascope_app.monitor.spec import Shapes, excerpt
 
-_RANGE_FLAGS = ("sweep", "vary", "at")  # each is a list of (dimension, sizes)
+RANGE_FLAGS = ("sweep", "vary", "at")  # each is a list of (dimension, sizes)
 
 
 def complete_names(options: argparse.Namespace, model: AnyModel) -> None:
     """Writes every dimension in `options` out in full."""
     options.shape = [_complete_shapes(shapes, model) for shapes in options.shape]
-    for flag in _RANGE_FLAGS:
+    for flag in RANGE_FLAGS:
         if ranges := getattr(options, flag, None):
             setattr(options, flag, [(full_name(name, model), sizes) for name, sizes in ranges])
 

@@ -27,6 +27,7 @@ from arenascope_app.ort.settings import full_name, parse_option, parse_settings
 
 Parsed = TypeVar("Parsed")
 
+RUNTIMES = ("arenascope", "onnxruntime")
 SPEC_HELP = "batch=4,length=128, or by input as x:4x2 or x:[4,2]"
 RUN_IT = "Measure it with arenascope run, and --memory-limit for a budget."
 SIZE_HELP = "bytes, or 512MiB, 2GiB, 2GB"
@@ -70,9 +71,7 @@ def add_python(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_runtime(
-    parser: argparse.ArgumentParser, runtimes: tuple[str, ...] = ("arenascope", "onnxruntime")
-) -> None:
+def add_runtime(parser: argparse.ArgumentParser, runtimes: tuple[str, ...] = RUNTIMES) -> None:
     """The first of `runtimes` is the default. Each of the other flags implies onnxruntime."""
     parser.add_argument(
         "--runtime", type=str.lower, choices=runtimes, help=f"whose memory is meant (default {runtimes[0]})"
@@ -116,6 +115,13 @@ def add_top(parser: argparse.ArgumentParser, what: str) -> None:
 def add_budget(parser: argparse.ArgumentParser, purpose: str, *, required: bool = False) -> None:
     words = f"{purpose}: {SIZE_HELP}"
     parser.add_argument("--budget", type=typed(parse_size), required=required, metavar="SIZE", help=words)
+
+
+def add_vary(parser: argparse.ArgumentParser, words: str) -> None:
+    """Each is a range without sizes, so that its name is completed like that of any other."""
+    parser.add_argument(
+        "--vary", type=lambda name: (name, ()), action="append", default=[], metavar="DIM", help=words
+    )
 
 
 def add_adapter(parser: argparse.ArgumentParser, purpose: str = "the device") -> None:
@@ -207,7 +213,7 @@ def add_shapes_file(parser: argparse.ArgumentParser) -> None:
 
 
 def add_runs(parser: argparse.ArgumentParser) -> None:
-    """What `run` and `gui` have in common."""
+    """The flags of the commands that run models."""
     add_shapes_file(parser)
     parser.add_argument(
         "--sweep",

@@ -17,9 +17,8 @@ def need_json(need: Need) -> dict[str, Any]:
     answer = {
         **origin_json(need.origin),
         "dimensions": dict(need.dimensions),
-        **{name: getattr(need, name) for name in (*figures, "partial", "upper_bound")},
+        **{name: getattr(need, name) for name in (*figures, "partial", "upper_bound", "cache_bytes")},
     }
-    answer["cache_bytes"] = need.cache_bytes
     if split := need.split:
         generation = need.plan and need.plan.generation
         answer["generation"] = {

@@ -67,7 +67,7 @@ def execute(options: argparse.Namespace) -> Exit:
         points, changes = list(curve.points), curve.changes
     else:
         grid = console.last_of(scaling.grid(space, axes[1], axes[0]), "Planning", count, "shape")
-        points = [point for point in grid.cells.values() if point]
+        points = list(grid.points)
     if not points:
         space.plan({axis.dimension: axis.values[0] for axis in axes})  # raises, and says why
     laws = growth_laws(space, count=options.top)

@@ -12,7 +12,7 @@ from arenascope_app.analysis.space import CONTEXT, ShapeSpace
 from arenascope_app.analysis.together import MAX_MODELS, Member, Together, distinct_names, model_files
 from arenascope_app.cli import console, peak
 from arenascope_app.cli import options as flags
-from arenascope_app.cli.names import complete_names, full_name
+from arenascope_app.cli.names import RANGE_FLAGS, complete_names, full_name
 from arenascope_app.cli.origin import origin_json
 from arenascope_app.monitor.requests import OpenModel
 from arenascope_app.monitor.runtime import AnyModel, stages_of
@@ -64,9 +64,7 @@ def load_all(options: argparse.Namespace, load_one: Callable[[argparse.Namespace
         raise InputError("None of these models can generate: that needs input_ids, logits and a cache.")
     loaded = []
     for name, path in zip(names, paths, strict=True):
-        bare: dict[str, Any] = {
-            key: [] for key in ("shape", "sweep", "vary", "at", "value") if key in options
-        }
+        bare: dict[str, Any] = {key: [] for key in ("shape", "value", *RANGE_FLAGS) if key in options}
         own = argparse.Namespace(**{**vars(options), **bare, "model": path})
         own.generate = options.generate if path in generating else []
         if options.keep_state and not _has_state(path, options.keep_state):
@@ -103,7 +101,7 @@ def _named(wanted: str, names: list[str]) -> str:
 
 def _share_out(options: argparse.Namespace, loaded: list[Loaded]) -> None:
     unused = {name for shapes in options.shape for name in shapes} | {name for name, _ in options.value}
-    ranges = {flag: vars(options)[flag] for flag in ("sweep", "vary", "at") if flag in options}
+    ranges = {flag: vars(options)[flag] for flag in RANGE_FLAGS if flag in options}
     unused |= {name for given in ranges.values() for name, _ in given}
 
     def has(model: AnyModel, name: str) -> bool:

@@ -45,22 +45,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_runs(parser)
     flags.add_generate(parser)
     several = parser.add_argument_group("a side for each model and each of these", conflict_handler="resolve")
-    several.add_argument(
-        "--runtime", type=str.lower, choices=("arenascope", "onnxruntime"), action="append", default=[]
-    )
+    several.add_argument("--runtime", type=str.lower, choices=flags.RUNTIMES, action="append", default=[])
     several.add_argument(
         "--provider", metavar="NAME", action="append", default=[], help="of ONNX Runtime, such as cuda"
     )
     parser.set_defaults(repeat=_REPEATS)
     flags.add_budget(parser, "find each model's largest size in this much (default 8GiB)")
-    parser.add_argument(
-        "--vary",
-        type=lambda name: (name, ()),
-        action="append",
-        default=[],
-        metavar="DIM",
-        help="the dimension of that size (default: the first)",
-    )
+    flags.add_vary(parser, "the dimension of that size (default: the first)")
 
 
 def find_lineup(options: argparse.Namespace, paths: list[Path]) -> tuple[Lineup, Exit]:

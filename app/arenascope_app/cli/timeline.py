@@ -59,7 +59,7 @@ class Timeline:
             snapshot.session,
             snapshot.run,
             *map(console.size, (snapshot.held_bytes, snapshot.host_bytes, snapshot.driver_usage_bytes)),
-            "-" if snapshot.wall_ms is None else f"{snapshot.wall_ms:.2f}",
+            _ms_text(snapshot),
             label or snapshot.event,
             f"{snapshot.model} {snapshot.shapes}",
         )
@@ -89,11 +89,15 @@ class Timeline:
             snapshot.run,
             *map(console.size, figures),
             in_process if snapshot.provider else allocations,
-            "-" if snapshot.wall_ms is None else f"{snapshot.wall_ms:.2f}",
+            _ms_text(snapshot),
             label or snapshot.event,
             snapshot.shapes + _generation_text(snapshot),
         )
         console.say(line.rstrip())
+
+
+def _ms_text(snapshot: Snapshot) -> str:
+    return "-" if snapshot.wall_ms is None else f"{snapshot.wall_ms:.2f}"
 
 
 def _generation_text(snapshot: Snapshot) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from arenascope import InputError
+from arenascope_app.analysis.wording import counted
 from arenascope_app.cli import console, gui
 from arenascope_app.cli import options as flags
 from arenascope_app.cli.timeline import history_json, say_verdict
@@ -152,7 +153,7 @@ def _report(record: Record, *, as_json: bool) -> bool:
     say(f"\nArenascope watched {watch.name}.")
     for (model, provider), runs in list(record.runs.items())[:_MAX_LISTED_MODELS]:
         arena = f"; arena, predicted: {console.size(most)}" if (most := record.predicted.get(model)) else ""
-        say(f"  {model}: {runs:,} {'run' if runs == 1 else 'runs'} on ONNX Runtime's {provider}{arena}")
+        say(f"  {model}: {counted(runs, 'run')} on ONNX Runtime's {provider}{arena}")
     for column, name in (("host_bytes", "Resident memory"), ("driver_usage_bytes", "GPU memory")):
         if len(known := history.column(column)[~np.isnan(history.column(column))]):
             say(f"  {name}, measured: {console.size(known.max())} at most, {console.size(known[-1])} at last")

@@ -34,8 +34,8 @@ class Card:
     def __iter__(self) -> Iterator[OpenSession]:
         return iter(list(self._sessions.values()))
 
-    def find(self, model: AnyModel | None, target: Target) -> OpenSession | None:
-        return None if model is None else self._sessions.get((model, target))
+    def find(self, model: AnyModel, target: Target) -> OpenSession | None:
+        return self._sessions.get((model, target))
 
     def add(self, session: OpenSession) -> None:
         if others := self.beside(session):

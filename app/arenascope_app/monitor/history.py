@@ -101,7 +101,7 @@ class History:
         return _read_only(self._numbers[_NUMBER_INDEX[name], :length])
 
     def codes(self, name: str) -> NDArray[np.int32]:
-        """`event`, `shapes`, `message` or `setting` (model, adapter and the like) as a view of codes.
+        """`event`, `shapes`, `message`, `holder` or `setting` (model, adapter, ...) as a view of codes.
 
         An event's code is its place in EVENTS.
         """

@@ -61,9 +61,8 @@ class Journal:
     """This process's snapshots. The file is made by the first one."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self.path = (
-            folder or default_folder()
-        ) / f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(4)}.csv"
+        name = f"{datetime.now():%Y%m%d-%H%M%S}-{secrets.token_hex(4)}.csv"
+        self.path = (folder or default_folder()) / name
         self._open: tuple[FileLock, CsvLog] | None = None
 
     def write(self, snapshot: Snapshot) -> None:

@@ -33,9 +33,8 @@ def like_for_like(values: Floats, kinds: NDArray[np.intp], positions: NDArray[np
     steps = np.diff(values[order])[is_pair]
     slopes = steps / np.diff(positions[order])[is_pair]
     # What hardly ever falls is taken to have risen between kinds as it does within them.
-    drift = (np.median(slopes) if steps.sum() > 0.95 * np.abs(steps).sum() else 0.0) * (
-        positions - positions[0]
-    )
+    slope = np.median(slopes) if steps.sum() > 0.95 * np.abs(steps).sum() else 0.0
+    drift = slope * (positions - positions[0])
     levels = values - drift
     for members in sorted(np.split(order, np.flatnonzero(~is_pair) + 1), key=lambda members: members[0]):
         before = sorted(levels[max(members[0] - 3, 0) : members[0]].tolist()) or [0.0]

@@ -55,13 +55,14 @@ def _add_session(
         if model.path is None:
             raise arenascope.InputError("ONNX Runtime needs the model as a file.")
         path = file_of(model) if isinstance(model, arenascope.Model) else model.path
-        before, common = client.counters, {"optimize": target.optimize, "cancel": cancel}
-        client.open(path, target.provider, target.options, share_arena=share_arena, **common)  # type: ignore[arg-type]
+        before = client.counters
+        common: dict[str, Any] = {"optimize": target.optimize, "cancel": cancel}
+        client.open(path, target.provider, target.options, share_arena=share_arena, **common)
         if client.settings.provider == CPU:
             stored = model.path.stat().st_size
             if isinstance(model, arenascope.Model):
                 stored = sum(weight.nbytes for weight in model.base.weights(optimize=target.optimize))
-            weights = weight_bytes(model.path, stored, target.python, target.options, **common)  # type: ignore[arg-type]
+            weights = weight_bytes(model.path, stored, target.python, target.options, **common)
             inside = (client.counters.in_use if client.counters else 0) - (before.in_use if before else 0)
             client.constant_bytes += max(weights - inside, 0)
     except BaseException:
@@ -209,12 +210,11 @@ class OnnxRuntime:
         }
         notes = []
         if counters is not None:
+            outside = usage.gpu_bytes and max(usage.gpu_bytes - counters.held, 0)
             cells |= {
                 "constant_bytes": self._constant_bytes,
                 "arena_bytes": counters.held,
-                "fixed_bytes": 0
-                if provider == CPU
-                else usage.gpu_bytes and max(usage.gpu_bytes - counters.held, 0),
+                "fixed_bytes": 0 if provider == CPU else outside,
                 "peak_in_use_bytes": counters.peak_in_use,
                 "arena_allocations": counters.extensions + counters.shrinkages,
                 "device_allocations": counters.extensions + counters.shrinkages + counters.reserves,

@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from arenascope import format_bytes
-from arenascope_app.monitor.runtime import AnyModel
-from arenascope_app.monitor.runtime import Values as Values
+from arenascope_app.monitor.runtime import AnyModel, Values
 from arenascope_app.monitor.spec import Shapes, format_spec
 from arenascope_app.monitor.target import Target
 from arenascope_resources import REFERENCE_BATCHES

@@ -49,18 +49,14 @@ def judge_retained(history: History, rows: NDArray[np.intp], is_first: NDArray[n
         like_for_like((retained - held)[chosen], kinds, rows[chosen]) for held in (0, previous, exact)
     )
     found = trend(min(plain, *others, key=lambda levels: np.abs(np.diff(levels)).sum()))
-    previous, callers = (
-        without_outliers(previous[chosen]),
-        np.maximum.accumulate(column("callers", 1))[chosen],
-    )
+    previous = without_outliers(previous[chosen])
+    callers = np.maximum.accumulate(column("callers", 1))[chosen]
     # What a long queue holds wanders with the sizes in it, but by little against its whole.
     may_be_work = bool(found.swing) and found.course == "rising" and found.steady < plain[-1] / 3
     if found.course in ("rising", "unclear") and (work := trend(previous * callers)).gain:
         has_more_callers = callers[-1] > callers[work.first]  # the first ones may have held nothing yet
-        if (
-            trend(plain).gain
-            <= work.gain + has_more_callers * (callers[work.first] + 1) * previous[work.first]
-        ):
+        explained = work.gain + has_more_callers * (callers[work.first] + 1) * previous[work.first]
+        if trend(plain).gain <= explained:
             found = Trend("level")
         may_be_work |= _may_follow_the_work(plain, previous, callers, work)
     is_drowned = found.course == "level" and 2 * found.swing > previous.sum() > 0

@@ -58,7 +58,7 @@ class Snapshot:
     output_bytes: int | None = None  # what the run left for its caller
     callers: int | None = None  # threads that were making runs at that time
     runs_in_flight: int | None = None  # others that were executing when the run began
-    process: int | None = None  # the id of a watched process; this and the rest are for watched ones
+    process: int | None = None  # the id of a watched process; this and the next nine are for those
     mapped_bytes: int | None = None  # the part of host_bytes that mirrors files
     free_heap_bytes: int | None = None
     predicted_arena_bytes: int | None = None

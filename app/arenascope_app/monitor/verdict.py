@@ -167,9 +167,8 @@ class _Case:
             if not any(finding.compared >= LEAST_READINGS for finding in self._findings):
                 return "undecided", "There are too few samples to tell.", self._what_to_run(0), ()
             return "no-leak", " ".join(finding.text for finding in self._findings), "", ()
-        if (
-            self._arena is None and self.last.provider and self.last.process is None
-        ):  # we ran it, so its process was read after each run
+        if self._arena is None and self.last.provider and self.last.process is None:
+            # We ran it, so its process was read after each run.
             if any(finding.compared >= LEAST_READINGS for finding in self._findings):
                 return "no-leak", f"The process's memory has levelled off. {self.last.message}", "", ()
             summary = f"Too few runs have repeated a shape to tell. {self.last.message}"

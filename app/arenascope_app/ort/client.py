@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -45,16 +45,14 @@ class Counters:
     held: int  # TotalAllocated
     in_use: int
     peak_in_use: int  # since the session began
-    largest_allocation: int
-    allocations: int
     reserves: int
     extensions: int
     shrinkages: int
 
 
 _COUNTER_NAMES = (
-    *("TotalAllocated", "InUse", "MaxInUse", "MaxAllocSize"),
-    *("NumAllocs", "NumReserves", "NumArenaExtensions", "NumArenaShrinkages"),
+    *("TotalAllocated", "InUse", "MaxInUse"),
+    *("NumReserves", "NumArenaExtensions", "NumArenaShrinkages"),
 )
 
 
@@ -189,13 +187,11 @@ class OrtClient:
         *,
         profile: bool = False,
         fetch: bool = False,
-        shrink: bool = False,
         session: int = 0,
         keeping: Keeping | None = None,
         cancel: Event | None = None,
     ) -> Ran:
-        """`profile` is granted where `can_profile`. `fetch` brings back the outputs that are numbers.
-        `shrink` has the arena give back its free regions at the end of this run."""
+        """`profile` is granted where `can_profile`. `fetch` brings back the outputs that are numbers."""
         inputs = [tensors.packed(name, array) for name, array in feeds.items()]
         input_bytes = sum(array.nbytes for array in feeds.values())
         if input_bytes > _RESIDENT_SLACK and input_bytes > free_host_bytes():
@@ -204,7 +200,6 @@ class OrtClient:
                 f"and this computer has {format_bytes(free_host_bytes())} free.",
                 shortage="host",
             )
-        config = {**self._shrinkage(), **self.settings.run} if shrink else self.settings.run
         # WebGPU frees its large buffers as a run ends, so a reading afterwards would miss them.
         samples_gpu = self.counters is None and self.settings.provider != CPU
         peak = 0
@@ -222,7 +217,7 @@ class OrtClient:
                 folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="arenascope-")))
             request = {
                 "do": "run",
-                "config": config,
+                "config": self.settings.run,
                 "profile": folder and str(folder / "run"),
                 "fetch": fetch,
                 "session": session,
@@ -268,7 +263,7 @@ class OrtClient:
 
     def trim(self) -> None:
         """Give back the arena's regions that are wholly free."""
-        self._call({"do": "trim", "config": self._shrinkage()})
+        self._call({"do": "trim", "config": {SHRINKAGE: self.settings.arena_device}})
 
     def check_limit(
         self, *, held: int | None = None, shortage: Literal["weights", "arena"] = "arena"
@@ -289,9 +284,6 @@ class OrtClient:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _shrinkage(self) -> dict[str, str]:
-        return {SHRINKAGE: self.settings.arena_device}
-
     def _greet(self, cancel: Event | None) -> dict[str, Any]:
         try:
             greeting, _ = self._child.call({"do": "greet"}, timeout=_GREETING_SECONDS, cancel=cancel)
@@ -311,7 +303,7 @@ class OrtClient:
     def _call(
         self,
         request: dict[str, Any],
-        inputs: list[Any] | tuple[()] = (),
+        inputs: Sequence[Any] = (),
         cancel: Event | None = None,
         guard: Callable[[], None] = lambda: None,
     ) -> tuple[dict[str, Any], list[Any]]:

@@ -1,20 +1,21 @@
 """The plain loop with which a program generates on ONNX Runtime."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from arenascope import InputError, Model, Plan, Stage
 
+_Input = TypeVar("_Input")
 Arrays = Mapping[str, NDArray[Any]]
 RunStage = Callable[[Stage, Arrays], NDArray[np.int64] | None]
 """Runs a stage on these feeds and the kept states, and gives each conversation's next token."""
 
 
-def prompt_of(inputs: Arrays) -> NDArray[Any]:
-    """What the decoder begins with, among the inputs of a generating model."""
+def prompt_of(inputs: Mapping[str, _Input]) -> _Input:
+    """What the decoder begins with, among the inputs of a generating model, or their shapes."""
     return inputs["decoder_input_ids" if "decoder_input_ids" in inputs else "input_ids"]
 
 

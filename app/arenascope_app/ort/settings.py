@@ -155,10 +155,7 @@ def _whole(key: str, value: str, most: int, least: int = 0) -> int:
 
 def _choice(key: str, value: str) -> str:
     for name, number in CHOICES[key].items():
-        if value.lower() in (
-            name.lower(),
-            name.lower().removeprefix("ort_").removeprefix("enable_"),
-            str(number),
-        ):
+        short = name.lower().removeprefix("ort_").removeprefix("enable_")
+        if value.lower() in (name.lower(), short, str(number)):
             return name
     raise InputError(f"{key} is one of {', '.join(CHOICES[key])}, not {value!r}.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
 
 from arenascope import format_bytes
 
@@ -41,9 +40,6 @@ class Scope:
 @dataclass(frozen=True, slots=True)
 class Prediction:
     """A fresh session once the shape has run three times, or a session after one run of a sequence."""
-
-    runtime: ClassVar[str] = "ONNX Runtime"
-    basis: ClassVar[Literal["predicted"]] = "predicted"
 
     scope: Scope
     dimensions: Mapping[str, int]

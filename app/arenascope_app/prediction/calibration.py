@@ -65,11 +65,6 @@ class Calibration:
         self._require_laws(self._general)
         self._cover(probe, finder, samples[len(plans) :])
 
-    @property
-    def runs(self) -> int:
-        """How many small shapes it rests on."""
-        return sum(len(script.samples) for script in {self._general, *self._scripts.values()})
-
     def run_at(self, plan: Plan) -> Run | None:
         """None where `extend` is needed first."""
         script = self._scripts.get(regime_of(plan.dimensions))

@@ -10,8 +10,8 @@ from arenascope_app.prediction.records import Shape
 _ALIGNMENT = 64
 
 
-def aligned(nbytes: int, alignment: int = _ALIGNMENT) -> int:
-    return -(-nbytes // alignment) * alignment
+def _aligned(nbytes: int) -> int:
+    return -(-nbytes // _ALIGNMENT) * _ALIGNMENT
 
 
 def pattern_key(input_shapes: Iterable[Shape]) -> int:
@@ -29,10 +29,10 @@ class Pattern:
         self._alive: list[tuple[int, int]] = []
 
     def holds(self, tensor: object, nbytes: int) -> bool:
-        return self._sizes.get(tensor) == aligned(nbytes)
+        return self._sizes.get(tensor) == _aligned(nbytes)
 
     def add(self, tensor: object, nbytes: int) -> None:
-        nbytes = aligned(nbytes)
+        nbytes = _aligned(nbytes)
         best: tuple[int, int] | None = None
         end = 0
         for offset, size in self._alive:

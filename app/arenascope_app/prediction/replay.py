@@ -98,7 +98,8 @@ class Replay:
                 required = max(required, arena.in_use_bytes - scratch)
                 continue
             if request.returned and not returned:
-                returned = self._come_back(frames)
+                self._come_back(frames)
+                returned = True
             if index in chunks and request.returned and outputs is not None:
                 outputs.append(chunks.pop(index))
             elif index in chunks:
@@ -169,13 +170,12 @@ class Replay:
             self.arena.give_back(frame.block)
             frame.block = None
 
-    def _come_back(self, frames: dict[int, "_Frame"]) -> bool:
+    def _come_back(self, frames: dict[int, "_Frame"]) -> None:
         for frame in frames.values():
             self._close(frame)
         self.arena.release_streams()
         if self._habits.rules.shrinks:
             self.arena.shrink()
-        return True
 
 
 @dataclass

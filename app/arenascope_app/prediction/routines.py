@@ -7,7 +7,7 @@ from threading import Event
 from typing import NamedTuple
 
 from arenascope import CancelledError, Model, OutOfMemoryError, Plan, Stage
-from arenascope_app.ort.generation import StageRun, grown, stage_run, states_after
+from arenascope_app.ort.generation import StageRun, grown, prompt_of, stage_run, states_after
 from arenascope_app.ort.model_file import files_of
 from arenascope_app.prediction.answer import Parts, Prediction
 from arenascope_app.prediction.arena import Arena, ArenaFullError, Chunk
@@ -52,10 +52,8 @@ class Routines:
         self._predictors: dict[Stage | None, Predictor] = {}
         if not model.stages:
             self._predictors[None] = predictor_for(model, setup, values, cancel)
-        files, inputs = (
-            {each.path: each for each in files_of(model)},
-            {each.name: (1, 1) for each in model.inputs},
-        )
+        files = {each.path: each for each in files_of(model)}
+        inputs = {each.name: (1, 1) for each in model.inputs}
         for stage in model.stages:
             switches = stage_run(stage, inputs, 1, 0, {}).switches
             self._predictors[stage] = predictor_for(files[stage.path], setup, switches, cancel)
@@ -73,21 +71,14 @@ class Routines:
         whole = self._model.plan(shapes, optimize=False, values=self._values, cancel=cancel)
         *openings, decoding = self._model.stages
         inputs, states, turns, plans = whole.input_shapes, dict[str, tuple[int, ...]](), [], []
-        prompt, steps = (
-            inputs.get("decoder_input_ids", inputs.get("input_ids", ()))[1],
-            whole.dimensions["new"] - 1,
-        )
+        prompt, steps = prompt_of(inputs)[1], whole.dimensions["new"] - 1
+        # What an encoder's output leads to is kept to the end.
+        held_for = math.inf if len(openings) > 1 else 1
         for stage in openings:
-            plans.append(
-                self._predictors[stage].plan(stage_run(stage, inputs, prompt, 0, states).shapes, cancel)
-            )
+            opening = self._predictors[stage]
+            plans.append(opening.plan(stage_run(stage, inputs, prompt, 0, states).shapes, cancel))
             states |= states_after(stage, plans[-1])
-            held_for = (
-                math.inf if len(openings) > 1 else 1
-            )  # what an encoder's output leads to is kept to the end
-            turns.append(
-                Turn(self._predictors[stage], self._predictors[stage].run_at(plans[-1], cancel), held_for)
-            )
+            turns.append(Turn(opening, opening.run_at(plans[-1], cancel), held_for))
         logits = next(each for each in plans[-1].tensors if each.name == decoding.logits)
         pasts = _spread(range(prompt, prompt + steps))
         predictor = self._predictors[decoding]

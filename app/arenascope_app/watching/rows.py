@@ -12,6 +12,7 @@ from arenascope_app.watching.forecast import Track
 
 Sizes = tuple[tuple[int, ...] | None, ...]  # for each input of the model, if it was fed
 _NOT_NAMES = ("None", "unk")
+_HELD = ("held_runs", "held_bytes", "holder", "holder_outputs", "holder_bytes")
 
 
 class _Session:
@@ -93,13 +94,7 @@ class Rows:
             "runs_in_flight": in_flight,
             "callers": callers,
             "live_sessions": sessions,
-            **dict(
-                zip(
-                    ("held_runs", "held_bytes", "holder", "holder_outputs", "holder_bytes"),
-                    held or (),
-                    strict=False,
-                )
-            ),
+            **dict(zip(_HELD, held or (), strict=False)),
         }
 
     def _name(self, facts: dict[str, Any]) -> str:

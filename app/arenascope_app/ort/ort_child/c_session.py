@@ -144,9 +144,8 @@ class Session:
     def _signature(self, side: str) -> list[tuple[str, int, list[Any] | None]]:
         api = self._api
         described: list[tuple[str, int, list[Any] | None]] = []
-        for index in map(
-            c_size_t, range(api.get(f"SessionGet{side}Count", self._session, kind=c_size_t).value)
-        ):
+        count = api.get(f"SessionGet{side}Count", self._session, kind=c_size_t).value
+        for index in map(c_size_t, range(count)):
             name = api.get(f"SessionGet{side}Name", self._session, index, self._heap, kind=c_char_p).value
             info = api.get(
                 "CastTypeInfoToTensorInfo", api.get(f"SessionGet{side}TypeInfo", self._session, index)

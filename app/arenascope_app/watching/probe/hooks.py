@@ -238,9 +238,8 @@ def _bytes_of(value: Any) -> int:
         return int(value.tensor_size_in_bytes())
     # Older versions give only a name such as tensor(float16).
     kind = value.data_type()[len("tensor(") : -1]
-    size = {"float": 4, "double": 8}.get(kind) or max(
-        int("0" + "".join(filter(str.isdigit, kind))[:2]) // 8, 1
-    )
+    bits = {"float": 32, "double": 64}.get(kind) or int("0" + "".join(filter(str.isdigit, kind))[:2])
+    size = max(bits // 8, 1)
     for length in value.shape():
         size *= length
     return size

@@ -20,9 +20,8 @@ class Ring:
         with path.open("r+b") as file:
             self._map = mmap.mmap(file.fileno(), _HEADER + CAPACITY)
         self._counts = memoryview(self._map)[:_HEADER].cast("Q")
-        self._map[
-            :: mmap.PAGESIZE
-        ]  # all its pages at once: in a memory file system they would look like a leak
+        # Touch all its pages at once: one by one, in a memory file system, they would look like a leak.
+        self._map[:: mmap.PAGESIZE]
 
     @classmethod
     def create(cls, folder: Path) -> Ring:
