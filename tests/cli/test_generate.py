@@ -50,6 +50,20 @@ def test_a_generation_is_live_in_its_history_and_is_no_leak(cli, tmp_path):
     assert [(row.event, row.tokens) for row in rows[:2]] == [("load", None), ("decoding", 1)]
 
 
+def test_a_history_of_generations_that_was_sorted_is_put_back_in_order(cli, tmp_path):
+    cli("run", TINY["gpt2"], "--generate", "prompt=4,new=6", "--repeat", 3, "--csv", tmp_path / "h.csv")
+    header, *rows = (tmp_path / "h.csv").read_text(encoding="utf-8").splitlines(keepends=True)
+    (tmp_path / "sorted.csv").write_text(header + "".join(rows[::-1]), encoding="utf-8")
+    assert list(open_history(tmp_path / "sorted.csv").history) == list(
+        open_history(tmp_path / "h.csv").history
+    )
+
+
+@pytest.mark.parametrize("flags", [["--value", "input_ids=~nobody-here/x.npy"], ["--python", "~nobody-here"]])
+def test_the_home_of_an_unknown_user_is_bad_input(cli, flags):
+    assert cli("run", TINY["gpt2"], *flags).status == 2
+
+
 def test_a_plan_folds_the_layers_and_splits_the_total(cli):
     said = cli("plan", TINY["llama"], "--generate", "batch=2,prompt=100,new=28").out
     assert "128 KiB cache, 4 KiB logits" in said

@@ -29,7 +29,7 @@ class TrafficSample:
             if id(shapes) in seen:  # the equal rows of a file are one object
                 continue
             if cancel.is_set():
-                raise CancelledError("Tuning was cancelled.")
+                raise CancelledError("The search was cancelled.")
             if (spec := format_spec(shapes)) not in seen:
                 first_rows.setdefault(
                     tuple(model.resolve(shapes, values=values, cancel=cancel).values()), index

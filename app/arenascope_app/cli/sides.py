@@ -74,7 +74,8 @@ def find_lineup(options: argparse.Namespace, paths: list[Path]) -> tuple[Lineup,
             side, outcome = _run(own, model, names[index], runs)
             sides.append(side)
             status = max(status, outcome)
-    question = Question(tuple(sides), Budget(options.budget or DEFAULT_BUDGET), varied, values)
+    budget = Budget(DEFAULT_BUDGET if options.budget is None else options.budget)
+    question = Question(tuple(sides), budget, varied, values)
     lineup = console.last_of(line_up(question, Event()), "Comparing", 3, "stage")
     if varied and not lineup.fits:
         raise InputError(str(next(iter(lineup.limits.values()), "The sides have no run in common.")))

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -138,13 +139,18 @@ def read_csv(path: Path, on_row: Callable[[], object] = lambda: None) -> History
 
 def _in_order(history: History, table: Table, line: int) -> History:
     """Undo a sort in a spreadsheet, which would make a verdict meaningless."""
-    snapshots = sorted(history, key=lambda row: (row.session, row.run, row.event == "trim"))
+    snapshots = sorted(history, key=_place)
     if all(row.process is not None and row.time for row in snapshots):
         snapshots.sort(key=attrgetter("time"))
-    places = [(row.session, row.run, row.event == "sample") for row in snapshots if row.event != "trim"]
+    places = [(*_place(row), row.event == "sample") for row in snapshots if row.event != "trim"]
     if len(set(places)) < len(places):
         raise table.error(line, "the runs are out of order, and some appear twice. Sort the rows by time.")
     return History(snapshots)
+
+
+def _place(row: Snapshot) -> tuple[int, int, bool, float]:
+    """A generation's tokens come before the row of its run, and a trim after it."""
+    return row.session, row.run, row.event == "trim", row.tokens or 0 if row.event == "decoding" else math.inf
 
 
 class _Reader:

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -28,7 +29,7 @@ def parse_value(text: str) -> Any:
     """A number, true or false, `"text"`, a list such as `[0, 1, 0]`, or the array in a file."""
     text = text.strip()
     if text.lower().endswith(VALUE_SUFFIXES):
-        path = Path(text).expanduser()
+        path = Path(os.path.expanduser(text))  # noqa: PTH111 - pathlib's raises for an unknown user
         if path.suffix.lower() == TENSOR_SUFFIX:
             return _tensor(path)[1]
         arrays = _load(path)

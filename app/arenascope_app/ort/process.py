@@ -205,9 +205,10 @@ def _interpreter(python: str | os.PathLike[str] | None) -> str:
                 "`pip install onnxruntime` puts it there."
             )
         return sys.executable
-    given = Path(python).expanduser()
+    python = os.path.expanduser(python)  # noqa: PTH111 - pathlib's raises for an unknown user
+    given = Path(python)
     inside = [given / "bin" / "python", given / "Scripts" / "python.exe", given / "python.exe"]
-    for candidate in inside if given.is_dir() else [os.path.expanduser(python)]:  # noqa: PTH111
+    for candidate in inside if given.is_dir() else [python]:
         if found := shutil.which(str(candidate)):
             return found
     raise UnavailableError(f"There is no Python at {given}. Name an interpreter, or an environment's folder.")

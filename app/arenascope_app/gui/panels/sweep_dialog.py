@@ -115,7 +115,10 @@ class SweepDialog(QDialog):
             self._show_need("", "")
             return
         limit = self._workspace.setup.memory_limit
-        bound = "about " if isinstance(plan, Prediction) else "at least " if plan.partial else ""
+        if isinstance(plan, Prediction):
+            bound = "up to " if plan.scope.is_estimate else "about "
+        else:
+            bound = "at least " if plan.partial else "at most " if plan.upper_bound else ""
         whose = self._workspace.setup.target.whose("planned" if isinstance(plan, Plan) else "predicted")
         text = f"The largest needs {bound}{format_bytes(plan.total_bytes)} ({whose})"
         if limit is not None and plan.total_bytes > limit:
