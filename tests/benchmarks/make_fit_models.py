@@ -7,7 +7,7 @@ from prediction_models import SUBJECTS as PREDICTED
 from prediction_models import Subject, images, timm_model, wrapped
 
 
-def _upscaler():
+def upscaler():
     """12 dense blocks of 64 + 32k channels, then twice a doubling."""
     import torch
     from torch import nn
@@ -31,7 +31,7 @@ def _upscaler():
     return nn.Sequential(conv(3, 64), trunk, *doublings, conv(64, 64), nn.LeakyReLU(), conv(64, 3))
 
 
-def _vae_decoder():
+def vae_decoder():
     """Stable Diffusion's layout, with two blocks at each of four sizes and no attention."""
     from torch import nn
 
@@ -62,8 +62,8 @@ SUBJECTS = {
     "minilm": SimpleNamespace(title="MiniLM", export=_download_minilm),
     "resnet50": PREDICTED["resnet50"],
     "vit-b": Subject("ViT-B/16", (), (), timm_model("vit_base_patch16_224"), images()),
-    "dense-upscaler": Subject("upscaler", (), (), _upscaler, images(32, free=True)),
+    "dense-upscaler": Subject("upscaler", (), (), upscaler, images(32, free=True)),
     "vae": Subject(
-        "VAE decoder", (), (), _vae_decoder, {"x": ("float32", (1, 4, 8, 8), {2: "height", 3: "width"})}
+        "VAE decoder", (), (), vae_decoder, {"x": ("float32", (1, 4, 8, 8), {2: "height", 3: "width"})}
     ),
 }

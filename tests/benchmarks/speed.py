@@ -1,6 +1,6 @@
-"""Time and device memory beside ONNX Runtime's WebGPU provider and PyTorch CUDA, in float32.
+"""Time and device memory beside ONNX Runtime's CUDA and WebGPU providers and a PyTorch CUDA graph.
 
-python tests/benchmarks/speed.py [--profile] [--folder DIR] [--peers NAME...]
+python tests/benchmarks/speed.py [MODEL...] [--profile] [--folder DIR] [--peers NAME...]
 
 Needs an NVIDIA GPU that nothing else uses, and `pip install -e .[benchmark]`. Exits with 1 if an output is
 wrong or a target is missed.
@@ -19,67 +19,28 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import speed_decoding
 from speed_models import SUBJECTS
+from speed_runtimes import OURS, RUNTIMES, exact_outputs
 
 import arenascope
 from arenascope.units import MIB
 
-WARM_UP_SECONDS = 1.0  # an idle GPU runs at a fraction of its clock, and takes a while to leave it
+WARM_UP_SECONDS = 0.5  # an idle GPU runs at a fraction of its clock, and takes a while to leave it
 REPEATS = 20
-LARGEST_ERROR = 1e-4  # of an output's largest value; TF32 or float16 arithmetic would exceed it
+LARGEST_ERROR = {"float32": 1e-4, "float16": 1e-2}  # of an output's largest value; TF32 exceeds the first
+DECODER = "llama"
 
-# The most that we may take, as a share of what the WebGPU provider takes.
-TIME_TARGET = 0.5
-TIME_TARGETS = {("bert", (32, 512)): 0.3}
-MEMORY_TARGETS = {("resnet50", (32,)): 0.5, ("bert", (32, 512)): 0.25}
+# The most that we may take, as a share of what a peer takes: WebGPU in float32, and CUDA in float16.
+WEBGPU_TIME = defaultdict(lambda: 0.5, {("bert", (32, 512)): 0.3})
+WEBGPU_MEMORY = {("resnet50", (32,)): 0.5, ("bert", (32, 512)): 0.25}
+CUDA_TIME, CUDA_MEAN_TIME = 1.2, 0.9
 
 
 class Result(NamedTuple):
     ms: float
     mib: float
     outputs: list[np.ndarray]
-
-
-def open_arenascope(name, path):
-    session = arenascope.Session(path)
-    return lambda feeds: list(session.run(feeds).values())
-
-
-def open_webgpu(name, path, **settings):
-    import onnxruntime
-    import onnxruntime_ep_webgpu as provider
-
-    onnxruntime.register_execution_provider_library("webgpu", provider.get_library_path())
-    devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == provider.get_ep_name()]
-    if not devices:
-        raise RuntimeError("the WebGPU provider finds no GPU")
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 3
-    options.add_provider_for_devices(devices[:1], settings)
-    session = onnxruntime.InferenceSession(path, options)
-    return lambda feeds: session.run(None, feeds)
-
-
-def open_pytorch(name, path):
-    import torch
-
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
-    module = SUBJECTS[name].module().cuda()
-
-    @torch.inference_mode()
-    def run(feeds):
-        outputs = module(*[torch.from_numpy(array).cuda() for array in feeds.values()])
-        return [output.cpu().numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
-
-    return run
-
-
-RUNTIMES = {
-    "Arenascope": open_arenascope,
-    "WebGPU": open_webgpu,
-    "WebGPU-keeping": partial(open_webgpu, storageBufferCacheMode="simple"),  # never frees a buffer
-    "PyTorch": open_pytorch,
-}
 
 
 def warm_up(run, feeds):
@@ -125,15 +86,9 @@ def measure(runtime, name, path):
     return results
 
 
-def prepare(name, path):
-    """Export the model unless it is there, and give its outputs from ONNX Runtime on the CPU."""
-    import onnxruntime
-
-    subject = SUBJECTS[name]
+def export(name, path):
     if not path.exists():
-        subject.export(path)
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    return {case: session.run(None, subject.feeds(*case)) for case in subject.cases}
+        (speed_decoding.export if name == DECODER else SUBJECTS[name].export)(path)
 
 
 def profile(name, path):
@@ -156,7 +111,7 @@ def profile(name, path):
 
 
 def label(name, case):
-    return f"{SUBJECTS[name].title} {'x'.join(map(str, case))}"
+    return f"{SUBJECTS[name].title} {'x'.join(map(str, case))}, {SUBJECTS[name].dtype}"
 
 
 def error_of(result, wanted):
@@ -166,63 +121,84 @@ def error_of(result, wanted):
 
 def report(name, case, results, wanted):
     """Print the case's rows, and yield what is wrong with it."""
-    ours = results["Arenascope"]
+    ours, dtype = results[OURS], SUBJECTS[name].dtype
     for runtime, result in results.items():
         shares = f"{ours.ms / result.ms:.2f} | {ours.mib / result.mib:.2f}"
-        figures = f"{result.ms:.2f} | {result.mib:,.0f} | {error_of(result, wanted):.0e}"
+        figures = f"{result.ms:.2f} | {result.mib:,.0f} | {error_of(result, wanted):.1e}"
         print(f"| {label(name, case)} | {runtime} | {figures} | {' | ' if result is ours else shares} |")
-    if not error_of(ours, wanted) <= LARGEST_ERROR:
+    if not error_of(ours, wanted) <= LARGEST_ERROR[dtype]:
         yield "an output is wrong"
     if peer := results.get("WebGPU"):
-        if ours.ms > peer.ms * TIME_TARGETS.get((name, case), TIME_TARGET):
+        if ours.ms > peer.ms * WEBGPU_TIME[name, case]:
             yield "the time misses its target"
-        if ours.mib > peer.mib * MEMORY_TARGETS.get((name, case), np.inf):
+        if ours.mib > peer.mib * WEBGPU_MEMORY.get((name, case), np.inf):
             yield "the memory misses its target"
+    if dtype == "float16" and "CUDA" in results and ours.ms > results["CUDA"].ms * CUDA_TIME:
+        yield "the time misses its target"
 
 
 def fresh_process():
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
-def compare(folder, peers, with_profile):
-    paths = {name: folder / f"{name}.onnx" for name in SUBJECTS}
-    exporters = {name: fresh_process() for name in SUBJECTS}
-    prepared = [exporters[name].submit(prepare, name, path) for name, path in paths.items()]
-    wanted = {name: future.result() for name, future in zip(paths, prepared, strict=True)}
+def compare(name, path, peers, exporter):
+    """The exporter has not touched the GPU, and has done PyTorch's slow imports."""
     measured = defaultdict(dict)
-    for name, path in paths.items():
-        for runtime in ("Arenascope", *peers):
-            # The exporter has not touched the GPU, and has done PyTorch's slow imports.
-            with exporters[name] if runtime == "PyTorch" else fresh_process() as process:
-                for case, result in process.submit(measure, runtime, name, path).result().items():
-                    measured[name, case][runtime] = result
-        exporters[name].shutdown()
+    for runtime in (each for each in RUNTIMES if each in (OURS, *peers)):
+        if runtime == "WebGPU" and SUBJECTS[name].dtype != "float32":
+            continue
+        with fresh_process() as fresh:
+            process = exporter if runtime == "graph" else fresh
+            for case, result in process.submit(measure, runtime, name, path).result().items():
+                measured[case][runtime] = result
+    return measured, exporter.submit(exact_outputs, name).result()
 
-    adapter = arenascope.choose_adapter(arenascope.adapters())
-    print(f"{adapter.name}, driver {adapter.driver_version}\n")
+
+def run_all(paths, peers):
+    """Prints the tables, and yields what is wrong."""
+    exporters = {name: fresh_process() for name in paths}
+    for exported in [exporters[name].submit(export, name, path) for name, path in paths.items()]:
+        exported.result()
     print("| case | runtime | ms | MiB | error | our share of its time | of its memory |")
     print("| --- | --- | ---: | ---: | ---: | ---: | ---: |")
-    faults = []
-    for (name, case), results in measured.items():
-        faults += [
-            f"{label(name, case)}: {fault}" for fault in report(name, case, results, wanted[name][case])
-        ]
-    if with_profile:
-        for name, path in paths.items():
-            profile(name, path)
-    return faults
+    shares = []
+    for name in (name for name in paths if name != DECODER):
+        with exporters[name] as exporter:
+            measured, wanted = compare(name, paths[name], peers, exporter)
+        for case, results in measured.items():
+            yield from (f"{label(name, case)}: {each}" for each in report(name, case, results, wanted[case]))
+            if SUBJECTS[name].dtype == "float16" and "CUDA" in results:
+                shares.append(results[OURS].ms / results["CUDA"].ms)
+    if shares:
+        mean = statistics.geometric_mean(shares)
+        print(f"\nIn float16 we take {mean:.2f} of the CUDA provider's time, as a geometric mean.")
+        if mean > CUDA_MEAN_TIME:
+            yield "the mean time in float16 misses its target"
+    if DECODER in paths:
+        with exporters[DECODER] as exporter:
+            yield from speed_decoding.compare(paths[DECODER], exporter)
 
 
 def main():
+    names, peers = [*SUBJECTS, DECODER], [name for name in RUNTIMES if name != OURS]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(names))
     parser.add_argument("--profile", action="store_true", help="also show where our GPU time goes")
     parser.add_argument("--folder", type=Path, help="keep the exported models here, and reuse them")
-    parser.add_argument("--peers", nargs="*", choices=list(RUNTIMES)[1:], default=list(RUNTIMES)[1:])
+    parser.add_argument("--peers", nargs="*", choices=peers, default=peers)
     options = parser.parse_args()
+    if unknown := set(options.models) - set(names):
+        parser.error(f"there is no model {unknown.pop()}; choose from {', '.join(names)}")
     with tempfile.TemporaryDirectory() as temporary:
         folder = options.folder or Path(temporary)
         folder.mkdir(parents=True, exist_ok=True)
-        faults = compare(folder, options.peers, options.profile)
+        paths = {name: folder / f"{name}.onnx" for name in options.models or names}
+        faults = list(run_all(paths, options.peers))
+        for name in paths if options.profile else ():
+            if name != DECODER:
+                profile(name, paths[name])
+    adapter = arenascope.choose_adapter(arenascope.adapters())
+    print(f"\n{adapter.name}, driver {adapter.driver_version}")
     sys.exit("\n".join(faults) or None)
 
 

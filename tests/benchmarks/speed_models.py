@@ -1,12 +1,15 @@
-"""The models that speed.py measures: ResNet-50 and a six-layer BERT, with seeded random weights.
+"""The models that speed.py measures, with seeded random weights.
 
 PyTorch is imported only where it is needed, so that the other runtimes are measured without it.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from make_fit_models import upscaler, vae_decoder
+from prediction_models import timm_model, wrapped
 
 VOCABULARY = 30_522
 
@@ -14,65 +17,75 @@ VOCABULARY = 30_522
 @dataclass(frozen=True)
 class Subject:
     title: str
+    dtype: str
     build: Callable
-    feeds: Callable
-    dimensions: tuple[str, ...]  # of every input's first axes
+    inputs: Callable
     cases: tuple[tuple[int, ...], ...]
+    dimensions: tuple[str, ...] = ("batch",)  # of every input's first axes; with none, the shapes are fixed
 
-    def module(self, *, for_export=False):
+    def module(self, **options):
         import torch
 
         torch.manual_seed(0)
-        return self.build(for_export).eval()
+        return self.build(**options).eval().to(getattr(torch, self.dtype))
+
+    def feeds(self, *case):
+        arrays = self.inputs(*case).items()
+        return {name: x.astype(self.dtype) if x.dtype.kind == "f" else x for name, x in arrays}
 
     def export(self, path):
         import torch
 
-        example = self.feeds(*(2, 16)[: len(self.dimensions)])
-        axes = dict(enumerate(self.dimensions))
+        example = self.feeds(*((2, 16)[: len(self.dimensions)] or self.cases[0]))
         torch.onnx.export(
-            self.module(for_export=True),
+            # ONNX Runtime is slower on an export of `sdpa`, whose guard against NaN it runs on the CPU.
+            self.module(attention="eager") if "length" in self.dimensions else self.module(),
             tuple(map(torch.from_numpy, example.values())),
             path,
             input_names=list(example),
             opset_version=20,
             verbose=False,
-            dynamic_shapes=[axes] * len(example),
+            dynamic_shapes=[dict(enumerate(self.dimensions))] * len(example) if self.dimensions else None,
         )
 
 
-def resnet(for_export):
+def vision(name, **options):
     import torchvision
 
-    return torchvision.models.resnet50()
+    return getattr(torchvision.models, name)(**options)
+
+
+def bert(width, layers, attention="sdpa"):
+    import transformers
+
+    def encode(model, input_ids, attention_mask):
+        result = model(input_ids=input_ids, attention_mask=attention_mask)
+        return result.last_hidden_state, result.pooler_output
+
+    config = transformers.BertConfig(
+        vocab_size=VOCABULARY,
+        hidden_size=width,
+        intermediate_size=4 * width,
+        num_hidden_layers=layers,
+        num_attention_heads=12,
+        attn_implementation=attention,
+    )
+    return wrapped(transformers.BertModel(config), encode)
+
+
+def whisper_encoder():
+    from transformers.models.whisper.modeling_whisper import WhisperConfig, WhisperEncoder
+
+    config = WhisperConfig(d_model=512, encoder_layers=6, encoder_attention_heads=8, encoder_ffn_dim=2048)
+    return wrapped(WhisperEncoder(config), lambda model, x: model(x).last_hidden_state)
+
+
+def noise(*shape):
+    return {"x": np.random.default_rng(0).standard_normal(shape, np.float32)}
 
 
 def images(batch):
-    return {"images": np.random.default_rng(0).standard_normal((batch, 3, 224, 224), np.float32)}
-
-
-def bert(for_export):
-    """Each peer gets the attention that suits it: the WebGPU provider is slower on an export of `sdpa`."""
-    import torch
-    import transformers
-
-    class Encoder(torch.nn.Module):
-        def __init__(self):
-            super().__init__()
-            sizes = {"hidden_size": 384, "num_hidden_layers": 6, "num_attention_heads": 12}
-            config = transformers.BertConfig(
-                vocab_size=VOCABULARY,
-                intermediate_size=1536,
-                attn_implementation="eager" if for_export else "sdpa",
-                **sizes,
-            )
-            self.bert = transformers.BertModel(config)
-
-        def forward(self, input_ids, attention_mask):
-            result = self.bert(input_ids=input_ids, attention_mask=attention_mask)
-            return result.last_hidden_state, result.pooler_output
-
-    return Encoder()
+    return noise(batch, 3, 224, 224)
 
 
 def sentences(batch, length):
@@ -85,7 +98,18 @@ def sentences(batch, length):
     }
 
 
+_TEXT = ("batch", "length")
+_RESNET = partial(vision, "resnet50")
+_CONVNEXT = partial(vision, "convnext_tiny", layer_scale=0.5)  # the default hides the blocks from the result
+
 SUBJECTS = {
-    "resnet50": Subject("ResNet-50", resnet, images, ("batch",), ((1,), (32,))),
-    "bert": Subject("BERT", bert, sentences, ("batch", "length"), ((1, 128), (32, 128), (32, 512))),
+    "resnet50": Subject("ResNet-50", "float32", _RESNET, images, ((1,), (32,))),
+    "bert": Subject("BERT", "float32", partial(bert, 384, 6), sentences, ((1, 128), (32, 512)), _TEXT),
+    "resnet50-half": Subject("ResNet-50", "float16", _RESNET, images, ((32,),)),
+    "convnext": Subject("ConvNeXt-tiny", "float16", _CONVNEXT, images, ((32,),)),
+    "vit": Subject("ViT-B/16", "float16", timm_model("vit_base_patch16_224"), images, ((32,),)),
+    "bert-base": Subject("BERT-base", "float16", partial(bert, 768, 12), sentences, ((32, 256),), _TEXT),
+    "whisper": Subject("Whisper-base's encoder", "float16", whisper_encoder, noise, ((4, 80, 3000),), ()),
+    "upscaler": Subject("upscaler", "float16", upscaler, noise, ((1, 3, 256, 256),), ()),
+    "vae": Subject("VAE decoder", "float16", vae_decoder, noise, ((1, 4, 64, 64),), ()),
 }

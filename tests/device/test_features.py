@@ -70,7 +70,7 @@ def test_vulkan_1_2_is_enough(edit_answer):
     with Session(affine()) as session:
         run_affine(session, 5)
     capabilities = device_module.open_device(None).physical.capabilities
-    assert (capabilities.subgroup_size, capabilities.cooperative_shapes) == (0, ())  # nothing promises a size
+    assert (capabilities.subgroup_size, capabilities.matrix_side) == (0, 0)  # nothing promises a size
 
 
 @pytest.fixture
@@ -152,7 +152,7 @@ def test_what_no_property_tells_goes_by_the_vendor(edit_answer, vendor, lean, fu
     edit_answer("vkGetPhysicalDeviceProperties", lambda core: setattr(core, "vendorID", vendor))
     capabilities = instance_module.instance().devices[0].capabilities
     assert (capabilities.few_registers, capabilities.fma_rounds_once) == (lean, fused)
-    assert not (lean and capabilities.cooperative_shapes)
+    assert not (lean and capabilities.matrix_side)
 
 
 def test_an_adapter_without_heaps_is_listed_as_unusable(edit_answer):

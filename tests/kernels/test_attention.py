@@ -1,12 +1,16 @@
 """The attention primitive against its definition in numpy, by the kernels for a CPU and for a GPU."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 
 import arenascope
 from arenascope.kernels import attention as kernel
+from arenascope.kernels import attention_tiling
 from arenascope.kernels.attention import attention
-from support.kernel_paths import choosing_for, run_primitive
+from support.kernel_paths import capabilities, choosing_for, forcing, run_primitive
 from support.oracle import normal
 
 LOWEST = float(np.finfo(np.float32).min)
@@ -45,6 +49,7 @@ def check(q, k, v, *, biases=(), tolerance=2e-5, **options):
         return attention(b, q, k, v, biases=rest[len(arrays) :], **options | tensors)
 
     got, plan = run_primitive(subject, q, k, v, *arrays.values(), *biases)
+    tolerance = 1e-3 if q.dtype == np.float16 else tolerance
     np.testing.assert_allclose(
         got, defined(q, k, v, biases=biases, **options), rtol=tolerance, atol=tolerance
     )
@@ -56,55 +61,76 @@ def heads(queries, keys, size, value_size=None, *, batch=(2,), dtype=np.float32)
     return [normal(*batch, *shape, seed=seed, dtype=dtype) for seed, shape in enumerate(shapes)]
 
 
-@pytest.fixture(params=["few queries", "CPU", "GPU"])
-def few(request):
-    """Whether the test is to have at most three queries. Otherwise it gets one of the two other kernels."""
-    with choosing_for(kernel, software=request.param != "GPU"):
-        yield request.param == "few queries"
+class Path(NamedTuple):
+    few: bool  # whether the test is to have at most three queries
+    dtype: type
+    software: bool
+
+    def heads(self, *sizes, **options):
+        return heads(*sizes, **options, dtype=self.dtype)
 
 
-def test_padding_mask_over_several_tiles(few):
-    queries = 2 if few else 70
+PATHS = {
+    "few queries": Path(True, np.float32, True),
+    "few queries, GPU": Path(True, np.float16, False),
+    "CPU": Path(False, np.float32, True),
+    "GPU": Path(False, np.float32, False),
+    "float16": Path(False, np.float16, False),  # on cooperative matrices, where the adapter has them
+}
+
+
+@pytest.fixture(params=PATHS)
+def path(request):
+    with choosing_for(kernel, software=PATHS[request.param].software):
+        yield PATHS[request.param]
+
+
+def test_padding_mask_over_several_tiles(path):
+    queries = 2 if path.few else 70
     mask = np.where(np.arange(300) < np.array([[[290]], [[41]]]), 0, LOWEST).astype(np.float32)
-    check(*heads(queries, 300, 32), biases=[mask])
+    check(*path.heads(queries, 300, 32), biases=[mask])
 
 
-def test_sinks_take_their_share(few):
-    check(*heads(2 if few else 20, 70, 16, batch=(2, 3)), sinks=np.float32([-3, 4, 150]), causal_offset=30)
+def test_sinks_take_their_share(path):
+    check(
+        *path.heads(2 if path.few else 20, 70, 16, batch=(2, 3)),
+        sinks=np.float32([-3, 4, 150]),
+        causal_offset=30,
+    )
 
 
 @pytest.mark.parametrize(("size", "value_size"), [(5, 7), (260, 132)])
-def test_head_sizes(few, size, value_size):
-    queries = 1 if few else 9
-    check(*heads(queries, 37, size, value_size))
+def test_head_sizes(path, size, value_size):
+    queries = 1 if path.few else 9
+    check(*path.heads(queries, 37, size, value_size))
 
 
 @pytest.mark.parametrize("options", [{}, {"window": 9}])
-def test_causal_with_a_past(few, options):
-    queries = 3 if few else 45
-    check(*heads(queries, 50 + queries, 8), causal_offset=50, **options)
+def test_causal_with_a_past(path, options):
+    queries = 3 if path.few else 45
+    check(*path.heads(queries, 50 + queries, 8), causal_offset=50, **options)
 
 
 @pytest.mark.parametrize("keys", [39, 40])
-def test_every_change_to_the_scores_in_its_order(few, keys):
-    queries = 2 if few else 6
+def test_every_change_to_the_scores_in_its_order(path, keys):
+    queries = 2 if path.few else 6
     keep = normal(queries, keys) > 0
     biases = [normal(2, queries, keys), normal(keys)]
     options = {"softcap": 1.5, "keep": keep, "keep_when": False, "fill": -0.5, "floor": -1.0}
-    check(*heads(queries, keys, 8), biases=biases, **options)
+    check(*path.heads(queries, keys, 8), biases=biases, **options)
 
 
 @pytest.mark.parametrize("options", [{}, {"zero_empty_rows": True}, {"fill": LOWEST}])
-def test_rows_with_nothing_to_see(few, options):
-    queries = 2 if few else 6
+def test_rows_with_nothing_to_see(path, options):
+    queries = 2 if path.few else 6
     keep = np.ones((queries, 40), bool)
     keep[0], keep[1, :36] = False, False
-    check(*heads(queries, 40, 8), keep=keep, **options)
+    check(*path.heads(queries, 40, 8), keep=keep, **options)
 
 
-def test_key_lengths_hide_the_rest_of_a_cache(few):
-    queries = 1 if few else 6
-    q, k, v = heads(queries, 50, 8)
+def test_key_lengths_hide_the_rest_of_a_cache(path):
+    queries = 1 if path.few else 6
+    q, k, v = path.heads(queries, 50, 8)
     k[0, 9:], v[0, 9:] = np.nan, np.nan
     check(q, k, v, key_lengths=np.array([9, 50], np.int32), causal_offset=0)
     with pytest.raises(arenascope.InputError, match="51"):
@@ -124,14 +150,13 @@ def test_grouped_heads_in_strided_views():
     np.testing.assert_allclose(run_primitive(subject, q, k, v)[0], np.moveaxis(want, 3, 1), atol=2e-5)
 
 
-def test_float16(few):
-    queries = 1 if few else 6
-    check(*heads(queries, 40, 8, dtype=np.float16), biases=[normal(40, dtype=np.float16)], tolerance=2e-3)
+def test_biases_in_float16(path):
+    check(*path.heads(1 if path.few else 6, 40, 8), biases=[normal(40, dtype=np.float16)])
 
 
-def test_more_keys_than_one_launch_takes(few):
-    queries = 1 if few else 4
-    q, k, v = heads(queries, 66_000, 4, batch=())
+def test_more_keys_than_one_launch_takes(path):
+    queries = 1 if path.few else 4
+    q, k, v = path.heads(queries, 66_000, 4, batch=())
     k[-1], v[-1] = 4 * q[0], 5  # the peak moves in the last launch
     check(q, k, v, tolerance=1e-4)
 
@@ -147,6 +172,29 @@ def test_the_large_tiles_of_a_gpu(batch, shared_bytes):
 def test_the_tiles_for_each_size_of_head(size, value_size, few_registers, shared_bytes):
     with choosing_for(kernel, software=False, few_registers=few_registers, shared_bytes=shared_bytes):
         check(*heads(70, 150, size, value_size), biases=[normal(70, 150)], causal_offset=80)
+
+
+@pytest.mark.parametrize(("threads", "down", "keys"), [(128, 1, 32), (128, 2, 32), (256, 1, 32)])
+@pytest.mark.parametrize(("size", "value_size"), [(32, 32), (64, 64), (80, 80), (128, 128), (70, 197)])
+def test_the_cooperative_tiles_for_each_size_of_head(size, value_size, threads, down, keys, shared_bytes):
+    device = replace(capabilities(), shared_bytes=shared_bytes)
+    sizes = attention_tiling.Heads(
+        2, 70, 150, size, min(-(-value_size // 32), 2) if value_size <= 64 else 4, True
+    )
+    tile = device.matrix_side and attention_tiling.cooperative(
+        sizes, device, threads=threads, down=down, keys=keys
+    )
+    if not tile:
+        pytest.skip("the adapter has no cooperative matrices that fill it")
+    with forcing(kernel, tile):
+        check(*heads(70, 150, size, value_size, dtype=np.float16), biases=[normal(70, 150)], causal_offset=80)
+
+
+def test_float16_keeps_the_digits_of_many_small_weights():
+    """Each is 1e-7 of the largest, which float16 would round to 1.2e-7."""
+    q, k, v = np.ones((4, 8)), np.zeros((30_000, 8)), np.full((30_000, 8), 300)
+    k[0], v[0] = 2, 0
+    check(*[x.astype(np.float16) for x in (q, k, v)], scale=1.0)
 
 
 def test_the_scores_take_no_memory():

@@ -7,8 +7,9 @@ import arenascope
 from arenascope.kernels import tiling
 from arenascope.kernels.convolution import convolve
 from arenascope.kernels.epilogue import MAX_DEPTH
+from arenascope.kernels.matrix_tiling import MATRIX_TILES, PatchTile
 from arenascope.kernels.window import sliding_window
-from support.kernel_paths import choosing_for, run_primitive
+from support.kernel_paths import choosing_for, only_matrix_tile, run_primitive, sizes_of
 from support.oracle import check, expected, make_model, node, normal, single_node
 
 CONVOLUTIONS = {
@@ -82,9 +83,41 @@ def test_transposed_convolution_by_the_kernels_for_a_gpu():
         check_transposed(*TRANSPOSED["1-D, overlapping"])
 
 
-@pytest.mark.parametrize("case", ["3x3", "depthwise"])
+@pytest.mark.parametrize("case", CONVOLUTIONS)
 def test_float16(case):
     check_convolution(*CONVOLUTIONS[case], dtype=np.float16)
+
+
+PATCHED = {
+    "3x3": ((3, 24, 7, 36), (20, 24, 3, 3), {"pads": [1, 1, 1, 1]}),
+    "odd rows": ((5, 8, 7, 7), (3, 8, 3, 3), {"pads": [1, 1, 1, 1]}),
+    "unpadded": ((2, 16, 6, 20), (9, 16, 3, 2), {}),
+    "uneven padding": ((3, 8, 5, 10), (9, 8, 3, 3), {"pads": [0, 2, 3, 1]}),
+    "more padding above": ((3, 8, 5, 10), (9, 8, 3, 3), {"pads": [4, 3, 0, 0]}),
+    "strided": ((3, 8, 9, 38), (9, 8, 3, 3), {"pads": [1, 1, 1, 1], "strides": [2, 2]}),
+    "rows left over": ((3, 8, 12, 9), (9, 8, 2, 3), {"strides": [3, 1]}),
+    "grouped, dilated": (
+        (2, 16, 9, 8),
+        (18, 8, 2, 3),
+        {"group": 2, "dilations": [3, 2], "pads": [0, 3, 2, 1]},
+    ),
+    "5x5": ((1, 8, 6, 6), (9, 8, 5, 5), {"pads": [2, 2, 2, 2]}),
+    "1-D": ((2, 40, 300), (9, 40, 3), {"pads": [1, 1]}),
+    "1-D, strided": ((2, 8, 301), (9, 8, 5), {"pads": [4, 0], "strides": [2]}),
+}
+PATCH_TILES = [tile for tile in MATRIX_TILES if isinstance(tile, PatchTile)]
+
+
+@pytest.mark.parametrize("case", PATCHED)
+def test_patches_on_cooperative_matrices(case, shared_bytes):
+    with only_matrix_tile(min(PATCH_TILES, key=lambda tile: (tile.columns, tile.rows)), shared_bytes):
+        check_convolution(*PATCHED[case], dtype=np.float16)
+
+
+@pytest.mark.parametrize("tile", PATCH_TILES, ids=sizes_of)
+def test_every_cooperative_tile_of_patches(tile, shared_bytes):
+    with only_matrix_tile(tile, shared_bytes):
+        check_convolution((2, 24, 11, 36), (tile.rows + 3, 24, 3, 3), {"pads": [1] * 4}, dtype=np.float16)
 
 
 def test_fused_convolution_of_onnx_runtime():

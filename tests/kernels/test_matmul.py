@@ -11,9 +11,17 @@ from arenascope.ir.step import Capabilities
 from arenascope.kernels import tiling
 from arenascope.kernels.epilogue import ACTIVATIONS, MAX_DEPTH, Epilogue
 from arenascope.kernels.matmul import Matmul, matmul
+from arenascope.kernels.matrix_tiling import MATRIX_TILES, MatrixTile
 from arenascope.kernels.operations import OPERATIONS
 from arenascope.kernels.walk import divisor
-from support.kernel_paths import capabilities, choosing_for, forcing, run_primitive
+from support.kernel_paths import (
+    capabilities,
+    choosing_for,
+    forcing,
+    only_matrix_tile,
+    run_primitive,
+    sizes_of,
+)
 from support.oracle import check, normal, single_node
 
 
@@ -160,9 +168,7 @@ def test_kernels_for_a_cpu(layout):
         check_layout(**LAYOUTS[layout])
 
 
-@pytest.mark.parametrize(
-    "tile", dict.fromkeys(tiling.TILES + tiling.LEAN_TILES), ids=lambda tile: "x".join(map(str, tile[:6]))
-)
+@pytest.mark.parametrize("tile", dict.fromkeys(tiling.TILES + tiling.LEAN_TILES), ids=sizes_of)
 def test_every_tile(tile):
     if not tile.fits(capabilities()):
         pytest.skip("the adapter has too little shared memory")
@@ -171,27 +177,38 @@ def test_every_tile(tile):
 
 
 def test_float16_without_cooperative_matrices():
-    with choosing_for(tiling, cooperative_shapes=()):
+    with choosing_for(tiling, matrix_side=0):
         check_layout(**LAYOUTS["odd"], dtype=np.float16)
-    with choosing_for(tiling, cooperative_shapes=(), software=False):
+    with choosing_for(tiling, matrix_side=0, software=False):
         check_layout(**LAYOUTS["vectors"], dtype=np.float16)
 
 
-@pytest.mark.parametrize("layout", list(LAYOUTS)[:4])
+MATRIX_LAYOUTS = {
+    **dict(list(LAYOUTS.items())[:4]),
+    "octets": {"rows": 40, "columns": 72, "depth": 72},
+    "octets, transposed": {"rows": 40, "columns": 72, "depth": 72, "flip_x": True, "flip_y": True},
+    "quads": {"rows": 44, "columns": 36, "depth": 68, "flip_y": True},
+    "odd, both transposed": {"rows": 37, "columns": 35, "depth": 67, "flip_x": True, "flip_y": True},
+}
+
+
+@pytest.mark.parametrize("layout", MATRIX_LAYOUTS)
 def test_float16_on_cooperative_matrices(layout):
-    if not capabilities().cooperative_shapes:
+    if not capabilities().matrix_side:
         pytest.skip("the adapter has no cooperative matrices")
     with choosing_for(tiling) as shaders:
-        check_layout(**LAYOUTS[layout], dtype=np.float16)
+        check_layout(**MATRIX_LAYOUTS[layout], dtype=np.float16)
     assert shaders == {"product_cooperative"}
 
 
 @pytest.mark.parametrize("flipped", [False, True])
-def test_the_large_tile_on_cooperative_matrices(flipped, shared_bytes):
-    if not (large := tiling.cooperative(replace(capabilities(), shared_bytes=shared_bytes), 128, 256)):
-        pytest.skip("the adapter has no cooperative matrices that fill it")
-    with forcing(tiling, large):
-        check_layout(132, 136, 72, flip_x=flipped, flip_y=flipped, dtype=np.float16)
+@pytest.mark.parametrize(
+    "tile", [tile for tile in MATRIX_TILES if isinstance(tile, MatrixTile)], ids=sizes_of
+)
+def test_every_cooperative_tile(tile, flipped, shared_bytes):
+    with only_matrix_tile(tile, shared_bytes):
+        sizes = tile.rows + 8, tile.columns + 8, 2 * tile.depth + 8
+        check_layout(*sizes, flip_x=flipped, flip_y=flipped, dtype=np.float16)
 
 
 def test_a_gpu_with_few_registers_gets_few_sums_to_an_invocation():

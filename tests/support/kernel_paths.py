@@ -5,8 +5,10 @@ from dataclasses import replace
 from unittest import mock
 
 import onnx
+import pytest
 
 import arenascope
+from arenascope.kernels import tiling as product_tiling
 from arenascope.ops import registry
 from arenascope.vk.device import open_device
 from support.oracle import single_node
@@ -52,3 +54,20 @@ def choosing_for(module, **changes):
 
 def forcing(module, tiling):
     return mock.patch.object(module, "choose_tiling", lambda *_: _quick_to_compile(tiling))
+
+
+def only_matrix_tile(tile, shared_bytes):
+    """Skips the test where the adapter cannot take it."""
+
+    def choose(problem, device):
+        if not (
+            found := device.matrix_side and tile.tiling(problem, replace(device, shared_bytes=shared_bytes))
+        ):
+            pytest.skip("the adapter has no cooperative matrices that fill this tile")
+        return found
+
+    return mock.patch.object(product_tiling, "choose_tiling", choose)
+
+
+def sizes_of(tile):
+    return "x".join(str(field) for field in tile if isinstance(field, int))

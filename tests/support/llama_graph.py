@@ -46,7 +46,7 @@ _LAYER = """
     x_{following} = Add (half_{n}, narrow_{n})"""
 
 
-def _weight_shapes(sizes):
+def weight_shapes(sizes):
     width = sizes.heads * sizes.head
     of_a_layer = {
         "gain": [width],
@@ -78,7 +78,7 @@ def write_llama_graph(path, sizes):
             {caches("present", "total_sequence_length")})
         {{ {_START} {"".join(body)} logits = MatMul (x_{layers}, head) }}""")
     offset = 0
-    for name, shape in _weight_shapes(sizes).items():
+    for name, shape in weight_shapes(sizes).items():
         weight = model.graph.initializer.add(name=name, dims=shape, data_type=TensorProto.FLOAT16)
         weight.data_location, length = TensorProto.EXTERNAL, 2 * prod(shape)
         for key, value in (("location", f"{path.name}.data"), ("offset", offset), ("length", length)):

@@ -92,9 +92,10 @@ class Packer:
             block = replayed(shader.pack, *shader.numbers(params, address))
         except OverflowError as error:
             raise _too_large(step, str(error)) from error
-        constants = sorted(
-            [(shader.constant_ids[name], value + 0) for name, value in dispatch.constants.items()]
-        )
+        named = dispatch.constants
+        if self._device.packing_rounds and "PACKING_ROUNDS" in shader.constant_ids:
+            named = {**named, "PACKING_ROUNDS": True}
+        constants = sorted([(shader.constant_ids[name], value + 0) for name, value in named.items()])
         return Packed(
             shader.name, tuple(constants), dispatch.groups, replayed(max, dispatch.work, moved), block
         )

@@ -27,8 +27,9 @@ class Capabilities:
     subgroup_size: int = 0  # what compute shaders are guaranteed to get; 0 where it may vary
     subgroup_shuffle: bool = False
     fma_rounds_once: bool = False  # Vulkan does not promise it
+    packing_rounds: bool = False  # to the nearest float16; Vulkan does not promise that either
     few_registers: bool = False  # about 128 for an invocation, where others have 256
-    cooperative_shapes: tuple[tuple[int, int, int], ...] = ()  # M, N, K for float16 into float32
+    matrix_side: int = 0  # of square cooperative matrices that sum float16 into float32; 0 for none
 
 
 @dataclass(frozen=True, slots=True)

@@ -112,7 +112,9 @@ class Attention(Step):
     def dispatches(self, device: Capabilities) -> Iterator[Dispatch]:
         *batch, queries, value_size = self.out.shape
         keys, head_size = self.k.shape[-2:]
-        tiling = choose_tiling(Heads(math.prod(batch), queries, keys, head_size, self._value_chunks), device)
+        in_float16 = self.q.dtype is DType.float16
+        heads = Heads(math.prod(batch), queries, keys, head_size, self._value_chunks, in_float16)
+        tiling = choose_tiling(heads, device)
         query_tiles = ceil_div(queries, tiling.queries)
         value_blocks = ceil_div(value_size, self._value_chunks * CHUNK)
         tiles = math.prod(batch) * query_tiles * value_blocks
@@ -171,7 +173,8 @@ def _kind(view: Tensor | None, axes: list[int], may_be_vectors: bool, *, is_mask
     steps = (view.offset, view.shape[-1], view.strides[-2], *[view.strides[axis] for axis in axes])
     vectors = may_be_vectors and view.strides[-1] == 1 and not any(step % 4 for step in steps)
     rows_equal = is_mask and (view.shape[-2] == 1 or not view.strides[-2])
-    return view.dtype.code | vectors << 8 | rows_equal << 9
+    octets = vectors and not is_mask and view.dtype is DType.float16 and not any(step % 8 for step in steps)
+    return view.dtype.code | vectors << 8 | rows_equal << 9 | octets << 10
 
 
 def _described(view: Tensor, axes: list[int]) -> dict[str, Any]:

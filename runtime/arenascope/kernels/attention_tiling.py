@@ -4,13 +4,15 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from arenascope.ir.step import Capabilities
-from arenascope.kernels.tiling import CORES, largest_group
-from arenascope.units import KIB, ceil_div
+from arenascope.kernels.problem import CORES
+from arenascope.kernels.tiling import largest_group
+from arenascope.units import KIB, ceil_div, round_up
 
 CHUNK = 32
 """Elements of a head that the kernels handle at a time."""
 
 _FEW_QUERIES = 3
+_LARGEST_MATRIX_HEAD = 256  # a subgroup keeps its queries in registers
 _LARGE_TILE_BYTES = 46 * KIB
 _WIDE_TEAM_BYTES = 54 * KIB
 
@@ -21,6 +23,7 @@ class Heads(NamedTuple):
     keys: int
     size: int
     value_chunks: int
+    in_float16: bool
 
 
 class Tiling(NamedTuple):
@@ -32,9 +35,9 @@ class Tiling(NamedTuple):
 
 def choose_tiling(heads: Heads, device: Capabilities) -> Tiling:
     if heads.queries <= _FEW_QUERIES:
-        threads = 128 if heads.keys <= 128 else 256 if heads.keys <= 1024 else 512
-        threads = 32 if device.software else largest_group(threads, device)
-        return Tiling("attention_row", 1, {"THREADS": threads}, range(4))
+        return _for_few_queries(heads, device)
+    if heads.in_float16 and (found := _on_matrices(heads, device)):
+        return found
     if device.software and device.subgroup_shuffle and 0 < device.subgroup_size <= CHUNK:
         lanes = device.subgroup_size
         thread_queries = 4 if heads.queries > 2 * lanes and heads.value_chunks <= 2 else 2
@@ -48,6 +51,41 @@ def choose_tiling(heads: Heads, device: Capabilities) -> Tiling:
     if many and heads.value_chunks == 1:
         return _tiled(heads, 256, thread_keys=4)
     return _tiled(heads, 128, thread_keys=8)
+
+
+def _for_few_queries(heads: Heads, device: Capabilities) -> Tiling:
+    """Few heads leave most cores idle, so each gets as many invocations as its keys keep busy."""
+    most = 1024 if device.shared_bytes >= 40 * KIB else 256
+    threads = 256 if heads.keys <= 256 or heads.batch * heads.queries > 2 * CORES else most
+    threads = 32 if device.software else largest_group(threads, device)
+    constants = {"THREADS": threads, "HEAD_STEPS": min(ceil_div(heads.size, 16), 2 * heads.value_chunks)}
+    return Tiling("attention_row", 1, constants, range(4))
+
+
+def _on_matrices(heads: Heads, device: Capabilities) -> Tiling | None:
+    if not (device.matrix_side and device.subgroup_shuffle) or heads.size > _LARGEST_MATRIX_HEAD:
+        return None
+    return cooperative(heads, device, threads=128, down=1, keys=32)
+
+
+def cooperative(heads: Heads, device: Capabilities, *, threads: int, down: int, keys: int) -> Tiling | None:
+    """Each subgroup takes `down` matrices of queries. None if the tile does not suit the device."""
+    side, lanes = device.matrix_side, device.subgroup_size
+    head, queries = round_up(heads.size, side), threads // lanes * down * side
+    staged_bytes = 2 * keys * (head + heads.value_chunks * CHUNK + 16) + 4 * queries * (keys + 4)
+    if max(staged_bytes, 2 * queries * (head + 8)) + 4 * queries > device.shared_bytes:
+        return None
+    if not keys // 4 <= lanes <= down * side * keys // 8 or keys * head > 64 * threads:
+        return None
+    constants = {
+        "THREADS": threads,
+        "LANES": lanes,
+        "SIDE": side,
+        "HEAD": head,
+        "DOWN": down,
+        "TILE_KEYS": keys,
+    }
+    return Tiling("attention_cooperative", queries, constants, range(7))
 
 
 def _lean(heads: Heads, device: Capabilities) -> Tiling:

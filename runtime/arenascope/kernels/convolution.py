@@ -8,12 +8,13 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from arenascope.errors import ModelError, ShapeError
-from arenascope.ir.dtype import REALS
+from arenascope.ir.dtype import REALS, DType
 from arenascope.ir.step import Capabilities, Dispatch
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.checks import require_type
 from arenascope.kernels.epilogue import Contraction, Epilogue
+from arenascope.kernels.patches import Patches
 from arenascope.kernels.product import Guard, Product, product_dispatches
 from arenascope.kernels.walk import MAX_AXES
 from arenascope.kernels.window import Window
@@ -70,6 +71,10 @@ class Convolution(Contraction):
         """The weights as [groups, M / groups, C / groups, *kernel]."""
         return _grouped(self.w, 0, self.groups)
 
+    def _patches(self, image: Tensor) -> Patches | None:
+        in_one_launch = self.x.dtype is DType.float16 and self.carry is None
+        return Patches.of(image, self.w, self.window) if in_one_launch else None
+
     def _product(self, sweeps: Sequence[_Sweep]) -> Product:
         image = _grouped(self.x, 1, self.groups)
         shape = (
@@ -102,6 +107,7 @@ class Convolution(Contraction):
             batch_rank=1,
             depth_rank=1 + len(sweeps),
             guards=tuple(guards),
+            patches=self._patches(image),
         )
 
     def _arrange(self, result: Tensor, outputs: Sequence[range]) -> Tensor:
@@ -132,6 +138,9 @@ class TransposedConvolution(Convolution):
 
     def _filters(self) -> Tensor:
         return _grouped(self.w, 0, self.groups).move_axis(2, 1)
+
+    def _patches(self, image: Tensor) -> None:
+        return None
 
 
 def _grouped(view: Tensor, axis: int, groups: int) -> Tensor:

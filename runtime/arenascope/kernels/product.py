@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import arenascope_shaders
+from arenascope.ir.dtype import DType
 from arenascope.ir.step import Capabilities, Dispatch, spread
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.epilogue import MAX_DEPTH, Contraction
 from arenascope.kernels.launch import WORD, spans
-from arenascope.kernels.tiling import Problem, Slide, tiling_of
+from arenascope.kernels.patches import Patches
+from arenascope.kernels.problem import Problem, Slide
+from arenascope.kernels.tiling import tiling_of
 from arenascope.kernels.walk import Walk, divisor, has_vectors, require_countable
 from arenascope.units import ceil_div
 
@@ -41,6 +44,7 @@ class Product:
     batch_rank: int
     depth_rank: int
     guards: tuple[Guard, ...] = ()  # of `right`
+    patches: Patches | None = None  # the same right factor, for the kernel that takes it so
 
 
 class _Factor:
@@ -57,6 +61,7 @@ class _Factor:
         along, across = (self.depth, self.lines) if self.along_depth else (self.lines, self.depth)
         others = Walk.over([view], slice(product.batch_rank)).strides[0] + across.strides[0]
         self.vectors = not guards and has_vectors(view, along, 0, others)
+        self.octets = self.vectors and view.dtype is DType.float16 and has_vectors(view, along, 0, others, 8)
 
     def slide(self) -> Slide | None:
         """How the innermost axes overlap, if a step along the lines is a whole number of steps in depth."""
@@ -76,6 +81,7 @@ class _Factor:
             len(self.guards),
             self.along_depth,
             self.vectors,
+            self.octets,
         )
         return self.view.dtype.code | sum(field << 8 + 4 * index for index, field in enumerate(fields))
 
@@ -98,13 +104,18 @@ def product_dispatches(step: Contraction, product: Product, device: Capabilities
     rows, columns, depth = left.lines.count, right.lines.count, left.depth.count
     if not batch.count * rows * columns:
         return
-    problem = Problem(
-        batch.count, rows, columns, depth, step.out.dtype, right.along_depth, right.vectors, right.slide()
-    )
-    tiling = tiling_of(problem, device)
+    layout = right.along_depth, right.vectors, right.slide(), product.patches
+    tiling = tiling_of(Problem(batch.count, rows, columns, depth, step.out.dtype, *layout), device)
     run = tiling.run or columns
     run_tiles = ceil_div(run, tiling.columns)
     row_tiles, column_tiles = ceil_div(rows, tiling.rows), columns // run * run_tiles
+    params: dict[str, Any] = {}
+    if product.patches and "TILE_WIDTH" in tiling.constants:
+        run, width = product.patches.results[0], tiling.constants["TILE_WIDTH"]
+        column_tiles, params["image"] = (
+            product.patches.tiles(width, tiling.columns),
+            product.patches.params(width),
+        )
     tiles = batch.count * row_tiles * column_tiles
     require_countable(step, tiles, depth)
     constants = tiling.constants | {
@@ -112,7 +123,7 @@ def product_dispatches(step: Contraction, product: Product, device: Capabilities
         "RIGHT": right.kind(),
         "FACTOR_BATCH_RANK": len(batch.sizes),
     }
-    params = {
+    params |= {
         "factors": [left.params(), right.params()],
         "factor_batch": batch.params(),
         "row_tiles": divisor(row_tiles),

@@ -5,44 +5,15 @@ from typing import Any, NamedTuple
 from arenascope.ir.dtype import REALS, DType
 from arenascope.ir.step import Capabilities
 from arenascope.ir.symbolic import is_symbol, plain, replayed
+from arenascope.kernels.matrix_tiling import matrix_tiling
+from arenascope.kernels.problem import CORES, Problem, Slide, Tiling
 from arenascope.units import ceil_div, round_up
-
-CORES = 132
-"""Those of an H200. Vulkan does not say how many a GPU has, and too high a guess only makes tiles smaller."""
 
 _FEW_ROWS = 8
 _MAX_TAPS = 32
 _MAX_UNROLL = 16
 _GATHER_ROWS = 12  # reading the right factor element by element costs as much as multiplying so many rows
 _EPILOGUE_STEPS = 32  # starting and storing a tile costs as much as so many steps of its depth
-
-
-class Slide(NamedTuple):
-    """The right factor is a window of `taps` that moves by `stride` over each `run` of columns."""
-
-    run: int
-    taps: int
-    stride: int
-
-
-class Problem(NamedTuple):
-    batch: int
-    rows: int
-    columns: int
-    depth: int
-    dtype: DType
-    right_along_depth: bool  # whether neighbours in the right factor's memory differ in depth
-    right_vectors: bool
-    slide: Slide | None
-
-
-class Tiling(NamedTuple):
-    shader: str
-    rows: int
-    columns: int
-    constants: dict[str, int | bool]
-    tiles_per_group: int = 1
-    run: int | None = None  # tiles start anew after so many columns
 
 
 class Tile(NamedTuple):
@@ -127,11 +98,9 @@ def choose_tiling(problem: Problem, device: Capabilities) -> Tiling:
     slide = problem.slide
     if problem.rows == 1 and slide and slide.taps <= _MAX_TAPS and problem.depth <= _MAX_TAPS**2:
         return sliding(slide, 8 if device.software or slide.taps >= 5 * slide.stride else 4)
-    if problem.dtype is DType.float16 and problem.rows > _FEW_ROWS:
-        large = problem.batch * ceil_div(problem.rows, 128) * ceil_div(problem.columns, 128) >= CORES // 2
-        large = large and min(problem.rows, problem.columns) > 64
-        if found := (large and cooperative(device, 128, 256)) or cooperative(device, 64, 128):
-            return found
+    fills_matrices = problem.dtype is DType.float16 and (problem.rows > _FEW_ROWS or problem.patches)
+    if fills_matrices and (found := matrix_tiling(problem, device)):
+        return found
     if device.software:
         return _for_a_cpu(problem, device)
     if problem.rows <= _FEW_ROWS:
@@ -188,29 +157,3 @@ def sliding(slide: Slide, columns: int) -> Tiling:
     threads = 128
     constants = {"THREADS": threads, "THREAD_COLUMNS": columns, "TAPS": slide.taps, "STRIDE": slide.stride}
     return Tiling("product_sliding", 1, columns, constants, threads, slide.run)
-
-
-def cooperative(device: Capabilities, side: int, threads: int) -> Tiling | None:
-    """Square tiles, or None where the device has no matrices that fill them."""
-    if not device.cooperative_shapes or threads > device.max_invocations:
-        return None
-    matrix_rows, matrix_columns, matrix_depth = max(device.cooperative_shapes)
-    depth = 32
-    across = min(4, threads // device.subgroup_size)
-    down = threads // device.subgroup_size // across
-    shared_bytes = 2 * 2 * side * (depth + 8) + 4 * down * matrix_rows * (side + 4)
-    uneven = side % (down * matrix_rows) or side % (across * matrix_columns) or depth % matrix_depth
-    if uneven or shared_bytes > device.shared_bytes:
-        return None
-    constants = {
-        "THREADS": threads,
-        "SUBGROUPS_DOWN": down,
-        "SUBGROUPS_ACROSS": across,
-        "TILE_ROWS": side,
-        "TILE_COLUMNS": side,
-        "TILE_DEPTH": depth,
-        "MATRIX_ROWS": matrix_rows,
-        "MATRIX_COLUMNS": matrix_columns,
-        "MATRIX_DEPTH": matrix_depth,
-    }
-    return Tiling("product_cooperative", side, side, constants)

@@ -58,11 +58,11 @@ def divisor(value: int) -> dict[str, int]:
     return {"value": value, "multiplier": multiplier, "shift": shift}
 
 
-def has_vectors(view: Tensor, walk: Walk, index: int, others: Sequence[int]) -> bool:
-    """Whether each four steps of `walk` are one aligned vector of `view`, which is its `index`th view.
+def has_vectors(view: Tensor, walk: Walk, index: int, others: Sequence[int], width: int = 4) -> bool:
+    """Whether each `width` steps of `walk` are one aligned vector of `view`, which is its `index`th view.
 
     `others` are the view's strides along all remaining axes.
     """
-    if not view.dtype.is_float or walk.innermost_stride(index) != 1 or walk.sizes[-1] % 4:
+    if not view.dtype.is_float or walk.innermost_stride(index) != 1 or walk.sizes[-1] % width:
         return False
-    return not any(step % 4 for step in (view.offset, *walk.strides[index][:-1], *others))
+    return not any(step % width for step in (view.offset, *walk.strides[index][:-1], *others))

@@ -153,8 +153,9 @@ def describe(instance: Handle, handle: Handle, index: int, layer_version: int | 
         subgroup_size=since11.subgroupSize if fixed_size or pins_size else 0,
         subgroup_shuffle=bool(operations & vk.lib.VK_SUBGROUP_FEATURE_SHUFFLE_BIT),
         fma_rounds_once=core.vendorID == _NVIDIA,
+        packing_rounds=core.vendorID == _NVIDIA,
         few_registers=few_registers,
-        cooperative_shapes=_cooperative_shapes(vk, instance, handle) if cooperative else (),
+        matrix_side=_matrix_side(vk, instance, handle) if cooperative else 0,
     )
     allocation_limits = (since11.maxMemoryAllocationSize, since13.maxBufferSize, _MAX_BLOCK_BYTES)
     adapter = Adapter(
@@ -169,7 +170,7 @@ def describe(instance: Handle, handle: Handle, index: int, layer_version: int | 
         max_allocation_bytes=min(filter(None, allocation_limits)) // MIB * MIB,
         max_shared_bytes=capabilities.shared_bytes,
         subgroup_size=since11.subgroupSize,
-        cooperative_matrices=bool(capabilities.cooperative_shapes),
+        cooperative_matrices=bool(capabilities.matrix_side),
         missing_features=tuple(missing),
         uses_host_memory=bool(device_types) and not heaps[heap].device_local,
     )
@@ -260,7 +261,7 @@ def _memory(vk: Api, handle: Handle) -> tuple[tuple[Heap, ...], list[MemoryType]
     return heaps, types
 
 
-def _cooperative_shapes(vk: Api, instance: Handle, handle: Handle) -> tuple[tuple[int, int, int], ...]:
+def _matrix_side(vk: Api, instance: Handle, handle: Handle) -> int:
     lib = vk.lib
     name = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
     query = vk.extension_function(instance, name)
@@ -270,13 +271,14 @@ def _cooperative_shapes(vk: Api, instance: Handle, handle: Handle) -> tuple[tupl
     kinds = vk.ffi.new("VkCooperativeMatrixPropertiesKHR[]", [blank] * count[0])
     vk.check(name, query(handle, count, kinds))
     half, single, subgroup = 0, 1, 3  # VkComponentTypeKHR and VkScopeKHR
-    return tuple(
+    shapes = [
         (kind.MSize, kind.NSize, kind.KSize)
         for kind in kinds
         if (kind.AType, kind.BType, kind.CType, kind.ResultType) == (half, half, single, single)
         and kind.scope == subgroup
         and not kind.saturatingAccumulation
-    )
+    ]
+    return next((side for side in (16, 8) if (side, side, side) in shapes), 0)
 
 
 def _driver_version(vendor: int, version: int) -> str:

@@ -48,6 +48,7 @@ layout(constant_id = 17) const bool GUARDED = false;
 #define TYPE(kind) (kind & 255)
 #define VECTORS(kind) ((kind & 256) != 0)    // four columns are one load
 #define ROWS_EQUAL(kind) ((kind & 512) != 0)
+#define OCTETS(kind) ((kind & 1024) != 0)    // eight columns of float16 are one load
 
 struct View {
     uint64_t storage;

@@ -64,7 +64,10 @@ void store_bits(uint64_t base, uint index, uint bits, uvec2 value) {
     }
 }
 
-// The nearest float16, ties to even. packHalf2x16 alone may truncate.
+// Whether packHalf2x16 gives the nearest float16, ties to even. Vulkan also lets it truncate.
+layout(constant_id = 200) const bool PACKING_ROUNDS = false;
+
+// The nearest float16, ties to even.
 float round_to_half(float x) {
     uint bits = floatBitsToUint(x);
     uint magnitude = bits & 0x7FFFFFFFu;
@@ -87,11 +90,13 @@ vec2 unpack_halves(uint pair, uint type) {
 }
 
 uint pack_halves(vec2 pair, uint type) {
+    if (type == FLOAT16 && PACKING_ROUNDS) return packHalf2x16(pair);
     if (type == FLOAT16) return packHalf2x16(vec2(round_to_half(pair.x), round_to_half(pair.y)));
     return floatBitsToUint(round_to_bfloat(pair.x)) >> 16 | floatBitsToUint(round_to_bfloat(pair.y));
 }
 
 uint pack_half(float value, uint type) {
+    if (type == FLOAT16 && PACKING_ROUNDS) return packHalf2x16(vec2(value, 0));
     return type == FLOAT16 ? packHalf2x16(vec2(round_to_half(value), 0)) : floatBitsToUint(round_to_bfloat(value)) >> 16;
 }
 

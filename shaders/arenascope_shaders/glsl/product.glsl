@@ -23,6 +23,7 @@ layout(constant_id = 2) const uint FACTOR_BATCH_RANK = 0;
 #define GUARDS(side) (KIND(side) >> 16 & 15)
 #define ALONG_DEPTH(side) ((KIND(side) >> 20 & 1) != 0) // the direction in which its memory runs
 #define VECTORS(side) ((KIND(side) >> 24 & 1) != 0)     // four elements in that direction are one load
+#define OCTETS(side) ((KIND(side) >> 28 & 1) != 0)      // and so are eight, of float16
 
 // How a view of the result's shape is reached along the columns. Its constant is `type | access << 8`, or 0.
 const uint ACCESS_STRIDED = 0;
@@ -63,6 +64,9 @@ PARAMS {
     uint depth_end;
     float scale;
     vec2 activation_arguments;
+#ifdef MORE_PARAMS
+    MORE_PARAMS
+#endif
 };
 
 #define ROW_COUNT factors[LEFT_SIDE].line_count
@@ -93,13 +97,27 @@ uvec4 row_place(uint batch, uint row) {
     return result_origin + walk_batch(batch) + walk_rows(min(row, ROW_COUNT - 1));
 }
 
-// One element, or zero in the padding and where it is not `wanted`.
-float fetch(uint side, uvec4 place, bool wanted) {
+// This workgroup's batch position, and its tile's numbers among the rows and the columns.
+uvec3 find_tile() {
+    uint batch = group_index();
+    // The tiles of the factor with fewer of them come first, so that the larger one is read from memory once.
+    bool rows_first = row_tiles.value < column_tiles.value;
+    uint inner = peel(batch, rows_first ? row_tiles : column_tiles);
+    uint outer = peel(batch, rows_first ? column_tiles : row_tiles);
+    return uvec3(batch, rows_first ? uvec2(inner, outer) : uvec2(outer, inner));
+}
+
+// Whether an element is `wanted`, and not in the padding.
+bool is_inside(uint side, uvec4 place, bool wanted) {
     // A coordinate below zero has wrapped around, and fails the same test.
     bvec4 inside = lessThan(place, factors[side].limits);
-    bvec4 tests = bvec4(wanted, GUARDS(side) < 1 || inside.y, GUARDS(side) < 2 || inside.z, GUARDS(side) < 3 || inside.w);
+    return all(bvec4(wanted, GUARDS(side) < 1 || inside.y, GUARDS(side) < 2 || inside.z, GUARDS(side) < 3 || inside.w));
+}
+
+// One element, or zero.
+float fetch(uint side, uvec4 place, bool wanted) {
     float value = 0.0;
-    if (all(tests)) value = load_real(factors[side].storage, place.x, TYPE(side));
+    if (is_inside(side, place, wanted)) value = load_real(factors[side].storage, place.x, TYPE(side));
     return value;
 }
 

@@ -1,110 +1,125 @@
 #version 460
-// A float16 product on the device's matrix units, summed in float32. The subgroups stand in a grid over the tile,
-// and each keeps a block of cooperative matrices.
-#extension GL_KHR_cooperative_matrix : require
-#extension GL_KHR_memory_scope_semantics : require
-#extension GL_KHR_shader_subgroup_basic : require
-#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+// A float16 product on the matrix units. The factors go to shared memory as bits, an octet at a time, and the next
+// tile is on its way from memory while this one is multiplied.
+#include "matrices.glsl"
 
 #include "epilogue.glsl"
 
-layout(constant_id = 20) const uint THREADS = 128;
-layout(constant_id = 21) const uint SUBGROUPS_DOWN = 2;
-layout(constant_id = 22) const uint SUBGROUPS_ACROSS = 2;
 layout(constant_id = 23) const uint TILE_ROWS = 64;
 layout(constant_id = 24) const uint TILE_COLUMNS = 64;
-layout(constant_id = 25) const uint TILE_DEPTH = 32;
-layout(constant_id = 26) const uint MATRIX_ROWS = 16;
-layout(constant_id = 27) const uint MATRIX_COLUMNS = 16;
-layout(constant_id = 28) const uint MATRIX_DEPTH = 16;
+layout(constant_id = 26) const uint TILE_DEPTH = 32;
+layout(constant_id = 27) const uint BUFFERS = 1; // with two, a step takes one barrier
 
-layout(local_size_x_id = 20) in;
+#define TILE_LINES(side) (side == LEFT_SIDE ? TILE_ROWS : TILE_COLUMNS)
+#define UNITS(side) (TILE_LINES(side) * TILE_DEPTH / 8 / THREADS) // the octets of one invocation
+#define MAX_UNITS 8
+#define RUN(side) (OCTETS(side) ? 8 : VECTORS(side) ? 4 : 1) // the elements of one load
 
-#include "staging.glsl"
+// An octet runs along the lines where they are read as vectors, and otherwise along the depth.
+#define BY_LINES(side) ((KIND(side) >> 20 & 17) == 16) // VECTORS and not ALONG_DEPTH; spirv-opt fails on that form
+#define TILE_PITCH(side) PITCH(BY_LINES(side) ? TILE_LINES(side) : TILE_DEPTH)
+#define TILE_OCTETS(side) ((BY_LINES(side) ? TILE_DEPTH : TILE_LINES(side)) * TILE_PITCH(side))
+const uint LEFT_OCTETS = TILE_OCTETS(LEFT_SIDE);
+const uint BUFFER_OCTETS = LEFT_OCTETS + TILE_OCTETS(RIGHT_SIDE);
 
-#define Left coopmat<float16_t, gl_ScopeSubgroup, MATRIX_ROWS, MATRIX_DEPTH, gl_MatrixUseA>
-#define Right coopmat<float16_t, gl_ScopeSubgroup, MATRIX_DEPTH, MATRIX_COLUMNS, gl_MatrixUseB>
-#define Sums coopmat<float, gl_ScopeSubgroup, MATRIX_ROWS, MATRIX_COLUMNS, gl_MatrixUseAccumulator>
-#define ROW_MAJOR gl_CooperativeMatrixLayoutRowMajor
-#define COLUMN_MAJOR gl_CooperativeMatrixLayoutColumnMajor
+#define FACTOR_OCTETS (BUFFERS * BUFFER_OCTETS)
+#include "matrix_product.glsl"
 
-const uint DOWN = TILE_ROWS / SUBGROUPS_DOWN / MATRIX_ROWS; // matrices of one subgroup
-const uint ACROSS = TILE_COLUMNS / SUBGROUPS_ACROSS / MATRIX_COLUMNS;
+uvec3 tile;
+uvec4 places[2][MAX_UNITS];
+uvec4 staged[2][MAX_UNITS][2]; // single elements stay apart until they are needed: packing would wait for them
 
-// A factor's tile runs in the direction of its memory. Eight spare halves after each run spread it over the banks.
-#define PITCH(side) (((ALONG_DEPTH(side) ? TILE_DEPTH : TILE_LINES(side)) + 8) / 4)
-#define TILE_SIZE(side) ((ALONG_DEPTH(side) ? TILE_LINES(side) : TILE_DEPTH) * PITCH(side))
-const uint LEFT_SIZE = TILE_SIZE(LEFT_SIDE);
-shared f16vec4 tiles[LEFT_SIZE + TILE_SIZE(RIGHT_SIDE)];
-
-// One band of results, a matrix high for each row of subgroups.
-const uint BAND_PITCH = TILE_COLUMNS / 4 + 1;
-shared vec4 band[SUBGROUPS_DOWN * MATRIX_ROWS * BAND_PITCH];
+uint result_column(uint tile_column) { return tile.z + tile_column; }
 
 uint tile_index(uint side, uint line, uint step) {
-    return side * LEFT_SIZE + (ALONG_DEPTH(side) ? line * PITCH(side) + step / 4 : step * PITCH(side) + line / 4);
+    return side * LEFT_OCTETS + (BY_LINES(side) ? step * TILE_PITCH(side) + line / 8 : line * TILE_PITCH(side) + step / 8);
 }
 
-void stash_units(uint side) {
+// The line and the step in depth of an invocation's first octet, and how far each next one lies from it.
+// Neighbouring invocations read neighbours.
+uvec4 unit_layout(uint side) {
+    uint thread = gl_LocalInvocationID.x, across = (BY_LINES(side) ? TILE_LINES(side) : TILE_DEPTH) / 8;
+    uint apart = THREADS / across, along = thread % across * 8, other = thread / across;
+    if (BY_LINES(side)) return uvec4(along, other, 0, apart);
+    if (!ALONG_DEPTH(side)) return uvec4(thread % apart, thread / apart * 8, apart, 0);
+    // Short rows that are stored together must lie apart, or they share banks.
+    if (across == 4) other = other & ~7u | other % 2 * 4 | other % 8 / 2;
+    return uvec4(other, along, apart, 0);
+}
+
+void find_places(uint side) {
+    uvec4 first = unit_layout(side);
+    [[unroll]] for (uint i = 0; i < (BY_LINES(side) ? 2 : UNITS(side)); i++) {
+        uint line = tile[1 + side] + first.x + i * (BY_LINES(side) ? 4 : first.z);
+        places[side][i] = lines_place(side, tile.x, line, BY_LINES(side) ? RUN(side) : 1);
+    }
+}
+
+// Past the end of the depth it gives zeros, and reads nothing.
+void fetch_units(uint side, uint first_depth) {
+    uvec4 first = unit_layout(side);
+    uint64_t storage = factors[side].storage;
     [[unroll]] for (uint unit = 0; unit < UNITS(side); unit++) {
-        uvec2 position = unit_position(side, unit);
-        uint index = tile_index(side, position.x, position.y);
-        f16vec4 value = f16vec4(staged[side][unit]);
-        if (ALONG_DEPTH(side) || VECTORS(side)) {
-            tiles[index] = value;
-        } else {
-            [[unroll]] for (uint i = 0; i < 4; i++) tiles[index + i * LINES_APART(side) / 4][position.x % 4] = value[i];
+        staged[side][unit][0] = staged[side][unit][1] = uvec4(0);
+        [[unroll]] for (uint i = 0; i < 8 / RUN(side); i++) {
+            uint depth = first_depth + first.y + (BY_LINES(side) ? unit * first.w : i * RUN(side));
+            uvec4 place = places[side][BY_LINES(side) ? i : unit] + walk_depth(side, depth);
+            if (is_inside(side, place, depth < depth_end)) {
+                if (RUN(side) == 8) staged[side][unit][0] = load_octet(storage, place.x);
+                else if (RUN(side) == 4) staged[side][unit][i % 2].xy = Bits64(storage + uint64_t(place.x) * 2).value;
+                else staged[side][unit][i % 2][i / 2] = uint(Halves(storage).values[place.x]);
+            }
+        }
+    }
+}
+
+void stash_units(uint side, uint start) {
+    uvec4 first = unit_layout(side);
+    [[unroll]] for (uint unit = 0; unit < UNITS(side); unit++) {
+        uvec4 even = staged[side][unit][0], odd = staged[side][unit][1];
+        uint index = start + tile_index(side, first.x, first.y) + unit * (first.z + first.w) * TILE_PITCH(side);
+        octets[index] = RUN(side) == 8 ? even : RUN(side) == 4 ? uvec4(even.xy, odd.xy) : even | odd << 16;
+    }
+}
+
+void multiply(uint start) {
+    uint left_start = start + tile_index(LEFT_SIDE, block_row(), 0);
+    uint right_start = start + tile_index(RIGHT_SIDE, block_column(), 0) - LEFT_OCTETS;
+    [[unroll]] for (uint step = 0; step < TILE_DEPTH; step += SIDE) {
+        Right right[ACROSS];
+        [[unroll]] for (uint j = 0; j < ACROSS; j++) {
+            uint index = right_start + tile_index(RIGHT_SIDE, j * SIDE, step);
+            if (BY_LINES(RIGHT_SIDE)) coopMatLoad(right[j], octets, index, TILE_PITCH(RIGHT_SIDE), ROW_MAJOR);
+            else coopMatLoad(right[j], octets, index, TILE_PITCH(RIGHT_SIDE), COLUMN_MAJOR);
+        }
+        [[unroll]] for (uint i = 0; i < DOWN; i++) {
+            Left left;
+            uint index = left_start + tile_index(LEFT_SIDE, i * SIDE, step);
+            if (BY_LINES(LEFT_SIDE)) coopMatLoad(left, octets, index, TILE_PITCH(LEFT_SIDE), COLUMN_MAJOR);
+            else coopMatLoad(left, octets, index, TILE_PITCH(LEFT_SIDE), ROW_MAJOR);
+            [[unroll]] for (uint j = 0; j < ACROSS; j++) sums[i * ACROSS + j] = coopMatMulAdd(left, right[j], sums[i * ACROSS + j]);
         }
     }
 }
 
 void main() {
     if (group_index() >= tile_count) return;
-    uvec3 tile = find_tile();
-    uint down = gl_SubgroupID / SUBGROUPS_ACROSS, across = gl_SubgroupID % SUBGROUPS_ACROSS;
-    find_lines(LEFT_SIDE, tile.x, tile.y);
-    find_lines(RIGHT_SIDE, tile.x, tile.z);
-    fetch_tile(depth_begin);
-
-    Sums sums[DOWN * ACROSS];
-    [[unroll]] for (uint i = 0; i < DOWN * ACROSS; i++) sums[i] = Sums(0.0);
+    tile = find_tile() * uvec3(1, TILE_ROWS, TILE_COLUMNS);
+    find_places(LEFT_SIDE);
+    find_places(RIGHT_SIDE);
+    fetch_units(LEFT_SIDE, depth_begin);
+    fetch_units(RIGHT_SIDE, depth_begin);
+    clear_sums();
+    uint start = 0;
     [[dont_unroll]] for (uint depth = depth_begin; depth < depth_end; depth += TILE_DEPTH) {
+        if (BUFFERS == 1) barrier();
+        stash_units(LEFT_SIDE, start);
+        stash_units(RIGHT_SIDE, start);
+        fetch_units(LEFT_SIDE, depth + TILE_DEPTH);
+        fetch_units(RIGHT_SIDE, depth + TILE_DEPTH);
         barrier();
-        stash_units(LEFT_SIDE);
-        stash_units(RIGHT_SIDE);
-        barrier();
-        fetch_tile(depth + TILE_DEPTH);
-        [[unroll]] for (uint step = 0; step < TILE_DEPTH; step += MATRIX_DEPTH) {
-            Right right[ACROSS];
-            [[unroll]] for (uint j = 0; j < ACROSS; j++) {
-                uint index = tile_index(RIGHT_SIDE, (across * ACROSS + j) * MATRIX_COLUMNS, step);
-                if (ALONG_DEPTH(RIGHT_SIDE)) coopMatLoad(right[j], tiles, index, PITCH(RIGHT_SIDE), COLUMN_MAJOR);
-                else coopMatLoad(right[j], tiles, index, PITCH(RIGHT_SIDE), ROW_MAJOR);
-            }
-            [[unroll]] for (uint i = 0; i < DOWN; i++) {
-                Left left;
-                uint index = tile_index(LEFT_SIDE, (i * SUBGROUPS_DOWN + down) * MATRIX_ROWS, step);
-                if (ALONG_DEPTH(LEFT_SIDE)) coopMatLoad(left, tiles, index, PITCH(LEFT_SIDE), ROW_MAJOR);
-                else coopMatLoad(left, tiles, index, PITCH(LEFT_SIDE), COLUMN_MAJOR);
-                [[unroll]] for (uint j = 0; j < ACROSS; j++) {
-                    sums[i * ACROSS + j] = coopMatMulAdd(left, right[j], sums[i * ACROSS + j]);
-                }
-            }
-        }
+        multiply(start);
+        if (BUFFERS == 2) start = BUFFER_OCTETS - start;
     }
-
-    // Which invocation holds which sum is the device's secret, so they go to the epilogue through shared memory.
-    const uint band_rows = SUBGROUPS_DOWN * MATRIX_ROWS, quads = TILE_COLUMNS / 4;
-    [[unroll]] for (uint i = 0; i < DOWN; i++) {
-        barrier();
-        [[unroll]] for (uint j = 0; j < ACROSS; j++) {
-            uint index = down * MATRIX_ROWS * BAND_PITCH + (across * ACROSS + j) * MATRIX_COLUMNS / 4;
-            coopMatStore(sums[i * ACROSS + j], band, index, BAND_PITCH, ROW_MAJOR);
-        }
-        barrier();
-        for (uint index = gl_LocalInvocationID.x; index < band_rows * quads; index += THREADS) {
-            uint row = index / quads, quad = index % quads;
-            finish_and_store(band[row * BAND_PITCH + quad], tile.x, tile.y + i * band_rows + row, tile.z + quad * 4);
-        }
-    }
+    store_sums(tile.x, tile.y);
 }

@@ -56,7 +56,7 @@ void stash_tile(uint start) {
 
 void main() {
     if (group_index() >= tile_count) return;
-    uvec3 tile = find_tile();
+    uvec3 tile = find_tile() * uvec3(1, TILE_ROWS, TILE_COLUMNS);
     uint batch = tile.x, thread = gl_LocalInvocationID.x, slice = SLICES > 1 ? thread / (DOWN * ACROSS) : 0;
     uvec2 position = grid_position(thread % (DOWN * ACROSS), ACROSS);
     find_lines(LEFT_SIDE, batch, tile.y);

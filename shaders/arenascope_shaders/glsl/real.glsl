@@ -32,4 +32,7 @@ void store_real4(uint64_t base, uint index, uint type, vec4 value) {
     else Pairs(base + uint64_t(index) * 4).value = u64vec2(packUint2x32(bits.xy), packUint2x32(bits.zw));
 }
 
+// The bits of eight halves, whose address is a multiple of 16.
+uvec4 load_octet(uint64_t base, uint index) { return Bits128(base + uint64_t(index) * 2).value; }
+
 #endif

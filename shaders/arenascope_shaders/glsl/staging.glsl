@@ -48,13 +48,3 @@ void fetch_tile(uint first_depth) {
     fetch_units(LEFT_SIDE, first_depth);
     fetch_units(RIGHT_SIDE, first_depth);
 }
-
-// This workgroup's batch position, first row and first column.
-uvec3 find_tile() {
-    uint batch = group_index();
-    // The tiles of the factor with fewer of them come first, so that the larger one is read from memory once.
-    bool rows_first = row_tiles.value < column_tiles.value;
-    uint inner = peel(batch, rows_first ? row_tiles : column_tiles);
-    uint outer = peel(batch, rows_first ? column_tiles : row_tiles);
-    return uvec3(batch, (rows_first ? uvec2(inner, outer) : uvec2(outer, inner)) * uvec2(TILE_ROWS, TILE_COLUMNS));
-}

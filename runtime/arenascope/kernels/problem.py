@@ -1,0 +1,38 @@
+"""A product as the choice of its kernel sees it, and that choice."""
+
+from typing import NamedTuple
+
+from arenascope.ir.dtype import DType
+from arenascope.kernels.patches import Patches
+
+CORES = 132
+"""Those of an H100 or H200. Vulkan does not say how many a GPU has, and too high a guess only makes tiles smaller."""
+
+
+class Slide(NamedTuple):
+    """The right factor is a window of `taps` that moves by `stride` over each `run` of columns."""
+
+    run: int
+    taps: int
+    stride: int
+
+
+class Problem(NamedTuple):
+    batch: int
+    rows: int
+    columns: int
+    depth: int
+    dtype: DType
+    right_along_depth: bool  # whether neighbours in the right factor's memory differ in depth
+    right_vectors: bool
+    slide: Slide | None
+    patches: Patches | None = None
+
+
+class Tiling(NamedTuple):
+    shader: str
+    rows: int
+    columns: int
+    constants: dict[str, int | bool]
+    tiles_per_group: int = 1
+    run: int | None = None  # tiles start anew after so many columns
