@@ -178,9 +178,7 @@ def test_the_tiles_for_each_size_of_head(size, value_size, few_registers, shared
 @pytest.mark.parametrize(("size", "value_size"), [(32, 32), (64, 64), (80, 80), (128, 128), (70, 197)])
 def test_the_cooperative_tiles_for_each_size_of_head(size, value_size, threads, down, keys, shared_bytes):
     device = replace(capabilities(), shared_bytes=shared_bytes)
-    sizes = attention_tiling.Heads(
-        2, 70, 150, size, min(-(-value_size // 32), 2) if value_size <= 64 else 4, True
-    )
+    sizes = attention_tiling.Heads(2, 70, 150, size, {32: 1, 64: 2}.get(value_size, 4), 1, True)
     tile = device.matrix_side and attention_tiling.cooperative(
         sizes, device, threads=threads, down=down, keys=keys
     )
@@ -195,6 +193,14 @@ def test_float16_keeps_the_digits_of_many_small_weights():
     q, k, v = np.ones((4, 8)), np.zeros((30_000, 8)), np.full((30_000, 8), 300)
     k[0], v[0] = 2, 0
     check(*[x.astype(np.float16) for x in (q, k, v)], scale=1.0)
+
+
+@pytest.mark.parametrize(("size", "options"), [(64, {}), (130, {"window": 700}), (8, {"window": 5})])
+def test_few_queries_with_many_keys_are_split_among_workgroups(size, options):
+    """The second conversation is so short that most of them get no key."""
+    lengths, sinks = np.array([1003, 7], np.int32), np.float32([4, -1])
+    with choosing_for(kernel, software=False):
+        check(*heads(2, 1010, size), key_lengths=lengths, causal_offset=0, sinks=sinks, **options)
 
 
 def test_the_scores_take_no_memory():

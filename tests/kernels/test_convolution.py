@@ -25,6 +25,7 @@ CONVOLUTIONS = {
     "depthwise, uneven rows": ((1, 2, 6, 6), (2, 1, 3, 3), {"group": 2, "pads": [1, 1, 1, 1]}),
     "depthwise, strided": ((2, 2, 9, 23), (2, 1, 5, 5), {"group": 2, "strides": [2, 2]}),
     "depthwise, dilated": ((1, 2, 30), (2, 1, 3), {"group": 2, "dilations": [2], "pads": [2, 2]}),
+    "one filter, 2-D": ((2, 3, 7, 9), (1, 3, 3, 2), {"pads": [1, 0, 1, 1], "strides": [2, 1]}),
     "one filter": ((1, 3, 30), (1, 3, 7), {"pads": [3, 3]}),
     "grouped, dilated": (
         (1, 6, 9, 8),
@@ -67,7 +68,10 @@ def test_convolution(case):
     check_convolution(*CONVOLUTIONS[case])
 
 
-@pytest.mark.parametrize("case", ["3x3", "1x1", "depthwise", "1-D", "3-D"])
+@pytest.mark.parametrize(
+    "case",
+    [case for case in CONVOLUTIONS if "depthwise" in case] + ["3x3", "1x1", "1-D", "3-D", "one filter, 2-D"],
+)
 def test_convolution_by_the_kernels_for_a_gpu(case):
     with choosing_for(tiling, software=False):
         check_convolution(*CONVOLUTIONS[case])
@@ -133,6 +137,16 @@ def test_an_image_with_its_channels_last():
         node("Conv", ["t", "w"], ["y"], pads=[1] * 4),
     ]
     check(make_model(nodes, {"x": x}, constants={"w": w}), {"x": x}, atol=1e-4)
+
+
+def test_a_depthwise_convolution_of_an_image_with_its_channels_last():
+    x, w = normal(2, 6, 5, 16), normal(16, 1, 3, 3)
+    nodes = [
+        node("Transpose", ["x"], ["t"], perm=[0, 3, 1, 2]),
+        node("Conv", ["t", "w"], ["y"], pads=[1] * 4, group=16),
+    ]
+    with choosing_for(tiling, software=False):
+        check(make_model(nodes, {"x": x}, constants={"w": w}), {"x": x}, atol=1e-4)
 
 
 def test_padding_reads_nothing_around_the_image():

@@ -212,7 +212,7 @@ def test_every_cooperative_tile(tile, flipped, shared_bytes):
 
 
 def test_a_gpu_with_few_registers_gets_few_sums_to_an_invocation():
-    problem = tiling.Problem(1, 4096, 4096, 4096, DType.float32, False, True, None)
+    problem = tiling.Problem(1, 4096, 4096, 4096, DType.float32, False, True)
     for few_registers, sums in [(False, 64), (True, 16)]:
         constants = tiling.choose_tiling(problem, Capabilities(few_registers=few_registers)).constants
         assert constants["THREAD_ROWS"] * constants["THREAD_COLUMNS"] == sums

@@ -38,7 +38,7 @@ def test_params_are_packed_by_name():
     assert struct.unpack_from("<QIIIII", block) == (1 << 40, 0, 0, 7, 9, 0)
 
 
-@pytest.mark.parametrize("params", [{"invocations": 1 << 32}, {"invocations": -1}, {"sizes": [1] * 9}])
+@pytest.mark.parametrize("params", [{"invocations": 1 << 32}, {"invocations": -1}, {"sizes": [None] * 9}])
 def test_a_param_that_does_not_fit_is_named(params):
     shader = arenascope_shaders.load("elementwise_float")
     with pytest.raises(OverflowError, match=next(iter(params))):

@@ -92,6 +92,7 @@ def _launches(segment: Segment, pack: Pack, pace: Pace) -> Iterator[Launch]:
         waits |= barrier
         if index not in made or made[index][0] is not step:
             made[index] = step, pack(step, index)
+        waits |= len(made[index][1]) > 1  # the relay may still be in use
         for position, packed in enumerate(made[index][1]):
             for groups, base, share in _parts(packed.groups, packed.work, pace):
                 yield Launch(index, position, waits or position > 0, packed, groups, base, share)

@@ -38,12 +38,17 @@ class Packed(NamedTuple):
 Packing = tuple[tuple[Packed, ...], ...]  # for each step
 
 
-class Packer:
-    """`spare_address` stands in for empty tensors, and `fault_address` is where shaders report."""
+class Places(NamedTuple):
+    """Addresses outside the arena. `spare` stands in for empty tensors; see `Dispatch` for the others."""
 
-    def __init__(self, device: Capabilities, locate: Locate, spare_address: int, fault_address: int) -> None:
-        self._device, self._locate = device, locate
-        self._spare_address, self._fault_address = spare_address, fault_address
+    spare: int
+    fault: int
+    relay: int
+
+
+class Packer:
+    def __init__(self, device: Capabilities, locate: Locate, places: Places) -> None:
+        self._device, self._locate, self._places = device, locate, places
         self._traces: dict[StepsAt, Traces[Packing]] = {}
 
     def forget(self) -> None:
@@ -79,13 +84,15 @@ class Packer:
             if isinstance(operand, Storage):
                 operand = Tensor(operand, ())
             if not operand.storage.nbytes:
-                return self._spare_address  # never accessed; but null would mean that it was omitted
+                return self._places.spare  # never accessed; but null would mean that it was omitted
             buffer, offset = self._locate(offsets, operand.storage)
             return buffer.address + offset + operand.offset * operand.dtype.bits // 8
 
         shader, params = arenascope_shaders.load(dispatch.shader), dispatch.params
         if "fault" in shader.members:
-            params = {**params, "fault": {"address": self._fault_address, "step": index}}
+            params = {**params, "fault": {"address": self._places.fault, "step": index}}
+        if "relay" in shader.members:
+            params = {**params, "relay": self._places.relay}
         if any(count > MAX_GROUPS for count in dispatch.groups):
             raise _too_large(step, f"it takes {list(dispatch.groups)} workgroups")
         try:

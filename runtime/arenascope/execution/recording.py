@@ -8,9 +8,11 @@ from itertools import accumulate
 import arenascope_shaders
 from arenascope.cancellation import check_cancelled, checked
 from arenascope.execution.batches import PARAMS_BYTES, Batch, Launch, batches, pace_of
-from arenascope.execution.packing import Constants, Locate, Packer, Packing
+from arenascope.execution.loans import worth_lending
+from arenascope.execution.packing import Constants, Locate, Packer, Packing, Places
 from arenascope.execution.transfers import SLOT_BYTES, Piece, Span, Transfers, slot_loads
 from arenascope.ir.segment import Segment
+from arenascope.ir.step import ALIGNMENT, RELAY_BYTES
 from arenascope.ir.tensor import Tensor
 from arenascope.vk.commands import Barrier, CommandBuffer
 from arenascope.vk.device import Device
@@ -22,6 +24,7 @@ FAULT_BYTES = 16
 STAGED_AT = SLOT_BYTES  # the first slot is for the inputs and results
 _MAX_BLOCK_BYTES = 2048  # of one shader's parameters
 _FAULT_OFFSET = PARAMS_BYTES + _MAX_BLOCK_BYTES
+_RELAY_OFFSET = _FAULT_OFFSET + ALIGNMENT
 
 
 @dataclass
@@ -70,7 +73,7 @@ class StagedParams:
 class RecordedSegment:
     """It holds addresses, so it is good only until the arena is replaced. It owns no device memory.
 
-    A single load of uploads or downloads is part of the submits; more are streamed around them.
+    A single load of uploads or downloads is part of the submits. All else is copied around them.
     """
 
     uploads: list[list[Piece[str]]]
@@ -79,6 +82,8 @@ class RecordedSegment:
     reports_faults: bool
     host_feeds: list[Span[str]]
     host_results: list[Span[int]]
+    lent_feeds: list[Span[str]]
+    lent_results: list[Span[int]]
     submits: list[Submit] = field(default_factory=list)
     staged: StagedParams | None = None
 
@@ -93,10 +98,11 @@ class Recorder:
         self._stream = stream
         self._transfers = transfers
         self._locate = locate
-        self._params = ledger.allocate(Purpose.BOOKKEEPING, _FAULT_OFFSET + FAULT_BYTES)
+        self._params = ledger.allocate(Purpose.BOOKKEEPING, _RELAY_OFFSET + RELAY_BYTES)
         self._binding = stream.uniform_binding(self._params, _MAX_BLOCK_BYTES)
         address = self._params.address
-        self.packer = Packer(device.physical.capabilities, locate, address, address + _FAULT_OFFSET)
+        places = Places(address, address + _FAULT_OFFSET, address + _RELAY_OFFSET)
+        self.packer = Packer(device.physical.capabilities, locate, places)
 
     def record(self, segment: Segment, profile: bool, changing: Packing | None = None) -> RecordedSegment:
         """`changing` has the segment's dispatches at one size, and other sizes' are to take their place."""
@@ -114,9 +120,12 @@ class Recorder:
             for index, result in enumerate(segment.results)
             if result.nbytes and not result.known
         ]
+        lent_feeds, lent_results = worth_lending(self._device, feeds), worth_lending(self._device, results)
         recording = RecordedSegment(
-            uploads=list(slot_loads(span for span in feeds if not span.buffer.on_host)),
-            downloads=list(slot_loads(span for span in results if not span.buffer.on_host)),
+            uploads=list(slot_loads(s for s in feeds if not s.buffer.on_host and s not in lent_feeds)),
+            downloads=list(slot_loads(s for s in results if not s.buffer.on_host and s not in lent_results)),
+            lent_feeds=lent_feeds,
+            lent_results=lent_results,
             host_feeds=[span for span in feeds if span.buffer.on_host],
             host_results=[span for span in results if span.buffer.on_host],
             pipelines=self._device.pipelines.get(variants.values()),

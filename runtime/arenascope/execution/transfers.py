@@ -15,7 +15,7 @@ from arenascope.cancellation import check_cancelled
 from arenascope.ir.dtype import Array
 from arenascope.ir.step import ALIGNMENT
 from arenascope.units import MIB, round_up
-from arenascope.vk.commands import Barrier, CommandBuffer
+from arenascope.vk.commands import Barrier, CommandBuffer, Move
 from arenascope.vk.memory import Buffer, Ledger, Purpose
 from arenascope.vk.stream import Stream
 
@@ -76,7 +76,7 @@ class Transfers:
         self.staging = ledger.allocate(Purpose.STAGING, self.report_offset + ALIGNMENT)
         self._commands = [stream.command_buffer() for _ in range(_SLOTS)]
         self._last_submit = [0] * _SLOTS
-        self._threads = cleanup.enter_context(ThreadPoolExecutor(_THREADS, "arenascope-copy"))
+        self.threads = cleanup.enter_context(ThreadPoolExecutor(_THREADS, "arenascope-copy"))
 
     def fill(self, load: Sequence[Piece[Key]], array: Callable[[Key], Array], slot: int = 0) -> None:
         for piece in load:
@@ -113,7 +113,7 @@ class Transfers:
                 check_cancelled()
                 slot = index % _SLOTS
                 self._stream.wait(self._last_submit[slot])
-                filling.append((self._threads.submit(self.fill, load, array, slot), load, slot))
+                filling.append((self.threads.submit(self.fill, load, array, slot), load, slot))
                 if len(filling) > _THREADS:
                     submit_oldest()
             while filling:
@@ -137,7 +137,7 @@ class Transfers:
                     wait(self.touch([arrays[key] for key in {piece.key for each in loads for piece in each}]))
                 check_cancelled()
                 self._stream.wait(submits[index])
-                emptying.append(self._threads.submit(self.empty, load, arrays.__getitem__, index % _SLOTS))
+                emptying.append(self.threads.submit(self.empty, load, arrays.__getitem__, index % _SLOTS))
             for future in emptying:
                 future.result()
         finally:
@@ -151,9 +151,7 @@ class Transfers:
     ) -> None:
         """`Buffer.write` or `Buffer.read` for spans in the host's memory, which need no staging."""
         copies = [
-            self._threads.submit(
-                copy, piece.buffer, piece.offset, array(piece.key), piece.start, piece.nbytes
-            )
+            self.threads.submit(copy, piece.buffer, piece.offset, array(piece.key), piece.start, piece.nbytes)
             for load in slot_loads(spans)
             for piece in load
         ]
@@ -161,15 +159,19 @@ class Transfers:
         for future in copies:
             future.result()
 
-    def between(self, moves: Iterable[tuple[tuple[Buffer, int], tuple[Buffer, int], int]]) -> None:
-        """Copy from one place to another so many bytes, for each move, and wait for it."""
+    def submit_moves(self, moves: Iterable[Move]) -> int:
+        """They follow all that was submitted before. Returns the number to wait for."""
 
         def record(commands: CommandBuffer, _load: object, _slot: int) -> None:
             for (source, start), (target, offset), nbytes in moves:
                 commands.copy(source, target, [(start, offset, nbytes)])
 
+        return self._submit(record, [], 0)
+
+    def between(self, moves: Iterable[Move]) -> None:
+        """Make the moves, and wait for them."""
         try:
-            self._stream.wait(self._submit(record, [], 0))
+            self._stream.wait(self.submit_moves(moves))
         except BaseException:
             self._stream.drain()  # the caller frees one side at once
             raise
@@ -199,4 +201,4 @@ class Transfers:
             for firsts in pages:
                 firsts[len(firsts) * share // _THREADS : len(firsts) * (share + 1) // _THREADS] = 0
 
-        return [self._threads.submit(touch, share) for share in range(_THREADS if arrays else 0)]
+        return [self.threads.submit(touch, share) for share in range(_THREADS if arrays else 0)]

@@ -4,15 +4,15 @@ from dataclasses import replace
 
 from arenascope.cancellation import check_cancelled
 from arenascope.fusion.flow import Flow, factor_of, single_operation
-from arenascope.fusion.views import as_written
+from arenascope.fusion.views import as_read, as_written
+from arenascope.ir.dtype import DType
 from arenascope.ir.factors import joint_factor
 from arenascope.ir.step import Step
 from arenascope.ir.tensor import Kind, Tensor
 from arenascope.kernels.attention import Attention
-from arenascope.kernels.elementwise import Expression
+from arenascope.kernels.elementwise import Elementwise, Expression
 from arenascope.kernels.epilogue import ACTIVATIONS, Contraction, Epilogue
 from arenascope.kernels.norm import Norm
-from arenascope.kernels.rows import walkable
 
 
 def fuse_epilogues(flow: Flow) -> None:
@@ -20,6 +20,27 @@ def fuse_epilogues(flow: Flow) -> None:
         check_cancelled()
         while at in flow.steps and _absorb_next(flow, at):
             pass
+        _absorb_widening(flow, at)
+
+
+def _absorb_widening(flow: Flow, at: int) -> None:
+    """A norm that stores 16-bit floats reads them too, where the model casts them to float32 and back."""
+    norm = flow.steps.get(at)
+    if (
+        not isinstance(norm, Norm)
+        or norm.x.dtype is norm.out.dtype
+        or not (link := flow.link(norm.x.storage))
+    ):
+        return
+    cast = flow.steps[link[0]]
+    if type(cast) is not Elementwise or not isinstance(cast.expression, Tensor) or not cast.out.is_whole:
+        return
+    x = as_read(cast.expression, norm.x)
+    if not x or x.dtype is not norm.out.dtype or min(x.strides) < 0 or not flow.complete_before([x], link[0]):
+        return
+    merged = replace(norm, x=x)
+    if all(each.storage is not norm.x.storage for each in merged.reads) and merged.is_walkable:
+        flow.merge(at, merged, link[:1])
 
 
 def _absorb_next(flow: Flow, at: int) -> bool:
@@ -45,7 +66,8 @@ def _absorb_next(flow: Flow, at: int) -> bool:
     moved = [as_written(tensor, views[0], step.out.shape) for tensor in (result, *others)]
     out, other = (*moved, None)[:2]
     converts = any(tensor.dtype is not step.out.dtype for tensor in (result, *others))
-    if out is None or None in moved or converts:
+    narrows = isinstance(step, Norm) and operation == "copy" and result.dtype is DType.float16
+    if out is None or None in moved or (converts and not narrows):
         return False
     if other is not None and min(other.strides, default=0) < 0:
         return False
@@ -86,6 +108,8 @@ def _extended(
 
 
 def _extended_norm(norm: Norm, operation: str, other: Tensor | None) -> Norm | None:
+    if operation == "copy" and norm.x.dtype is DType.float32 and norm.out.dtype is DType.float16:
+        return norm if norm.out.is_whole else None
     if other is None or norm.bias is not None:
         return None
     if operation == "add":
@@ -94,4 +118,4 @@ def _extended_norm(norm: Norm, operation: str, other: Tensor | None) -> Norm | N
         norm.scale = other
     else:
         return None
-    return norm if walkable([norm.out, *norm.reads], norm.first_axis) else None
+    return norm if norm.is_walkable else None

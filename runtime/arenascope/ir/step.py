@@ -6,13 +6,16 @@ from typing import Any, ClassVar, NamedTuple
 
 from arenascope.ir.dtype import Array
 from arenascope.ir.tensor import Storage, Tensor
-from arenascope.units import ceil_div
+from arenascope.units import KIB, ceil_div
 
 ALIGNMENT = 64
 """Every storage starts at a multiple of this, in the arena and among the weights."""
 
 MAX_GROUPS = 65_535
 """Workgroups along one axis that every device accepts."""
+
+RELAY_BYTES = 384 * KIB
+"""A session's room in which one dispatch of a step may leave something for the next. It counts as staging."""
 
 HostView = Callable[[Tensor], Array]
 
@@ -39,7 +42,7 @@ class Dispatch:
     `constants` are its specialization constants and `params` the members of its `Params` block, both by
     name. In `params` a `Tensor` stands for the address of its first element, a `Storage` for that of its
     start, and None for the null address; a dict fills a struct and a sequence an array. What is left out is
-    zero. A member named `fault` is filled in by the session (see `fault.glsl`).
+    zero. The session fills in members named `fault` (see `fault.glsl`) and `relay` (see `RELAY_BYTES`).
 
     `work` estimates the multiply-adds or elements, so that long runs are split over several submits.
     """

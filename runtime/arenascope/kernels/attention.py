@@ -112,11 +112,13 @@ class Attention(Step):
     def dispatches(self, device: Capabilities) -> Iterator[Dispatch]:
         *batch, queries, value_size = self.out.shape
         keys, head_size = self.k.shape[-2:]
+        value_blocks = ceil_div(value_size, self._value_chunks * CHUNK)
         in_float16 = self.q.dtype is DType.float16
-        heads = Heads(math.prod(batch), queries, keys, head_size, self._value_chunks, in_float16)
+        heads = Heads(
+            math.prod(batch), queries, keys, head_size, self._value_chunks, value_blocks, in_float16
+        )
         tiling = choose_tiling(heads, device)
         query_tiles = ceil_div(queries, tiling.queries)
-        value_blocks = ceil_div(value_size, self._value_chunks * CHUNK)
         tiles = math.prod(batch) * query_tiles * value_blocks
         require_countable(self, tiles, 2 * (queries + keys))  # the causal tests take differences
         axes = [axis for axis, size in enumerate(batch) if size != 1][::-1]
@@ -157,13 +159,15 @@ class Attention(Step):
             "empty_row": 0.0 if self.zero_empty_rows or not keys else math.nan,
         }
         for begin, end in spans(keys, self._keys_per_launch):
-            yield Dispatch(
-                tiling.shader,
-                spread(tiles),
-                params | {"key_begin": begin, "key_end": end},
-                constants | {"READS_CARRY": begin > 0, "WRITES_CARRY": end < keys},
-                work=math.prod(batch) * queries * (end - begin) * (head_size * value_blocks + value_size),
-            )
+            share = params | {"key_begin": begin, "key_end": end}
+            storing = constants | {"READS_CARRY": begin > 0, "WRITES_CARRY": end < keys}
+            work = math.prod(batch) * queries * (end - begin) * (head_size * value_blocks + value_size)
+            if tiling.splits > 1:
+                splitting = constants | {"SPLITS": tiling.splits}
+                yield Dispatch(tiling.shader, spread(tiles * tiling.splits), share, splitting, work)
+                storing |= {"MERGES": True, "THREADS": tiling.splits * self._value_chunks * CHUNK // 4}
+                work = tiles * tiling.splits * value_size
+            yield Dispatch(tiling.shader, spread(tiles), share, storing, work)
 
 
 def _kind(view: Tensor | None, axes: list[int], may_be_vectors: bool, *, is_mask: bool) -> int:

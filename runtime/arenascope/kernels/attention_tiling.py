@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from arenascope.ir.step import Capabilities
+from arenascope.ir.step import RELAY_BYTES, Capabilities
 from arenascope.kernels.problem import CORES
 from arenascope.kernels.tiling import largest_group
 from arenascope.units import KIB, ceil_div, round_up
@@ -12,6 +12,8 @@ CHUNK = 32
 """Elements of a head that the kernels handle at a time."""
 
 _FEW_QUERIES = 3
+_KEYS_WORTH_SPLITTING = 768
+_RELAYED_QUAD_BYTES = 24
 _LARGEST_MATRIX_HEAD = 256  # a subgroup keeps its queries in registers
 _LARGE_TILE_BYTES = 46 * KIB
 _WIDE_TEAM_BYTES = 54 * KIB
@@ -23,6 +25,7 @@ class Heads(NamedTuple):
     keys: int
     size: int
     value_chunks: int
+    value_blocks: int
     in_float16: bool
 
 
@@ -31,6 +34,7 @@ class Tiling(NamedTuple):
     queries: int
     constants: dict[str, int]
     vector_views: range  # those of attention.glsl that the kernel may move four columns at a time
+    splits: int = 1  # the workgroups that share a tile's keys
 
 
 def choose_tiling(heads: Heads, device: Capabilities) -> Tiling:
@@ -54,12 +58,19 @@ def choose_tiling(heads: Heads, device: Capabilities) -> Tiling:
 
 
 def _for_few_queries(heads: Heads, device: Capabilities) -> Tiling:
-    """Few heads leave most cores idle, so each gets as many invocations as its keys keep busy."""
-    most = 1024 if device.shared_bytes >= 40 * KIB else 256
-    threads = 256 if heads.keys <= 256 or heads.batch * heads.queries > 2 * CORES else most
-    threads = 32 if device.software else largest_group(threads, device)
-    constants = {"THREADS": threads, "HEAD_STEPS": min(ceil_div(heads.size, 16), 2 * heads.value_chunks)}
-    return Tiling("attention_row", 1, constants, range(4))
+    """Few heads leave most cores idle, so each gets more invocations, and then more workgroups."""
+    quads, rows = heads.value_chunks * CHUNK // 4, heads.batch * heads.queries * heads.value_blocks
+    threads = largest_group(256 if heads.keys <= 128 or rows > CORES else 512, device)
+    splits = 1
+    if heads.keys > _KEYS_WORTH_SPLITTING and not device.software:
+        # Those of the second dispatch are its shares.
+        most = min(threads // quads, RELAY_BYTES // (rows * quads * _RELAYED_QUAD_BYTES), 4 * CORES // rows)
+        splits, threads = 1 << max(most.bit_length() - 1, 0), largest_group(256, device)
+    constants = {
+        "THREADS": 32 if device.software else threads,
+        "HEAD_STEPS": min(ceil_div(heads.size, 16), 2 * heads.value_chunks),
+    }
+    return Tiling("attention_row", 1, constants, range(4), splits)
 
 
 def _on_matrices(heads: Heads, device: Capabilities) -> Tiling | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from math import prod
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from arenascope.ir.step import Capabilities, Dispatch, HostView, Step, spread
 from arenascope.ir.tensor import Storage, Tensor, coalesce
 from arenascope.kernels.launch import WORD, division_constants
 from arenascope.kernels.operations import OPERATIONS, Domain
+from arenascope.kernels.walk import divisor
 from arenascope.units import ceil_div
 
 # As in elementwise.glsl.
@@ -21,6 +23,8 @@ MAX_OPERANDS = 6
 MAX_IMMEDIATES = 10
 MAX_INSTRUCTIONS = 16
 _GROUP_SIZE = 256
+
+_BLOCK = 8
 
 _SHADERS = {
     Domain.FLOAT: "elementwise_float",
@@ -150,6 +154,8 @@ class Elementwise(Step):
         sizes, strides = coalesce(self.out.shape, [view.strides for view in views])
         if not sizes:
             sizes, strides = [1], [[0] for _ in views]
+        if not device.software:
+            sizes, strides = _in_blocks(sizes, strides)
         # Axes beyond the shader's rank are walked here, one launch for each position.
         outer = max(len(sizes) - MAX_RANK, 0)
         for position in np.ndindex(*sizes[:outer]):
@@ -163,7 +169,7 @@ class Elementwise(Step):
         shader = _SHADERS[self.domain]
         enums = arenascope_shaders.load(shader).enums
         shape = views[0].shape
-        width = 4 if shape[-1] % 4 == 0 else 1
+        width = 4 if shape[-1] % 4 == 0 else 2 if shape[-1] == 2 else 1
         kinds = [self._stored_as(view).code | enums[self._access(view, width)] << 8 for view in views]
         if kinds[0] >> 8 != enums["ACCESS_VECTOR"]:
             kinds[0] &= 0xFF
@@ -191,7 +197,7 @@ class Elementwise(Step):
             "result": described[0],
             "operands": described[1:],
             "immediates": immediates,
-            "sizes": [*shape[:-1], shape[-1] // width],
+            "sizes": [None, *map(divisor, (*shape[:-1], shape[-1] // width)[1:])],
             "invocations": invocations,
         }
         work = prod(shape) * (len(views) + len(self.program[2]))
@@ -231,6 +237,20 @@ class Elementwise(Step):
             constants[f"INSTRUCTION{index}"] = int.from_bytes(code, "little")
         constants["RESULT_REGISTER"] = register(self.expression)
         return constants, immediates
+
+
+def _in_blocks(sizes: list[int], strides: list[list[int]]) -> tuple[list[int], list[list[int]]]:
+    """Where a view runs along another axis than the last, neighbouring invocations step along both."""
+    crossing = [steps.index(1) for steps in strides if abs(steps[-1]) > _BLOCK and 1 in steps]
+    if not crossing or sizes[axis := crossing[0]] % _BLOCK or len(sizes) > MAX_RANK - 2:
+        return sizes, strides
+    width = 4 if sizes[-1] % 4 == 0 else 1
+    shares = [_BLOCK if at == axis else 1 for at in range(len(sizes) - 1)] + [width]
+    inner = [axis] if width == 1 else [axis, len(sizes) - 1]
+    blocked = [size // share for size, share in zip(sizes, shares, strict=True)] + [
+        shares[at] for at in inner
+    ]
+    return blocked, [[*map(mul, steps, shares), *[steps[at] for at in inner]] for steps in strides]
 
 
 def _wrapped(number: Number) -> int:

@@ -70,12 +70,12 @@ class PatchTile(NamedTuple):
 
 
 MATRIX_TILES = (
-    MatrixTile(128, 128, 128, 32, 1, 1.0),
+    MatrixTile(128, 128, 128, 32, 2, 1.0),
     MatrixTile(64, 128, 128, 32, 1, 0.8),
-    MatrixTile(64, 64, 128, 32, 1, 0.6),
-    PatchTile(64, 256, 128, 16, False, 1.3),
-    PatchTile(32, 256, 128, 16, True, 1.1),
-    PatchTile(64, 128, 128, 16, True, 1.0),
+    MatrixTile(64, 64, 128, 64, 1, 0.65),
+    PatchTile(32, 512, 128, 32, False, 1.3),
+    PatchTile(32, 256, 128, 16, True, 1.05),
+    PatchTile(64, 128, 128, 16, True, 0.9),
 )
 
 

@@ -39,7 +39,11 @@ class Norm(Step):
 
     @property
     def overwritable(self) -> tuple[Tensor, ...]:
-        return (self.x,)
+        return (self.x,) if self.x.dtype is self.out.dtype else ()
+
+    @property
+    def is_walkable(self) -> bool:
+        return walkable([self.out, *self.reads], self.first_axis)
 
     def dispatches(self, device: Capabilities) -> Iterator[Dispatch]:
         named = {"source": self.x, "result": self.out, "scale": self.scale, "bias": self.bias}

@@ -6,13 +6,13 @@ from arenascope.ir.dtype import DType
 from arenascope.kernels.patches import Patches
 
 CORES = 132
-"""Those of an H100 or H200. Vulkan does not say how many a GPU has, and too high a guess only makes tiles smaller."""
+"""Those of an H100. Vulkan does not say how many a GPU has, and too high a guess only makes tiles smaller."""
 
 
 class Slide(NamedTuple):
-    """The right factor is a window of `taps` that moves by `stride` over each `run` of columns."""
+    """Along one axis, the right factor is a window of `taps` that moves by `stride` for `length` results."""
 
-    run: int
+    length: int
     taps: int
     stride: int
 
@@ -25,7 +25,8 @@ class Problem(NamedTuple):
     dtype: DType
     right_along_depth: bool  # whether neighbours in the right factor's memory differ in depth
     right_vectors: bool
-    slide: Slide | None
+    slides: tuple[Slide, ...] = ()  # of up to two axes, innermost first
+    right_along_batch: bool = False  # as in a depthwise convolution of an image with its channels last
     patches: Patches | None = None
 
 
@@ -35,4 +36,3 @@ class Tiling(NamedTuple):
     columns: int
     constants: dict[str, int | bool]
     tiles_per_group: int = 1
-    run: int | None = None  # tiles start anew after so many columns

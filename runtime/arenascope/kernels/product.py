@@ -15,7 +15,7 @@ from arenascope.ir.tensor import Tensor
 from arenascope.kernels.epilogue import MAX_DEPTH, Contraction
 from arenascope.kernels.launch import WORD, spans
 from arenascope.kernels.patches import Patches
-from arenascope.kernels.problem import Problem, Slide
+from arenascope.kernels.problem import Problem, Slide, Tiling
 from arenascope.kernels.tiling import tiling_of
 from arenascope.kernels.walk import Walk, divisor, has_vectors, require_countable
 from arenascope.units import ceil_div
@@ -63,15 +63,17 @@ class _Factor:
         self.vectors = not guards and has_vectors(view, along, 0, others)
         self.octets = self.vectors and view.dtype is DType.float16 and has_vectors(view, along, 0, others, 8)
 
-    def slide(self) -> Slide | None:
+    def slides(self) -> Iterator[Slide]:
         """How the innermost axes overlap, if a step along the lines is a whole number of steps in depth."""
-        if not (self.lines.sizes and self.depth.sizes and self.depth.innermost_stride()):
-            return None
-        stride = self.lines.innermost_stride() // self.depth.innermost_stride()
-        pairs = zip(self.lines.strides, self.depth.strides, strict=True)
-        if not 0 < stride < self.depth.sizes[-1] or any(line[-1] != stride * tap[-1] for line, tap in pairs):
-            return None
-        return Slide(self.lines.sizes[-1], self.depth.sizes[-1], stride)
+        lines, depth = self.lines, self.depth
+        for axis in (-1, -2)[: min(len(lines.sizes), len(depth.sizes))]:
+            stride = depth.strides[0][axis] and lines.strides[0][axis] // depth.strides[0][axis]
+            pairs = zip(lines.strides, depth.strides, strict=True)
+            if not 0 < stride < depth.sizes[axis] or any(
+                line[axis] != stride * tap[axis] for line, tap in pairs
+            ):
+                return
+            yield Slide(lines.sizes[axis], depth.sizes[axis], stride)
 
     def kind(self) -> int:
         """The shader's description of the factor: a field in each four bits above its type."""
@@ -104,18 +106,11 @@ def product_dispatches(step: Contraction, product: Product, device: Capabilities
     rows, columns, depth = left.lines.count, right.lines.count, left.depth.count
     if not batch.count * rows * columns:
         return
-    layout = right.along_depth, right.vectors, right.slide(), product.patches
-    tiling = tiling_of(Problem(batch.count, rows, columns, depth, step.out.dtype, *layout), device)
-    run = tiling.run or columns
-    run_tiles = ceil_div(run, tiling.columns)
-    row_tiles, column_tiles = ceil_div(rows, tiling.rows), columns // run * run_tiles
-    params: dict[str, Any] = {}
-    if product.patches and "TILE_WIDTH" in tiling.constants:
-        run, width = product.patches.results[0], tiling.constants["TILE_WIDTH"]
-        column_tiles, params["image"] = (
-            product.patches.tiles(width, tiling.columns),
-            product.patches.params(width),
-        )
+    layout = right.along_depth, right.vectors, tuple(right.slides()), batch.innermost_stride(1) == 1
+    problem = Problem(batch.count, rows, columns, depth, step.out.dtype, *layout, product.patches)
+    tiling = tiling_of(problem, device)
+    row_tiles = ceil_div(rows, tiling.rows)
+    run, column_tiles, params = _divided_columns(problem, tiling)
     tiles = batch.count * row_tiles * column_tiles
     require_countable(step, tiles, depth)
     constants = tiling.constants | {
@@ -128,7 +123,6 @@ def product_dispatches(step: Contraction, product: Product, device: Capabilities
         "factor_batch": batch.params(),
         "row_tiles": divisor(row_tiles),
         "column_tiles": divisor(column_tiles),
-        "run_tiles": divisor(run_tiles),
         "tile_count": tiles,
     }
     for begin, end in spans(depth, MAX_DEPTH):
@@ -140,6 +134,20 @@ def product_dispatches(step: Contraction, product: Product, device: Capabilities
             constants | result_constants,
             work=batch.count * rows * columns * max(end - begin, 1),
         )
+
+
+def _divided_columns(problem: Problem, tiling: Tiling) -> tuple[int, int, dict[str, Any]]:
+    """The run of columns after which tiles start anew, the tiles of all columns, and further parameters."""
+    if tiling.shader == "product_patches" and (patches := problem.patches):
+        width = tiling.constants["TILE_WIDTH"]
+        return patches.results[0], patches.tiles(width, tiling.columns), {"image": patches.params(width)}
+    if tiling.shader != "product_sliding":
+        return problem.columns, ceil_div(problem.columns, tiling.columns), {}
+    runs = tiling.constants["THREAD_RUNS"]
+    run, stack = problem.slides[0].length, problem.slides[1].length if runs > 1 else 1
+    run_tiles, stack_tiles = ceil_div(run, tiling.columns), ceil_div(stack, runs)
+    params = {"run_tiles": divisor(run_tiles), "stack_tiles": divisor(stack_tiles), "stack": stack}
+    return run, problem.columns // (run * stack) * run_tiles * stack_tiles, params
 
 
 def _result(

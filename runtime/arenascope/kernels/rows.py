@@ -48,12 +48,12 @@ def row_dispatches(
     constants: Mapping[str, int | bool],
     epsilon: float = 0.0,
 ) -> Iterator[Dispatch]:
-    """`views` are named as in the `Params` block, the source first."""
+    """`views` are named as in the `Params` block, the source first and then the result."""
     enums = arenascope_shaders.load(shader).enums
     tensors = list(views.values())
     (row_sizes, row_strides), (column_sizes, column_strides) = _axes(tensors, first_column)
     layouts = list(zip(tensors, row_strides, column_strides, strict=True))
-    vectors = column_sizes[-1] % 4 == 0 and all(_moves_in_fours(*layout) for layout in layouts)
+    vectors = column_sizes[-1] % 4 == 0 and _moves_in_fours(*layouts[1])
     width = 4 if vectors else 1
     pieces = 1 if measurements is None else measurements.shape[1]
     row_units = prod(column_sizes) // width
@@ -63,9 +63,10 @@ def row_dispatches(
         lanes = 1 if teams >= 8 or row_units <= 256 else 8  # barriers cost a CPU more than idle lanes do
     elif pieces > 1:
         lanes = _GROUP_SIZE
-    elif column_strides[0][-1] > 1 and teams >= _ROWS_TO_FILL_A_GPU:
+    elif column_strides[0][-1] > 1 and not vectors and teams >= _ROWS_TO_FILL_A_GPU:
         lanes = 1  # it is neighbouring rows that are neighbours in memory
     else:
+        cached = 8 if column_strides[0][-1] > 1 else cached  # and so, many rows should share a workgroup
         lanes = next((size for size in _TEAM_SIZES if size * cached >= row_units), _GROUP_SIZE)
 
     params: dict[str, Any] = {
@@ -83,7 +84,10 @@ def row_dispatches(
     for name, (view, rows, columns) in zip(views, layouts, strict=True):
         unit_strides = [*columns[:-1], columns[-1] * width]
         params[name] = {"address": view, "row_strides": rows, "column_strides": unit_strides}
-        variant[name.upper()] = view.dtype.code | (enums["REPEATED"] if vectors and not columns[-1] else 0)
+        variant[name.upper()] = view.dtype.code
+        if vectors and not (columns[-1] and _moves_in_fours(view, rows, columns)):
+            variant[name.upper()] |= enums["GATHERED" if columns[-1] else "REPEATED"]
+            params[name]["element_stride"] = columns[-1]
     groups = spread(ceil_div(teams * lanes, _GROUP_SIZE))
     for stage in ("STAGE_WHOLE",) if pieces == 1 else ("STAGE_MEASURE", "STAGE_REWRITE"):
         yield Dispatch(shader, groups, params, variant | {"STAGE": enums[stage]}, 8 * tensors[0].size)

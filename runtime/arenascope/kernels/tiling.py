@@ -11,6 +11,7 @@ from arenascope.units import ceil_div, round_up
 
 _FEW_ROWS = 8
 _MAX_TAPS = 32
+_MAX_TAPS_IN_REGISTERS = 49
 _MAX_UNROLL = 16
 _GATHER_ROWS = 12  # reading the right factor element by element costs as much as multiplying so many rows
 _EPILOGUE_STEPS = 32  # starting and storing a tile costs as much as so many steps of its depth
@@ -79,13 +80,13 @@ def tiling_of(problem: Problem, device: Capabilities) -> Tiling:
     chosen = replayed(choose_tiling, problem, device)
     if not is_symbol(chosen):
         return chosen
-    shader, names, run = plain(replayed(_kind, chosen))
+    shader, names = plain(replayed(_kind, chosen))
     rows, columns, tiles_per_group, *constants = replayed(_numbers, chosen)
-    return Tiling(shader, rows, columns, dict(zip(names, constants, strict=True)), tiles_per_group, run)
+    return Tiling(shader, rows, columns, dict(zip(names, constants, strict=True)), tiles_per_group)
 
 
 def _kind(tiling: Tiling) -> list[Any]:
-    return [tiling.shader, tuple(tiling.constants), tiling.run]
+    return [tiling.shader, tuple(tiling.constants)]
 
 
 def _numbers(tiling: Tiling) -> tuple[int, ...]:
@@ -95,9 +96,9 @@ def _numbers(tiling: Tiling) -> tuple[int, ...]:
 def choose_tiling(problem: Problem, device: Capabilities) -> Tiling:
     if problem.dtype not in REALS:
         return Tiling("product_double" if problem.dtype.is_float else "product_int", 1, 1, {}, 64)
-    slide = problem.slide
-    if problem.rows == 1 and slide and slide.taps <= _MAX_TAPS and problem.depth <= _MAX_TAPS**2:
-        return sliding(slide, 8 if device.software or slide.taps >= 5 * slide.stride else 4)
+    slides = problem.slides
+    if problem.rows == 1 and slides and slides[0].taps <= _MAX_TAPS and problem.depth <= _MAX_TAPS**2:
+        return _for_a_sliding_window(problem, device)
     fills_matrices = problem.dtype is DType.float16 and (problem.rows > _FEW_ROWS or problem.patches)
     if fills_matrices and (found := matrix_tiling(problem, device)):
         return found
@@ -138,8 +139,23 @@ def _for_few_rows(problem: Problem, device: Capabilities) -> Tiling:
     return direct(rows, 4, threads=threads, step=4, slices=slices, slices_first=problem.right_along_depth)
 
 
+def _for_a_sliding_window(problem: Problem, device: Capabilities) -> Tiling:
+    along, *across = problem.slides
+    columns = 8 if device.software or along.taps >= 5 * along.stride else 4
+    lean = device.software or device.few_registers
+    in_registers = across and along.taps * across[0].taps <= _MAX_TAPS_IN_REGISTERS
+    return sliding(problem, columns, 4 if in_registers and not lean else 1)
+
+
 def direct(
-    rows: int, columns: int, *, threads: int, step: int = 1, slices: int = 1, slices_first: bool = False
+    rows: int,
+    columns: int,
+    *,
+    threads: int,
+    step: int = 1,
+    slices: int = 1,
+    slices_first: bool = False,
+    unroll: int = 1,
 ) -> Tiling:
     """Each invocation reads its own factors, and `slices` of them share a tile's depth."""
     constants = {
@@ -149,11 +165,22 @@ def direct(
         "DEPTH_STEP": step,
         "SLICES": slices,
         "SLICES_FIRST": slices_first,
+        "UNROLL": unroll,
     }
     return Tiling("product_direct", rows, columns, constants, threads // slices)
 
 
-def sliding(slide: Slide, columns: int) -> Tiling:
-    threads = 128
-    constants = {"THREADS": threads, "THREAD_COLUMNS": columns, "TAPS": slide.taps, "STRIDE": slide.stride}
-    return Tiling("product_sliding", 1, columns, constants, threads, slide.run)
+def sliding(problem: Problem, columns: int, runs: int) -> Tiling:
+    """Each invocation takes so many `columns` of so many `runs` that lie below one another."""
+    along, across = problem.slides[0], problem.slides[1] if runs > 1 else Slide(1, 1, 1)
+    constants = {
+        "THREADS": 128,
+        "THREAD_COLUMNS": columns,
+        "TAPS": along.taps,
+        "STRIDE": along.stride,
+        "THREAD_RUNS": runs,
+        "TAPS_DOWN": across.taps,
+        "STRIDE_DOWN": across.stride,
+        "BATCH_LANES": 8 if problem.right_along_batch and problem.batch % 8 == 0 else 1,
+    }
+    return Tiling("product_sliding", 1, columns, constants, constants["THREADS"])

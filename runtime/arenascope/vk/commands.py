@@ -12,6 +12,7 @@ from arenascope.vk.pipelines import Pipeline
 _MAX_UPDATE_BYTES = 65_536
 
 Groups = tuple[int, int, int]
+Move = tuple[tuple[Buffer, int], tuple[Buffer, int], int]  # from one place to another, so many bytes
 
 
 class Barrier(Enum):

@@ -1,5 +1,6 @@
 """What a driver says about one of its devices."""
 
+import mmap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -37,6 +38,7 @@ _OPTIONAL_FEATURES = {
 }
 _COOPERATIVE_FEATURES = {"cooperativeMatrix", "shaderFloat16", "vulkanMemoryModel", "computeFullSubgroups"}
 _BUDGET_EXTENSION = "VK_EXT_memory_budget"
+_BORROWING_EXTENSION = "VK_EXT_external_memory_host"
 _COOPERATIVE_EXTENSION = "VK_KHR_cooperative_matrix"
 _COOPERATIVE_SINCE = make_version(1, 3) + 255
 _KIND_BY_DEVICE_TYPE = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
@@ -57,6 +59,7 @@ class PhysicalDevice:
     staging_types: tuple[int, ...]
     heap: int
     reports_budget: bool
+    borrows_pages: bool  # of host arrays, to copy them without staging
     pins_subgroup_size: bool  # the size may vary unless a pipeline asks for one
     float_modes: FloatModes
     uniform_alignment: int
@@ -123,7 +126,7 @@ def describe(instance: Handle, handle: Handle, index: int, layer_version: int | 
     features = _features(vk, handle, version, offered)
     enabled = {name for names in features.values() for name in names}
     since11, since12, since13 = _properties(vk, handle, version)
-    family, timestamp_bits = _compute_queue(vk, handle)
+    family, timestamp_bits = _compute_queue(vk, handle, without_graphics=core.vendorID == _NVIDIA)
     heaps, types = _memory(vk, handle)
     kind = _KIND_BY_DEVICE_TYPE.get(core.deviceType, "other")
     device_types = device_memory_types(types, heaps, integrated=kind == "integrated")
@@ -179,13 +182,14 @@ def describe(instance: Handle, handle: Handle, index: int, layer_version: int | 
         adapter=adapter,
         capabilities=capabilities,
         features=features,
-        extensions=tuple(name for name in (_BUDGET_EXTENSION, _COOPERATIVE_EXTENSION) if name in offered),
+        extensions=tuple(sorted(offered & {_BUDGET_EXTENSION, _BORROWING_EXTENSION, _COOPERATIVE_EXTENSION})),
         queue_family=family,
         device_types=tuple(device_types),
         staging_types=tuple(staging_memory_types(types)),
         heap=heap,
         # A software driver's "usage" is that of the whole system's RAM.
         reports_budget=_BUDGET_EXTENSION in offered and kind != "software" and not missing,
+        borrows_pages=kind == "discrete" and not missing and _borrows_pages(vk, handle, offered),
         pins_subgroup_size=pins_size,
         float_modes=offered_float_modes(since12),
         uniform_alignment=max(16, core.limits.minUniformBufferOffsetAlignment),
@@ -225,18 +229,30 @@ def _properties(vk: Api, handle: Handle, version: int) -> list[Any]:
     return structures
 
 
-def _compute_queue(vk: Api, handle: Handle) -> tuple[int, int]:
-    """A queue family for compute, with timestamps if there is one, and their bits; -1 for none."""
+def _borrows_pages(vk: Api, handle: Handle, extensions: set[str]) -> bool:
+    if _BORROWING_EXTENSION not in extensions:
+        return False
+    limits = vk.new("VkPhysicalDeviceExternalMemoryHostPropertiesEXT")
+    vk.lib.vkGetPhysicalDeviceProperties2(handle, vk.new("VkPhysicalDeviceProperties2", pNext=limits))
+    return bool(limits.minImportedHostPointerAlignment <= mmap.PAGESIZE)
+
+
+def _compute_queue(vk: Api, handle: Handle, *, without_graphics: bool) -> tuple[int, int]:
+    """A queue family for compute, with timestamps if there is one, and their bits; -1 for none.
+
+    On a queue that cannot draw, an NVIDIA core has twice the shared memory for its workgroups.
+    """
     count = vk.ffi.new("uint32_t*")
     vk.lib.vkGetPhysicalDeviceQueueFamilyProperties(handle, count, vk.null)
     families = vk.ffi.new("VkQueueFamilyProperties[]", count[0])
     vk.lib.vkGetPhysicalDeviceQueueFamilyProperties(handle, count, families)
+    unwanted = vk.lib.VK_QUEUE_GRAPHICS_BIT if without_graphics else 0
     usable = [
-        (index, family.timestampValidBits)
+        (not family.timestampValidBits, family.queueFlags & unwanted, index, family.timestampValidBits)
         for index, family in enumerate(families)
         if family.queueFlags & vk.lib.VK_QUEUE_COMPUTE_BIT
     ]
-    return min(usable, key=lambda family: not family[1], default=(-1, 0))
+    return min(usable)[2:] if usable else (-1, 0)
 
 
 def _memory(vk: Api, handle: Handle) -> tuple[tuple[Heap, ...], list[MemoryType]]:

@@ -61,6 +61,7 @@ struct View {
 PARAMS {
     View views[VIEWS];
     uint64_t carry;
+    uint64_t relay;
     Divisor batch_sizes[MAX_AXES];
     Divisor query_tiles;
     Divisor value_blocks;
@@ -88,8 +89,8 @@ uint starts[VIEWS];
 uint seen_begin, seen_end;
 int diagonal;
 
-void find_work(uint tile_queries) {
-    batch = group_index();
+void find_work(uint tile, uint tile_queries) {
+    batch = tile;
     value_block = peel(batch, value_blocks);
     // Causal tiles grow with the query, and the long ones should start first.
     first_query = (query_tiles.value - 1 - peel(batch, query_tiles)) * tile_queries;

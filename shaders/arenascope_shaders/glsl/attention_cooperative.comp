@@ -67,7 +67,7 @@ float largest(vec4 x) { return max(max(x.x, x.y), max(x.z, x.w)); }
 
 void main() {
     if (group_index() >= tile_count) return;
-    find_work(TILE_QUERIES);
+    find_work(group_index(), TILE_QUERIES);
     // Neighbouring lanes take different rows, which spreads their reads over the banks.
     uint lane = gl_SubgroupInvocationID, member = lane / 2 % TEAM, block = gl_SubgroupID * DOWN * SIDE;
     uint block_at = SCORES_AT + block * SCORE_PITCH;

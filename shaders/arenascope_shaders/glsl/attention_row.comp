@@ -1,11 +1,16 @@
 #version 460
 // Attention for one query, as when a decoder generates a token. The keys are dealt out in shares. The invocations
 // of a share sum four columns of the values each, with a softmax of their own, and in the end the shares are merged.
+//
+// Few heads with many keys would leave most cores idle. Then SPLITS workgroups take a part of the keys each, and
+// leave their sums in the relay, where a second dispatch finds them as its shares.
 #include "attention.glsl"
 
 layout(constant_id = 20) const uint THREADS = 128;
 layout(constant_id = 23) const uint VALUE_CHUNKS = 1; // of 32 columns
 layout(constant_id = 24) const uint HEAD_STEPS = 1;   // of 16 elements, whose loads are in flight together
+layout(constant_id = 25) const uint SPLITS = 1;
+layout(constant_id = 26) const bool MERGES = false;
 
 layout(local_size_x_id = 20) in;
 
@@ -76,11 +81,26 @@ void merge_shares(uint apart, uint count) {
     }
 }
 
+// Four sums, the peak and the total.
+Floats relayed(uint workgroup) { return Floats(relay + (workgroup * QUADS + gl_LocalInvocationID.x % QUADS) * 24); }
+
 void main() {
-    if (group_index() >= tile_count) return;
-    find_work(1);
+    uint tile = group_index() / SPLITS;
+    if (tile >= tile_count) return;
+    find_work(tile, 1);
     uint share = gl_LocalInvocationID.x / QUADS, column = (value_block * QUADS + gl_LocalInvocationID.x % QUADS) * 4;
-    for (uint first_key = seen_begin; first_key < seen_end; first_key += TILE_KEYS) {
+    if (SPLITS > 1) {
+        uint part = (seen_end - seen_begin + SPLITS - 1) / SPLITS;
+        seen_begin += group_index() % SPLITS * part;
+        seen_end = min(seen_end, seen_begin + part);
+    }
+    if (MERGES) {
+        Floats found = relayed(tile * SHARES + share);
+        sums = vec4(found.values[0], found.values[1], found.values[2], found.values[3]);
+        peak = found.values[4];
+        total = found.values[5];
+    }
+    for (uint first_key = seen_begin; !MERGES && first_key < seen_end; first_key += TILE_KEYS) {
         vec4 values[SHARE_KEYS];
         [[unroll]] for (uint i = 0; i < SHARE_KEYS; i++) {
             uint key = first_key + share * SHARE_KEYS + i;
@@ -97,5 +117,13 @@ void main() {
         }
     }
     [[unroll]] for (uint apart = 1; apart < SHARES; apart *= 8) merge_shares(apart, min(SHARES / apart, 8));
-    if (share == 0) store_quad(first_query, column, sums, peak, total);
+    if (share > 0) return;
+    if (SPLITS == 1) {
+        store_quad(first_query, column, sums, peak, total);
+        return;
+    }
+    Floats left = relayed(group_index());
+    [[unroll]] for (uint i = 0; i < 4; i++) left.values[i] = sums[i];
+    left.values[4] = peak;
+    left.values[5] = total;
 }

@@ -23,7 +23,7 @@ float load_element(uint view, uint kind, uint row, uint column) {
 // Arrays move up through the registers, so that a loop over them is compiled once and not for every entry.
 void main() {
     if (group_index() >= tile_count) return;
-    find_work(THREADS * THREAD_QUERIES);
+    find_work(group_index(), THREADS * THREAD_QUERIES);
     uint lane = gl_SubgroupInvocationID, first_column = value_block * COLUMNS;
 #define QUERY(row) (first_query + (row) * THREADS + lane)
 

@@ -76,7 +76,7 @@ void stage(uint view, uvec2 next) {
 
 void main() {
     if (group_index() >= tile_count) return;
-    find_work(TILE_QUERIES);
+    find_work(group_index(), TILE_QUERIES);
     uvec2 position = grid_position(gl_LocalInvocationID.x, ACROSS);
     uint down = position.x, across = position.y;
 #define QUERY(row) (first_query + ((row) / 4 * DOWN + down) * 4 + (row) % 4)

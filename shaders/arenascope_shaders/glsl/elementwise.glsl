@@ -3,6 +3,7 @@
 //
 // The including file defines Number, load_number, store_number and operate, and Number4 with
 // load_number4 and store_number4 if it can move four elements at once.
+#include "walk.glsl"
 
 #define MAX_RANK 8
 #define MAX_OPERANDS 6
@@ -18,7 +19,7 @@ const uint ACCESS_POSITION = 3;
 layout(local_size_x = 256) in;
 
 layout(constant_id = 0) const uint RANK = 1;
-layout(constant_id = 1) const uint WIDTH = 1; // elements along the last axis per invocation: 1 or 4
+layout(constant_id = 1) const uint WIDTH = 1; // elements along the last axis per invocation: 1, 2 or 4
 layout(constant_id = 2) const uint OPERAND_COUNT = 0;
 layout(constant_id = 3) const uint INSTRUCTION_COUNT = 0;
 layout(constant_id = 4) const uint RESULT = 0;
@@ -58,7 +59,7 @@ PARAMS {
     View result;
     View operands[MAX_OPERANDS];
     Number immediates[MAX_IMMEDIATES];
-    uint sizes[MAX_RANK];
+    Divisor sizes[MAX_RANK];
     uint invocations;
 };
 
@@ -78,8 +79,9 @@ void main() {
 
     uint position[MAX_RANK];
     [[unroll]] for (uint back = 1; back < RANK; back++) {
-        position[RANK - back] = remaining % sizes[RANK - back];
-        remaining /= sizes[RANK - back];
+        uint whole = remaining;
+        remaining = wide_quotient(whole, sizes[RANK - back]);
+        position[RANK - back] = whole - remaining * sizes[RANK - back].value;
     }
     position[0] = remaining;
 

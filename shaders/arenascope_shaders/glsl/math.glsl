@@ -38,7 +38,8 @@ float log_one_plus(float x) {
     return abs(x) < 0.25 ? 2.0 * s * (1.0 + s2 * (1.0 / 3.0 + s2 * (0.2 + s2 / 7.0))) : logarithm(1.0 + x);
 }
 
-float sigmoid(float x) { return is_nan(x) ? x : x < -87.0 ? 0.0 : 1.0 / (1.0 + exp(-min(x, 87.0))); }
+// Here and in `gelu`, mix() selects without a branch, so that the values of an epilogue are worked on together.
+float sigmoid(float x) { return mix(mix(1.0 / (1.0 + exp(-clamp(x, -87.0, 87.0))), 0.0, x < -87.0), x, is_nan(x)); }
 
 float softplus(float x) { return nan_max(x, 0.0) + log_one_plus(exponential(-abs(x))); }
 
@@ -61,8 +62,8 @@ float error_function(float x) {
 }
 
 float gelu(float x) {
-    float tail = abs(x) > 12.0 ? 0.0 : 0.5 * erf_tail(abs(x) * 0.70710678119);
-    return x * (x < 0.0 ? tail : 1.0 - tail);
+    float tail = mix(0.5 * erf_tail(abs(x) * 0.70710678119), 0.0, abs(x) > 12.0);
+    return x * mix(1.0 - tail, tail, x < 0.0);
 }
 
 float gelu_tanh(float x) { return x * sigmoid(1.5957691216 * x * (1.0 + 0.044715 * x * x)); }

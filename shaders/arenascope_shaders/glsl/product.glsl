@@ -58,7 +58,6 @@ PARAMS {
     Axis result_columns[MAX_AXES];
     Divisor row_tiles;
     Divisor column_tiles;
-    Divisor run_tiles;
     uint tile_count;
     uint depth_begin;
     uint depth_end;

@@ -9,6 +9,7 @@ layout(constant_id = 22) const uint THREAD_COLUMNS = 8;
 layout(constant_id = 23) const uint DEPTH_STEP = 1;       // 1 or 4
 layout(constant_id = 24) const uint SLICES = 1;           // invocations that share one tile's depth
 layout(constant_id = 25) const bool SLICES_FIRST = false; // whether neighbouring invocations differ in slice
+layout(constant_id = 26) const uint UNROLL = 1;           // steps whose loads are in flight together
 
 layout(local_size_x_id = 20) in;
 
@@ -30,7 +31,7 @@ mat4 fetch_block(uint side, uint batch, uint first, uint count, uint depth) {
     }
     [[unroll]] for (uint k = 0; k < DEPTH_STEP; k++) {
         uvec4 along = walk_depth(side, depth + k);
-        bool wanted = k == 0 || depth + k < depth_end;
+        bool wanted = (k == 0 && UNROLL == 1) || depth + k < depth_end;
         if (has_line_vectors(side)) {
             block[k] = fetch_vector(side, unit_place(side, batch, first) + along, wanted);
         } else {
@@ -54,18 +55,21 @@ void main() {
 
     vec4 sums[SUMS];
     [[unroll]] for (uint i = 0; i < SUMS; i++) sums[i] = vec4(0);
-    for (uint depth = depth_begin + slice * DEPTH_STEP; depth < depth_end; depth += SLICES * DEPTH_STEP) {
-        mat4 left[ROW_QUADS], right[COLUMN_QUADS];
-        [[unroll]] for (uint i = 0; i < ROW_QUADS; i++) {
-            left[i] = fetch_block(LEFT_SIDE, batch, first_row + 4 * i, THREAD_ROWS - 4 * i, depth);
+    const uint stride = SLICES * DEPTH_STEP;
+    for (uint depth = depth_begin + slice * DEPTH_STEP; depth < depth_end; depth += UNROLL * stride) {
+        mat4 left[UNROLL * ROW_QUADS], right[UNROLL * COLUMN_QUADS];
+        [[unroll]] for (uint i = 0; i < UNROLL * COLUMN_QUADS; i++) {
+            right[i] = fetch_block(RIGHT_SIDE, batch, first_column + i % COLUMN_QUADS * 4, 4, depth + i / COLUMN_QUADS * stride);
         }
-        [[unroll]] for (uint i = 0; i < COLUMN_QUADS; i++) {
-            right[i] = fetch_block(RIGHT_SIDE, batch, first_column + 4 * i, 4, depth);
+        [[unroll]] for (uint i = 0; i < UNROLL * ROW_QUADS; i++) {
+            uint row = i % ROW_QUADS * 4;
+            left[i] = fetch_block(LEFT_SIDE, batch, first_row + row, THREAD_ROWS - row, depth + i / ROW_QUADS * stride);
         }
-        [[unroll]] for (uint k = 0; k < DEPTH_STEP; k++) {
+        [[unroll]] for (uint k = 0; k < UNROLL * DEPTH_STEP; k++) {
             [[unroll]] for (uint i = 0; i < SUMS; i++) {
-                uint row = i / COLUMN_QUADS;
-                sums[i] = fma(vec4(left[row / 4][k][row % 4]), right[i % COLUMN_QUADS][k], sums[i]);
+                uint row = i / COLUMN_QUADS, step = k / DEPTH_STEP;
+                float factor = left[step * ROW_QUADS + row / 4][k % DEPTH_STEP][row % 4];
+                sums[i] = fma(vec4(factor), right[step * COLUMN_QUADS + i % COLUMN_QUADS][k % DEPTH_STEP], sums[i]);
             }
         }
     }
@@ -73,12 +77,21 @@ void main() {
     if (SLICES > 1) {
         [[unroll]] for (uint i = 0; i < SUMS; i++) slice_sums[i * THREADS + thread] = sums[i];
         barrier();
+        // Many slices are first added up in teams of eight.
+        const uint apart = SLICES_FIRST ? 1 : TILES, teams = SLICES > 32 ? SLICES / 8 : SLICES;
+        if (teams < SLICES) {
+            [[unroll]] for (uint i = 0; i < SUMS; i++) {
+                if (slice >= teams) continue;
+                [[unroll]] for (uint other = 1; other < 8; other++) sums[i] += slice_sums[i * THREADS + thread + other * teams * apart];
+                slice_sums[i * THREADS + thread] = sums[i];
+            }
+            barrier();
+        }
         // Each of the first slices adds up one of the tile's sums.
         uint row = first_row + slice / COLUMN_QUADS, column = first_column + slice % COLUMN_QUADS * 4;
         if (!has_tile || slice >= SUMS) return;
-        uint apart = SLICES_FIRST ? 1 : TILES;
         vec4 total = vec4(0);
-        for (uint i = 0; i < SLICES; i++) total += slice_sums[slice * THREADS + thread + (i - slice) * apart];
+        [[unroll]] for (uint i = 0; i < teams; i++) total += slice_sums[slice * THREADS + thread + (i - slice) * apart];
         finish_and_store(total, batch, row, column);
         return;
     }

@@ -15,8 +15,9 @@ const uint STAGE_WHOLE = 0;
 const uint STAGE_MEASURE = 1;
 const uint STAGE_REWRITE = 2;
 
-// A view's constant is its type, plus this bit if it is constant along the last axis. 0 is no view.
+// A view's constant is its type, plus one of these bits if a unit's elements are not one load. 0 is no view.
 const uint REPEATED = 256;
+const uint GATHERED = 512;
 
 layout(local_size_x = GROUP_SIZE) in;
 
@@ -33,6 +34,7 @@ struct View {
     uint64_t address;
     uint row_strides[MAX_ROW_RANK];
     uint column_strides[MAX_COLUMN_RANK]; // the last is for a whole unit
+    uint element_stride;
 };
 
 PARAMS {
@@ -79,7 +81,11 @@ vec4 load_unit(View view, uint kind, uint unit) {
     uint index = element_index(view, unit);
     uint type = IS_HALF(kind % REPEATED) ? kind % REPEATED : FLOAT32;
     if (WIDTH == 4 && kind < REPEATED) return load_float4(view.address, index, type);
-    return vec4(load_float(view.address, index, type));
+    vec4 value = vec4(load_float(view.address, index, type));
+    [[unroll]] for (uint i = 1; i < 4; i++) {
+        if (kind >= GATHERED) value[i] = load_float(view.address, index + i * view.element_stride, type);
+    }
+    return value;
 }
 
 void store_unit(uint unit, vec4 value) {

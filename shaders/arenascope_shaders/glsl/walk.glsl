@@ -19,6 +19,13 @@ uint quotient(uint dividend, Divisor divisor) {
     return (high + dividend) >> divisor.shift;
 }
 
+// For any dividend, and two instructions more.
+uint wide_quotient(uint dividend, Divisor divisor) {
+    uint high, low;
+    umulExtended(dividend, divisor.multiplier, high, low);
+    return uint((uint64_t(high) + dividend) >> divisor.shift);
+}
+
 // Takes the remainder off `index` and returns it, leaving the quotient.
 uint peel(inout uint index, Divisor divisor) {
     uint whole = index;
