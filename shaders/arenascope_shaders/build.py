@@ -22,7 +22,7 @@ def shader_names() -> list[str]:
     return sorted(path.stem for path in SOURCES.glob("*.comp"))
 
 
-def _source_text(name: str) -> str:
+def source_text(name: str) -> str:
     """The shader's text followed by that of everything it includes."""
     files, texts = [f"{name}.comp"], []
     for file in files:
@@ -39,7 +39,7 @@ def is_stale(name: str) -> bool:
     manifest = BUILT / f"{name}.json"
     if not manifest.exists():
         return True
-    return bool(json.loads(manifest.read_bytes())["sources_sha256"] != _digest(_source_text(name)))
+    return bool(json.loads(manifest.read_bytes())["sources_sha256"] != _digest(source_text(name)))
 
 
 def build(name: str, compiler: str) -> None:
@@ -47,7 +47,7 @@ def build(name: str, compiler: str) -> None:
         command = [compiler, "--target-env=vulkan1.2", "-Werror", flag, f"{name}.comp", "-o", "-"]
         return subprocess.run(command, cwd=SOURCES, stdout=subprocess.PIPE, check=True).stdout
 
-    text = _source_text(name)
+    text = source_text(name)
     # Optimizing strips the names, so the interface is read from a plain build.
     manifest = Module(compile_with("-O0")).interface()
     manifest["enums"] = {key: int(n) for key, n in re.findall(r"^const uint (\w+) = (\d+);", text, re.M)}

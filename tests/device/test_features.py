@@ -107,7 +107,7 @@ def test_only_a_kernel_that_works_in_subgroups_pins_their_size(edit_answer, buil
 
 def test_every_shader_that_names_subgroups_is_known_to_use_them():
     for name in build.shader_names():
-        names_them = "ubgroup" in re.sub("//.*", "", (build.SOURCES / f"{name}.comp").read_text())
+        names_them = "ubgroup" in re.sub("//.*", "", build.source_text(name))
         assert uses_subgroups(arenascope_shaders.load(name).spirv) == names_them, name
 
 

@@ -1,5 +1,7 @@
 """Convolutions against onnxruntime, by the kernels for a CPU and by those for a GPU."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
@@ -130,13 +132,24 @@ def test_fused_convolution_of_onnx_runtime():
     check(*single_node("FusedConv", inputs, domain="com.microsoft", **options))
 
 
-def test_an_image_with_its_channels_last():
-    x, w = normal(2, 6, 5, 8), normal(12, 8, 3, 3)
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_an_image_with_its_channels_last(dtype):
+    x, w = normal(2, 6, 5, 24, dtype=dtype), normal(12, 24, 3, 3, dtype=dtype)
     nodes = [
         node("Transpose", ["x"], ["t"], perm=[0, 3, 1, 2]),
         node("Conv", ["t", "w"], ["y"], pads=[1] * 4),
     ]
-    check(make_model(nodes, {"x": x}, constants={"w": w}), {"x": x}, atol=1e-4)
+    check(
+        make_model(nodes, {"x": x}, constants={"w": w}), {"x": x}, atol=1e-4 if dtype == "float32" else 2e-2
+    )
+
+
+@pytest.mark.parametrize(
+    "case", ["depthwise", "depthwise, uneven rows", "depthwise, strided", "one filter, 2-D"]
+)
+def test_several_runs_of_a_sliding_window_in_one_invocation(case):
+    with mock.patch.object(tiling, "choose_tiling", lambda problem, _: tiling.sliding(problem, 4, 4)):
+        check_convolution(*CONVOLUTIONS[case])
 
 
 def test_a_depthwise_convolution_of_an_image_with_its_channels_last():

@@ -1,4 +1,7 @@
-"""The tiles of float16 products on a device's matrix units."""
+"""The tiles of float16 products on a device's matrix units.
+
+Each tile's figures are fitted to its times on an NVIDIA H200, and mean what they do for those of tiling.py.
+"""
 
 from math import prod
 from typing import NamedTuple
@@ -9,6 +12,8 @@ from arenascope.kernels.problem import CORES, Problem, Tiling
 from arenascope.units import ceil_div, round_up
 
 _MOST_TAPS = 25  # their loop is unrolled
+_EPILOGUE_STEPS = 180  # starting and storing a tile costs as much as so many steps of its depth
+_SKIPPED_PIXEL_ROWS = 8  # staging a pixel that a stride skips costs as much as multiplying so many rows
 
 
 class MatrixTile(NamedTuple):
@@ -19,24 +24,19 @@ class MatrixTile(NamedTuple):
     threads: int
     depth: int
     buffers: int
-    speed: float = 1.0
+    speed: float
+    idle: float
+    gather_rows: float  # reading the right factor element by element costs as much as multiplying so many
 
     def tiling(self, problem: Problem, device: Capabilities) -> Tiling | None:
-        factor_bytes = self.buffers * sum(
-            2 * max(lines * (self.depth + 8), self.depth * (lines + 8)) for lines in (self.rows, self.columns)
-        )
+        halves = [max(n * (self.depth + 8), self.depth * (n + 8)) for n in (self.rows, self.columns)]
         constants = {"TILE_DEPTH": self.depth, "BUFFERS": self.buffers}
-        return _tiling("product_cooperative", self, constants, factor_bytes, device)
+        return _tiling("product_cooperative", self, constants, 2 * self.buffers * sum(halves), device)
 
     def cost(self, problem: Problem) -> float:
-        tiles = problem.batch * ceil_div(problem.rows, self.rows) * ceil_div(problem.columns, self.columns)
-        return (
-            ceil_div(tiles, CORES)
-            * self.rows
-            * self.columns
-            * round_up(problem.depth, self.depth)
-            / self.speed
-        )
+        extra_rows = 0 if problem.right_vectors else self.gather_rows
+        depth = round_up(problem.depth, self.depth)
+        return _cost(self, problem, ceil_div(problem.columns, self.columns), depth, extra_rows)
 
 
 class PatchTile(NamedTuple):
@@ -47,7 +47,8 @@ class PatchTile(NamedTuple):
     threads: int
     width: int
     prefetch: bool
-    speed: float = 1.0
+    speed: float
+    idle: float
 
     def tiling(self, problem: Problem, device: Capabilities) -> Tiling | None:
         patches, side = problem.patches, device.matrix_side
@@ -60,30 +61,47 @@ class PatchTile(NamedTuple):
         return _tiling("product_patches", self, constants, factor_bytes, device)
 
     def cost(self, problem: Problem) -> float:
-        assert problem.patches is not None
-        tiles = problem.patches.tiles(self._width(problem.patches), self.columns)
-        tiles *= problem.batch * ceil_div(problem.rows, self.rows)
-        return ceil_div(tiles, CORES) * self.rows * self.columns * problem.depth / self.speed
+        patches = problem.patches
+        assert patches is not None
+        extra_rows = _SKIPPED_PIXEL_ROWS * (prod(patches.steps) - 1)
+        depth = round_up(patches.channels, 16) * prod(patches.taps)
+        return _cost(self, problem, patches.tiles(self._width(patches), self.columns), depth, extra_rows)
 
     def _width(self, patches: Patches) -> int:
         return self.columns if patches.results[1] == 1 and patches.results[0] > self.width else self.width
 
 
 MATRIX_TILES = (
-    MatrixTile(128, 128, 128, 32, 2, 1.0),
-    MatrixTile(64, 128, 128, 32, 1, 0.8),
-    MatrixTile(64, 64, 128, 64, 1, 0.65),
-    PatchTile(32, 512, 128, 32, False, 1.3),
-    PatchTile(32, 256, 128, 16, True, 1.05),
-    PatchTile(64, 128, 128, 16, True, 0.9),
+    MatrixTile(128, 128, 128, 32, 2, speed=0.98, idle=0.46, gather_rows=173),
+    MatrixTile(128, 128, 256, 64, 1, speed=0.8, idle=0.0, gather_rows=151),
+    MatrixTile(128, 64, 128, 32, 2, speed=0.84, idle=0.52, gather_rows=143),
+    MatrixTile(64, 128, 128, 32, 1, speed=0.83, idle=0.49, gather_rows=130),
+    MatrixTile(64, 64, 128, 64, 1, speed=0.72, idle=0.39, gather_rows=113),
+    MatrixTile(32, 128, 128, 32, 2, speed=0.62, idle=1.0, gather_rows=84),
+    MatrixTile(32, 32, 128, 128, 1, speed=0.33, idle=0.52, gather_rows=88),
+    PatchTile(32, 512, 128, 32, False, speed=1.23, idle=0.88),
+    PatchTile(32, 256, 128, 16, False, speed=0.89, idle=0.69),
+    PatchTile(64, 128, 128, 16, True, speed=0.76, idle=0.49),
+    PatchTile(32, 128, 128, 16, True, speed=0.58, idle=0.65),
+    PatchTile(16, 512, 128, 32, False, speed=0.83, idle=0.78),
 )
 
 
 def matrix_tiling(problem: Problem, device: Capabilities) -> Tiling | None:
     """None where the device has no matrices that fill a tile."""
-    tilings = {tile: tile.tiling(problem, device) for tile in MATRIX_TILES if device.matrix_side}
-    usable = [tile for tile, tiling in tilings.items() if tiling]
-    return tilings[min(usable, key=lambda tile: tile.cost(problem))] if usable else None
+    if not device.matrix_side:
+        return None
+    tiles = [tile for tile in MATRIX_TILES if problem.patches or isinstance(tile, MatrixTile)]
+    tiles.sort(key=lambda tile: tile.cost(problem))
+    return next(filter(None, (tile.tiling(problem, device) for tile in tiles)), None)
+
+
+def _cost(
+    tile: MatrixTile | PatchTile, problem: Problem, column_tiles: int, depth: int, extra_rows: float
+) -> float:
+    tiles = problem.batch * ceil_div(problem.rows, tile.rows) * column_tiles
+    step = tile.columns * (tile.rows / tile.speed + extra_rows)
+    return (ceil_div(tiles, CORES) + tile.idle) * (depth + _EPILOGUE_STEPS) * step
 
 
 def _tiling(

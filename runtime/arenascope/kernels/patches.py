@@ -22,7 +22,8 @@ class Patches(NamedTuple):
     steps: Pair  # from one result to the next
     dilations: Pair
     strides: tuple[int, ...]  # of the image, along x, y, the channels and the batch
-    in_pairs: bool  # whether two pixels of a row are one load
+    run: int  # the pixels of a row that are one load
+    channels_last: bool  # whether eight channels of a pixel are
 
     @classmethod
     def of(cls, image: Tensor, filters: Tensor, window: Window) -> "Patches | None":
@@ -34,13 +35,13 @@ class Patches(NamedTuple):
         window = window.with_rank(2)
         per_image, per_group, per_channel, *spatial = image.strides
         strides = (*[0, *spatial][:-3:-1], per_channel, per_image)
-        others = (window.inputs[1], image.offset, per_group, *strides[1:])
+        starts = (image.offset, per_group, per_image, strides[1])
+        in_pairs = strides[0] == 1 and not any(each % 2 for each in (*starts, per_channel, window.inputs[1]))
+        channels_last = per_channel == 1 and not any(each % 8 for each in (*starts, strides[0]))
         fields = window.inputs, window.outputs, window.before, window.kernel, window.strides, window.dilations
         size, results, padding, taps, steps, dilations = (field[::-1] for field in fields)
-        in_pairs = strides[0] == 1 and not any(each % 2 for each in others)
-        return cls(
-            image.shape[0], image.shape[2], size, results, padding, taps, steps, dilations, strides, in_pairs
-        )
+        layout = strides, 2 if in_pairs else 1, channels_last
+        return cls(image.shape[0], image.shape[2], size, results, padding, taps, steps, dilations, *layout)
 
     @property
     def period(self) -> int:
@@ -61,7 +62,11 @@ class Patches(NamedTuple):
     def constants(self) -> dict[str, int]:
         pairs = {"TAPS": self.taps, "STRIDE": self.steps, "DILATION": self.dilations}
         named = {f"{name}_{axis}": pair[at] for name, pair in pairs.items() for at, axis in enumerate("XY")}
-        return named | ({"RUN": 2, "LEAD": self.padding[0] % 2} if self.in_pairs else {"RUN": 1, "LEAD": 0})
+        return named | {
+            "RUN": self.run,
+            "LEAD": self.padding[0] % self.run,
+            "CHANNELS_LAST": self.channels_last,
+        }
 
     def params(self, width: int) -> dict[str, Any]:
         return {

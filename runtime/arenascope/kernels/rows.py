@@ -68,6 +68,7 @@ def row_dispatches(
     else:
         cached = 8 if column_strides[0][-1] > 1 else cached  # and so, many rows should share a workgroup
         lanes = next((size for size in _TEAM_SIZES if size * cached >= row_units), _GROUP_SIZE)
+        cached = next((count for count in range(1, cached) if lanes * count >= row_units), cached)
 
     params: dict[str, Any] = {
         "measurements": measurements,

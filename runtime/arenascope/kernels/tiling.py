@@ -134,17 +134,27 @@ def _for_few_rows(problem: Problem, device: Capabilities) -> Tiling:
     if problem.depth < 128:
         return direct(rows, 4, threads=128)
     tiles = problem.batch * ceil_div(problem.rows, rows) * ceil_div(problem.columns, 4)
-    slices = 128 if rows == 1 and tiles <= 16 * CORES and problem.depth >= 1024 else 32
-    threads = largest_group(512 if slices == 128 else 256, device)
-    return direct(rows, 4, threads=threads, step=4, slices=slices, slices_first=problem.right_along_depth)
+    slices = 32 if problem.depth < 1024 else 128 if tiles <= 4 * CORES else 64
+    threads = largest_group(256 if slices == 32 or rows > 1 else 512, device)
+    first, unroll = problem.right_along_depth, 2 if rows == 1 else 1
+    return direct(
+        rows,
+        4,
+        threads=threads,
+        step=4,
+        slices=slices if rows == 1 else 32,
+        slices_first=first,
+        unroll=unroll,
+    )
 
 
 def _for_a_sliding_window(problem: Problem, device: Capabilities) -> Tiling:
     along, *across = problem.slides
-    columns = 8 if device.software or along.taps >= 5 * along.stride else 4
-    lean = device.software or device.few_registers
-    in_registers = across and along.taps * across[0].taps <= _MAX_TAPS_IN_REGISTERS
-    return sliding(problem, columns, 4 if in_registers and not lean else 1)
+    if across and across[0].length >= 12 and not (device.software or device.few_registers):
+        many = problem.batch * problem.columns >= 16 * 1024 * CORES
+        if many and along.taps * across[0].taps <= _MAX_TAPS_IN_REGISTERS:
+            return sliding(problem, 4, 4)
+    return sliding(problem, 8 if device.software or along.taps >= 5 * along.stride else 4, 1)
 
 
 def direct(

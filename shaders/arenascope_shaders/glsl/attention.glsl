@@ -123,14 +123,11 @@ void find_work(uint tile, uint tile_queries) {
 // Up to four neighbours in a row, with zeros from column `end` on. With VECTORS, the row must hold all four.
 vec4 load_columns(uint view, uint kind, uint row, uint column, uint count, uint end) {
     uint index = starts[view] + row * views[view].row_stride;
-    vec4 value = vec4(0);
-    if (VECTORS(kind)) {
-        if (column < end) value = load_real4(views[view].storage, index + column, TYPE(kind));
-        return value;
-    }
+    if (VECTORS(kind)) return load_real4_if(column < end, views[view].storage, index + column, TYPE(kind));
+    vec4 value;
     [[unroll]] for (uint i = 0; i < 4; i++) {
         uint at = index + (column + i) * views[view].column_stride;
-        if (i < count && column + i < end) value[i] = load_real(views[view].storage, at, TYPE(kind));
+        value[i] = load_real_if(i < count && column + i < end, views[view].storage, at, TYPE(kind));
     }
     return value;
 }

@@ -115,16 +115,12 @@ bool is_inside(uint side, uvec4 place, bool wanted) {
 
 // One element, or zero.
 float fetch(uint side, uvec4 place, bool wanted) {
-    float value = 0.0;
-    if (is_inside(side, place, wanted)) value = load_real(factors[side].storage, place.x, TYPE(side));
-    return value;
+    return load_real_if(is_inside(side, place, wanted), factors[side].storage, place.x, TYPE(side));
 }
 
 // For a factor with VECTORS.
 vec4 fetch_vector(uint side, uvec4 place, bool wanted) {
-    vec4 value = vec4(0);
-    if (wanted) value = load_real4(factors[side].storage, place.x, TYPE(side));
-    return value;
+    return load_real4_if(wanted, factors[side].storage, place.x, TYPE(side));
 }
 
 // Four elements of one line, from depth `k` on.

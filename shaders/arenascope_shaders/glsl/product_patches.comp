@@ -34,6 +34,7 @@ layout(constant_id = 32) const uint STRIDE_X = 1;
 layout(constant_id = 33) const uint STRIDE_Y = 1;
 layout(constant_id = 34) const uint DILATION_X = 1;
 layout(constant_id = 35) const uint DILATION_Y = 1;
+layout(constant_id = 36) const bool CHANNELS_LAST = false; // eight channels of a pixel are one load
 
 const uint TAPS = TAPS_X * TAPS_Y;
 const uint TILE_HEIGHT = TILE_COLUMNS / TILE_WIDTH;
@@ -96,7 +97,10 @@ void fetch_blocks(uint first_channel) {
         uint channel = first_channel + patch_block(unit) / PATCH_RUNS * 8;
         bool wanted = patch_places[unit] != NOWHERE && channel < image.channels;
         [[unroll]] for (uint i = 0; i < 8; i++) staged_patch[unit * 8 + i] = 0;
-        if (wanted) {
+        if (wanted && CHANNELS_LAST) {
+            uvec4 words = load_octet(factors[RIGHT_SIDE].storage, patch_places[unit] + first_channel);
+            [[unroll]] for (uint i = 0; i < 4; i++) staged_patch[unit * 8 + 2 * i] = words[i];
+        } else if (wanted) {
             [[unroll]] for (uint i = 0; i < 8; i++) {
                 uint index = patch_places[unit] + (first_channel + i) * image.strides.z;
                 uint64_t address = factors[RIGHT_SIDE].storage + uint64_t(index) * 2;
@@ -127,7 +131,8 @@ void stash_blocks() {
             uint x = run % RUNS_ACROSS * RUN + pixel - LEAD;
             uvec4 value;
             [[unroll]] for (uint i = 0; i < 4; i++) {
-                value[i] = halves_of(staged_patch[unit * 8 + 2 * i], staged_patch[unit * 8 + 2 * i + 1], pixel);
+                uint first = staged_patch[unit * 8 + 2 * i];
+                value[i] = CHANNELS_LAST ? first : halves_of(first, staged_patch[unit * 8 + 2 * i + 1], pixel);
             }
             if (octet < SIDE / 8 && x < PATCH_WIDTH) {
                 octets[FILTER_OCTETS + (run / RUNS_ACROSS * PATCH_WIDTH + x) * PIXEL_PITCH + octet] = value;

@@ -32,6 +32,24 @@ void store_real4(uint64_t base, uint index, uint type, vec4 value) {
     else Pairs(base + uint64_t(index) * 4).value = u64vec2(packUint2x32(bits.xy), packUint2x32(bits.zw));
 }
 
+// These two give zeros unless `wanted`. Only the load is conditional: a conversion beside it would wait for it,
+// and the next load with it.
+float load_real_if(bool wanted, uint64_t base, uint index, uint type) {
+    uint bits = 0;
+    if (wanted) bits = IS_HALF(type) ? uint(Halves(base).values[index]) : floatBitsToUint(Floats(base).values[index]);
+    return IS_HALF(type) ? unpack_halves(bits, type).x : uintBitsToFloat(bits);
+}
+
+vec4 load_real4_if(bool wanted, uint64_t base, uint index, uint type) {
+    vec4 value = vec4(0);
+    uvec2 pairs = uvec2(0);
+    if (wanted) {
+        if (IS_HALF(type)) pairs = Bits64(base + uint64_t(index) * 2).value;
+        else value = load_real4(base, index, type);
+    }
+    return IS_HALF(type) ? vec4(unpack_halves(pairs.x, type), unpack_halves(pairs.y, type)) : value;
+}
+
 // The bits of eight halves, whose address is a multiple of 16.
 uvec4 load_octet(uint64_t base, uint index) { return Bits128(base + uint64_t(index) * 2).value; }
 

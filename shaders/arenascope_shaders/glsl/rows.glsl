@@ -143,9 +143,9 @@ void main() {
     uint uncached = begin + CACHED * LANES;
 
     vec4 cache[MAX_CACHED];
-    [[unroll]] for (uint i = 0; i < CACHED; i++) {
-        cache[i] = vec4(0);
-        if (begin + i * LANES < end) cache[i] = load_unit(source, SOURCE, begin + i * LANES);
+    // Those past the end repeat the last, so that all loads are in flight together.
+    if (begin < end) {
+        [[unroll]] for (uint i = 0; i < CACHED; i++) cache[i] = load_unit(source, SOURCE, min(begin + i * LANES, end - 1));
     }
 
     float first = first_identity(), second = 0.0;
@@ -181,9 +181,10 @@ void main() {
         return;
     }
     float finished = finish_second(second, row_elements);
+    if (begin >= end) return;
+    [[unroll]] for (uint i = 0; i < CACHED; i++) cache[i] = rewritten(cache[i], min(begin + i * LANES, end - 1), first, finished);
     [[unroll]] for (uint i = 0; i < CACHED; i++) {
-        uint unit = begin + i * LANES;
-        if (unit < end) store_unit(unit, rewritten(cache[i], unit, first, finished));
+        if (begin + i * LANES < end) store_unit(begin + i * LANES, cache[i]);
     }
     for (uint unit = uncached; unit < end; unit += LANES) {
         store_unit(unit, rewritten(load_unit(source, SOURCE, unit), unit, first, finished));
