@@ -14,7 +14,6 @@ import numpy as np
 from arenascope.cancellation import check_cancelled
 from arenascope.errors import InputError
 from arenascope.execution.arena import Arena, CacheArena, SharedArena
-from arenascope.execution.loans import Loans
 from arenascope.execution.packing import Offsets, step_name
 from arenascope.execution.recording import FAULT_BYTES, STAGED_AT, RecordedSegment, Recorder, Submit
 from arenascope.execution.transfers import Span, Transfers, slot_loads
@@ -57,8 +56,6 @@ class Engine:
         cleanup.callback(ledger.close)
         self._stream = Stream(device, cleanup)
         self._transfers = Transfers(ledger, self._stream, cleanup)
-        self._feed_loans: Loans[str] = Loans(device, self._stream, self._transfers)
-        self._result_loans: Loans[int] = Loans(device, self._stream, self._transfers)
         self.weights = WeightStore(ledger, self._transfers, block_bytes)
         self.arena = arena
         self.host_arena = Arena(ledger, block_bytes, Purpose.WAITING)
@@ -80,8 +77,6 @@ class Engine:
 
     def recover(self) -> None:
         self._stream.drain()
-        self._feed_loans.end()
-        self._result_loans.end()
 
     def trim(self) -> None:
         """The cache stays."""
@@ -173,64 +168,47 @@ class Engine:
         The `recording` is one from `at_size`. `meanwhile` is called while the device works.
         """
         self._forget_stale()
+        transfers, stream = self._transfers, self._stream
         if recording is None:
             recording = self._recordings.get((segment, state.profile)) or self._record(segment, state)
             self._recordings.move_to_end((segment, state.profile))
+        elif recording.staged and (blocks := recording.staged.blocks):
+            transfers.staging.write(STAGED_AT, np.frombuffer(blocks, np.uint8), 0, len(blocks))
+
         inputs = {name: _device_layout(feeds[name], storage) for name, storage in segment.feeds.items()}
-        results = [_new_result(tensor) for tensor in segment.results]
-        transfers, first_step = self._transfers, len(state.step_ms)
+        if recording.feeds.loads:
+            transfers.upload(recording.feeds.loads, inputs.__getitem__)
+        transfers.copy_shares(Buffer.write, recording.feeds, inputs.__getitem__)
+
+        first_step = len(state.step_ms)
         if state.profile:
             state.step_ms += [0.0] * len(segment.steps)
-
-        self._send(recording, inputs)
-        touching = transfers.touch([results[span.key] for span in recording.host_results])
-        self._result_loans.begin(recording.lent_results, results.__getitem__)
         # With two submits in flight the device never waits for the host, and a cancel never waits long.
         in_flight: list[tuple[int, Submit]] = []
+        results = [_new_result(tensor) for tensor in segment.results]
         for submit in recording.submits:
             if len(in_flight) == 2:
                 self._finish(*in_flight.pop(0), first_step, state)
             check_cancelled()
-            in_flight.append((self._stream.submit(submit.commands), submit))
-        refused = self._result_loans.submit_copies(to_device=False)
-        self._feed_loans.end()
+            in_flight.append((stream.submit(submit.commands), submit))
+
+        if len(shares := recording.results.shares) > 1:
+            wait(
+                transfers.touch([results[key] for key in {piece.key for share in shares for piece in share}])
+            )
         if meanwhile:
             meanwhile()
-        if len(recording.downloads) > 1:
-            transfers.download(recording.downloads, results)
+        if recording.results.loads:
+            transfers.download(recording.results.loads, results)
         for number, submit in in_flight:
             self._finish(number, submit, first_step, state)
-        self._result_loans.end()
-
         if recording.reports_faults:
             self._raise_fault(segment)
-        if len(recording.downloads) == 1:
-            transfers.empty(recording.downloads[0], results.__getitem__)
-        if refused:
-            transfers.download(list(slot_loads(refused)), results)
-        if recording.host_results:
-            wait(touching)
-            transfers.in_place(Buffer.read, recording.host_results, results.__getitem__)
+        transfers.copy_shares(Buffer.read, recording.results, results.__getitem__)
         return [
             array if tensor.dtype.bits >= 8 or tensor.known else host_array(array, tensor.dtype, tensor.shape)
             for tensor, array in zip(segment.results, results, strict=True)
         ]
-
-    def _send(self, recording: RecordedSegment, inputs: Mapping[str, Array]) -> None:
-        """All that the recording's submits expect, on the device or in the staging buffer."""
-        transfers = self._transfers
-        self._feed_loans.begin(recording.lent_feeds, inputs.__getitem__)
-        if refused := self._feed_loans.submit_copies(to_device=True):
-            transfers.upload(slot_loads(refused), inputs.__getitem__)
-            self._stream.wait()  # the slots are needed again
-        if recording.staged and (blocks := recording.staged.blocks):
-            transfers.staging.write(STAGED_AT, np.frombuffer(blocks, np.uint8), 0, len(blocks))
-        if len(recording.uploads) == 1:
-            transfers.fill(recording.uploads[0], inputs.__getitem__)
-        elif recording.uploads:
-            transfers.upload(recording.uploads, inputs.__getitem__)
-        if recording.host_feeds:
-            transfers.in_place(Buffer.write, recording.host_feeds, inputs.__getitem__)
 
     def _forget_all(self) -> None:
         while self._recordings:

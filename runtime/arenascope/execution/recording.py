@@ -8,9 +8,8 @@ from itertools import accumulate
 import arenascope_shaders
 from arenascope.cancellation import check_cancelled, checked
 from arenascope.execution.batches import PARAMS_BYTES, Batch, Launch, batches, pace_of
-from arenascope.execution.loans import worth_lending
 from arenascope.execution.packing import Constants, Locate, Packer, Packing, Places
-from arenascope.execution.transfers import SLOT_BYTES, Piece, Span, Transfers, slot_loads
+from arenascope.execution.transfers import SLOT_BYTES, Route, Span, Transfers
 from arenascope.ir.segment import Segment
 from arenascope.ir.step import ALIGNMENT, RELAY_BYTES
 from arenascope.ir.tensor import Tensor
@@ -71,19 +70,12 @@ class StagedParams:
 
 @dataclass(eq=False)
 class RecordedSegment:
-    """It holds addresses, so it is good only until the arena is replaced. It owns no device memory.
+    """It holds addresses, so it is good only until the arena is replaced. It owns no device memory."""
 
-    A single load of uploads or downloads is part of the submits. All else is copied around them.
-    """
-
-    uploads: list[list[Piece[str]]]
-    downloads: list[list[Piece[int]]]
+    feeds: Route[str]
+    results: Route[int]
     pipelines: dict[Variant, Pipeline]
     reports_faults: bool
-    host_feeds: list[Span[str]]
-    host_results: list[Span[int]]
-    lent_feeds: list[Span[str]]
-    lent_results: list[Span[int]]
     submits: list[Submit] = field(default_factory=list)
     staged: StagedParams | None = None
 
@@ -120,18 +112,13 @@ class Recorder:
             for index, result in enumerate(segment.results)
             if result.nbytes and not result.known
         ]
-        lent_feeds, lent_results = worth_lending(self._device, feeds), worth_lending(self._device, results)
         recording = RecordedSegment(
-            uploads=list(slot_loads(s for s in feeds if not s.buffer.on_host and s not in lent_feeds)),
-            downloads=list(slot_loads(s for s in results if not s.buffer.on_host and s not in lent_results)),
-            lent_feeds=lent_feeds,
-            lent_results=lent_results,
-            host_feeds=[span for span in feeds if span.buffer.on_host],
-            host_results=[span for span in results if span.buffer.on_host],
+            feeds=self._transfers.route(feeds, to_device=True),
+            results=self._transfers.route(results, to_device=False),
             pipelines=self._device.pipelines.get(variants.values()),
             reports_faults=any("fault" in arenascope_shaders.load(name).members for name, _ in variants),
         )
-        if changing and len(recording.uploads) <= 1 and len(recording.downloads) <= 1:
+        if changing and max(recording.feeds.staged_bytes, recording.results.staged_bytes) <= STAGED_AT:
             staged = StagedParams(changing, divided)
             recording.staged = (
                 staged if STAGED_AT + len(staged.blocks) <= self._transfers.report_offset else None
@@ -169,8 +156,8 @@ class Recorder:
             commands.copy(self._transfers.staging, self._params, [region])
         if first and recording.reports_faults:
             commands.update(self._params, _FAULT_OFFSET, bytes(FAULT_BYTES))
-        if first and len(recording.uploads) == 1:
-            self._transfers.record_upload(commands, recording.uploads[0])
+        if first:
+            commands.move(recording.feeds.moves)
         commands.barrier(Barrier.ALL)
 
     def _launch(
@@ -211,8 +198,7 @@ class Recorder:
     def _close(self, commands: CommandBuffer, recording: RecordedSegment, *, last: bool) -> None:
         if last:
             commands.barrier(Barrier.ALL)
-            if len(recording.downloads) == 1:
-                self._transfers.record_download(commands, recording.downloads[0])
+            commands.move(recording.results.moves)
             if recording.reports_faults:
                 report = (_FAULT_OFFSET, self._transfers.report_offset, FAULT_BYTES)
                 commands.copy(self._params, self._transfers.staging, [report])

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from arenascope.cancellation import check_cancelled
 from arenascope.ir.dtype import Array
 from arenascope.ir.step import ALIGNMENT
-from arenascope.units import MIB, round_up
+from arenascope.units import KIB, MIB, ceil_div, round_up
 from arenascope.vk.commands import Barrier, CommandBuffer, Move
 from arenascope.vk.memory import Buffer, Ledger, Purpose
 from arenascope.vk.stream import Stream
@@ -22,6 +22,7 @@ from arenascope.vk.stream import Stream
 SLOT_BYTES = 2 * MIB
 _SLOTS = 16
 _THREADS = min(6, os.cpu_count() or 1)  # one thread copies at a fraction of the bus's speed
+_SMALLEST_SHARE = 512 * KIB  # copying less takes no longer than waking a thread
 
 Key = TypeVar("Key")
 
@@ -46,28 +47,37 @@ class Piece(NamedTuple, Generic[Key]):
     staged: int
 
 
-def slot_loads(spans: Iterable[Span[Key]]) -> Iterator[list[Piece[Key]]]:
-    """Cut and gather spans into loads that fill one slot each."""
+def slot_loads(spans: Iterable[Span[Key]], most: int = SLOT_BYTES) -> Iterator[list[Piece[Key]]]:
+    """Cut and gather spans into loads that fill one slot each, or so many bytes."""
     load: list[Piece[Key]] = []
     used = 0
     for key, nbytes, buffer, offset in spans:
         start = 0
         while start < nbytes:
-            size = min(nbytes - start, SLOT_BYTES - used)
+            size = min(nbytes - start, most - used)
             load.append(Piece(key, start, size, buffer, offset + start, used))
             start += size
             used = round_up(used + size, ALIGNMENT)
-            if used == SLOT_BYTES:
+            if used == most:
                 yield load
                 load, used = [], 0
     if load:
         yield load
 
 
+class Route(NamedTuple, Generic[Key]):
+    """How a run's feeds reach the device, or its results the host."""
+
+    shares: list[list[Piece[Key]]]  # each is one thread's, between the arrays and memory that the host maps
+    moves: list[Move]  # from the staging buffer to the device, or back, within the run's submits
+    loads: list[list[Piece[Key]]]  # through the ring, around those submits
+    staged_bytes: int
+
+
 class Transfers:
     """The staging buffer is a ring of slots: threads fill or empty some while the device copies others.
 
-    A single load needs no ring. It goes through the first slot, within the submit of its run.
+    What fits in it at once needs no ring, whose hand-overs between threads cost more than they would save.
     """
 
     def __init__(self, ledger: Ledger, stream: Stream, cleanup: ExitStack) -> None:
@@ -76,23 +86,37 @@ class Transfers:
         self.staging = ledger.allocate(Purpose.STAGING, self.report_offset + ALIGNMENT)
         self._commands = [stream.command_buffer() for _ in range(_SLOTS)]
         self._last_submit = [0] * _SLOTS
-        self.threads = cleanup.enter_context(ThreadPoolExecutor(_THREADS, "arenascope-copy"))
+        self._threads = cleanup.enter_context(ThreadPoolExecutor(_THREADS, "arenascope-copy"))
 
-    def fill(self, load: Sequence[Piece[Key]], array: Callable[[Key], Array], slot: int = 0) -> None:
+    def route(self, spans: Sequence[Span[Key]], *, to_device: bool) -> Route[Key]:
+        mapped, far = ([span for span in spans if span.buffer.on_host == wanted] for wanted in (True, False))
+        starts = list(accumulate([round_up(span.nbytes, ALIGNMENT) for span in far], initial=0))
+        moves: list[Move] = []
+        if fits := starts[-1] <= self.report_offset:
+            for span, start in zip(far, starts, strict=False):
+                mapped.append(span._replace(buffer=self.staging, offset=start))
+                near, there = (self.staging, start), (span.buffer, span.offset)
+                moves.append((near, there, span.nbytes) if to_device else (there, near, span.nbytes))
+        total = sum([round_up(span.nbytes, ALIGNMENT) for span in mapped])
+        share = round_up(ceil_div(total, min(max(total // _SMALLEST_SHARE, 1), _THREADS)), ALIGNMENT)
+        loads = [] if fits else list(slot_loads(far))
+        return Route(list(slot_loads(mapped, share)), moves, loads, min(starts[-1], self.report_offset))
+
+    def _fill(self, load: Sequence[Piece[Key]], array: Callable[[Key], Array], slot: int) -> None:
         for piece in load:
             self.staging.write(slot * SLOT_BYTES + piece.staged, array(piece.key), piece.start, piece.nbytes)
 
-    def empty(self, load: Sequence[Piece[Key]], array: Callable[[Key], Array], slot: int = 0) -> None:
+    def _empty(self, load: Sequence[Piece[Key]], array: Callable[[Key], Array], slot: int) -> None:
         for piece in load:
             self.staging.read(slot * SLOT_BYTES + piece.staged, array(piece.key), piece.start, piece.nbytes)
 
-    def record_upload(self, commands: CommandBuffer, load: Sequence[Piece[Key]], slot: int = 0) -> None:
+    def _record_upload(self, commands: CommandBuffer, load: Sequence[Piece[Key]], slot: int) -> None:
         for buffer, pieces in groupby(load, lambda piece: piece.buffer):
             commands.copy(
                 self.staging, buffer, [(slot * SLOT_BYTES + p.staged, p.offset, p.nbytes) for p in pieces]
             )
 
-    def record_download(self, commands: CommandBuffer, load: Sequence[Piece[Key]], slot: int = 0) -> None:
+    def _record_download(self, commands: CommandBuffer, load: Sequence[Piece[Key]], slot: int) -> None:
         for buffer, pieces in groupby(load, lambda piece: piece.buffer):
             commands.copy(
                 buffer, self.staging, [(p.offset, slot * SLOT_BYTES + p.staged, p.nbytes) for p in pieces]
@@ -106,14 +130,14 @@ class Transfers:
             future, load, slot = filling[0]
             future.result()
             filling.popleft()
-            self._submit(self.record_upload, load, slot)
+            self._submit(self._record_upload, load, slot)
 
         try:
             for index, load in enumerate(loads):
                 check_cancelled()
                 slot = index % _SLOTS
                 self._stream.wait(self._last_submit[slot])
-                filling.append((self.threads.submit(self.fill, load, array, slot), load, slot))
+                filling.append((self._threads.submit(self._fill, load, array, slot), load, slot))
                 if len(filling) > _THREADS:
                     submit_oldest()
             while filling:
@@ -132,46 +156,49 @@ class Transfers:
                     ahead = len(submits)
                     if ahead >= _SLOTS:
                         emptying[ahead - _SLOTS].result()
-                    submits.append(self._submit(self.record_download, loads[ahead], ahead % _SLOTS))
+                    submits.append(self._submit(self._record_download, loads[ahead], ahead % _SLOTS))
                 if index == 0:
                     wait(self.touch([arrays[key] for key in {piece.key for each in loads for piece in each}]))
                 check_cancelled()
                 self._stream.wait(submits[index])
-                emptying.append(self.threads.submit(self.empty, load, arrays.__getitem__, index % _SLOTS))
+                emptying.append(self._threads.submit(self._empty, load, arrays.__getitem__, index % _SLOTS))
             for future in emptying:
                 future.result()
         finally:
             wait(emptying)
 
-    def in_place(
+    def copy_shares(
         self,
         copy: Callable[[Buffer, int, Array, int, int], None],
-        spans: Sequence[Span[Key]],
+        route: Route[Key],
         array: Callable[[Key], Array],
     ) -> None:
-        """`Buffer.write` or `Buffer.read` for spans in the host's memory, which need no staging."""
-        copies = [
-            self.threads.submit(copy, piece.buffer, piece.offset, array(piece.key), piece.start, piece.nbytes)
-            for load in slot_loads(spans)
-            for piece in load
-        ]
-        wait(copies)
-        for future in copies:
-            future.result()
+        """`copy` is `Buffer.write` or `Buffer.read`. The calling thread takes the first share."""
 
-    def submit_moves(self, moves: Iterable[Move]) -> int:
-        """They follow all that was submitted before. Returns the number to wait for."""
+        def copy_share(share: list[Piece[Key]]) -> None:
+            for piece in share:
+                copy(piece.buffer, piece.offset, array(piece.key), piece.start, piece.nbytes)
 
-        def record(commands: CommandBuffer, _load: object, _slot: int) -> None:
-            for (source, start), (target, offset), nbytes in moves:
-                commands.copy(source, target, [(start, offset, nbytes)])
-
-        return self._submit(record, [], 0)
+        others: list[Future[None]] = []
+        try:
+            for share in route.shares[1:]:
+                others.append(self._threads.submit(copy_share, share))
+            for share in route.shares[:1]:
+                copy_share(share)
+            for future in others:
+                future.result()
+        except BaseException:
+            wait(others)  # no thread may outlast the mapping
+            raise
 
     def between(self, moves: Iterable[Move]) -> None:
         """Make the moves, and wait for them."""
+
+        def record(commands: CommandBuffer, _load: object, _slot: int) -> None:
+            commands.move(moves)
+
         try:
-            self._stream.wait(self.submit_moves(moves))
+            self._stream.wait(self._submit(record, [], 0))
         except BaseException:
             self._stream.drain()  # the caller frees one side at once
             raise
@@ -201,4 +228,4 @@ class Transfers:
             for firsts in pages:
                 firsts[len(firsts) * share // _THREADS : len(firsts) * (share + 1) // _THREADS] = 0
 
-        return [self.threads.submit(touch, share) for share in range(_THREADS if arrays else 0)]
+        return [self._threads.submit(touch, share) for share in range(_THREADS if arrays else 0)]

@@ -7,7 +7,7 @@ from arenascope.ir.step import Capabilities
 from arenascope.ir.symbolic import is_symbol, plain, replayed
 from arenascope.kernels.matrix_tiling import matrix_tiling
 from arenascope.kernels.problem import CORES, Problem, Slide, Tiling
-from arenascope.units import ceil_div, round_up
+from arenascope.units import KIB, ceil_div, round_up
 
 _FEW_ROWS = 8
 _MAX_TAPS = 32
@@ -134,18 +134,14 @@ def _for_few_rows(problem: Problem, device: Capabilities) -> Tiling:
     if problem.depth < 128:
         return direct(rows, 4, threads=128)
     tiles = problem.batch * ceil_div(problem.rows, rows) * ceil_div(problem.columns, 4)
-    slices = 32 if problem.depth < 1024 else 128 if tiles <= 4 * CORES else 64
-    threads = largest_group(256 if slices == 32 or rows > 1 else 512, device)
-    first, unroll = problem.right_along_depth, 2 if rows == 1 else 1
-    return direct(
-        rows,
-        4,
-        threads=threads,
-        step=4,
-        slices=slices if rows == 1 else 32,
-        slices_first=first,
-        unroll=unroll,
-    )
+    threads, slices = largest_group(256, device), 32
+    if problem.depth >= 1024 and not (problem.right_along_depth and tiles > 4 * CORES):
+        threads = largest_group(
+            1024 if rows == 1 else 512 if device.shared_bytes >= 32 * KIB else 256, device
+        )
+        # Neighbouring tiles share a request to memory, so a workgroup takes as many as leave no core idle.
+        slices = max(threads // (4 if tiles <= 4 * CORES else 8 if tiles <= 8 * CORES else 16), 8)
+    return direct(rows, 4, threads=threads, step=4, slices=slices, slices_first=problem.right_along_depth)
 
 
 def _for_a_sliding_window(problem: Problem, device: Capabilities) -> Tiling:
@@ -165,7 +161,6 @@ def direct(
     step: int = 1,
     slices: int = 1,
     slices_first: bool = False,
-    unroll: int = 1,
 ) -> Tiling:
     """Each invocation reads its own factors, and `slices` of them share a tile's depth."""
     constants = {
@@ -175,7 +170,6 @@ def direct(
         "DEPTH_STEP": step,
         "SLICES": slices,
         "SLICES_FIRST": slices_first,
-        "UNROLL": unroll,
     }
     return Tiling("product_direct", rows, columns, constants, threads // slices)
 

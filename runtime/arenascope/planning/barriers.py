@@ -1,21 +1,25 @@
 """Which steps must wait, found from overlapping byte ranges after placement."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from arenascope.cancellation import checked
 from arenascope.ir.segment import LoopEnd
 from arenascope.ir.step import Step
-from arenascope.ir.tensor import Storage, Tensor
+from arenascope.ir.tensor import Kind, Storage, Tensor
+from arenascope.kernels.elementwise import Elementwise
 
 _MAX_PENDING = 64  # more independent steps than this gain nothing, and comparing them all is quadratic
 
-Range = tuple[int, int]
+Range = tuple[int, int, Storage]
 
 
 def find_barriers(steps: Sequence[Step], offsets: Mapping[Storage, int]) -> tuple[bool, ...]:
     def ranges(tensors: tuple[Tensor, ...]) -> list[Range]:
-        return [(at, at + t.storage.nbytes) for t in tensors if (at := offsets.get(t.storage)) is not None]
+        storages = [tensor.storage for tensor in tensors]
+        return [(at, at + s.nbytes, s) for s in storages if (at := offsets.get(s)) is not None]
 
+    in_parts = filled_in_parts(steps)
     barriers = []
     read: list[Range] = []
     written: list[Range] = []
@@ -24,15 +28,36 @@ def find_barriers(steps: Sequence[Step], offsets: Mapping[Storage, int]) -> tupl
             barriers.append(False)
             continue
         reads, writes = ranges(step.reads), ranges(step.writes)
-        waits = len(written) > _MAX_PENDING or _overlap(reads + writes, written) or _overlap(writes, read)
+        rivals = (
+            [each for each in written if each != writes[0]]
+            if writes and writes[0][2] in in_parts
+            else written
+        )
+        waits = len(written) > _MAX_PENDING or _overlap(reads, written) or _overlap(writes, read + rivals)
         read, written = (reads, writes) if waits else (read + reads, written + writes)
         barriers.append(waits)
     return tuple(barriers)
 
 
+def filled_in_parts(steps: Sequence[Step]) -> set[Storage]:
+    """Those of which each element is written once, as in a concatenation. Their writers may run together."""
+    writers: dict[Storage, list[Step]] = defaultdict(list)
+    for step in checked(steps):
+        for tensor in step.writes:
+            writers[tensor.storage].append(step)
+    return {
+        storage
+        for storage, parts in checked(writers.items())
+        if len(parts) > 1
+        and storage.kind is not Kind.CACHE
+        and all(type(step) is Elementwise for step in parts)
+        and sum([step.writes[0].nbytes for step in parts]) == storage.nbytes
+    }
+
+
 def _overlap(these: list[Range], those: list[Range]) -> bool:
-    for start, end in these:
-        for other_start, other_end in those:
+    for start, end, _ in these:
+        for other_start, other_end, _ in those:
             if start < other_end and other_start < end:
                 return True
     return False

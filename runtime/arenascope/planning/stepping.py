@@ -9,13 +9,15 @@ from arenascope.ir.segment import Derivation, Segment
 from arenascope.ir.step import Step
 from arenascope.ir.symbolic import traced
 from arenascope.ir.tensor import Storage
+from arenascope.plan import arena_capacity
 from arenascope.planning.derivation import attempt, storages_of
 from arenascope.planning.planner import Planner
 from arenascope.planning.run import Run
 from arenascope.planning.schedule import Schedule
-from arenascope.planning.scheduler import lowerings, smallest_option
+from arenascope.planning.scheduler import Lowered, lowerings, smallest_option
 from arenascope.planning.target import Target
 from arenascope.planning.unplaced import Unplaced
+from arenascope.planning.waves import in_waves
 
 _MOST_SPANS = 8
 
@@ -57,6 +59,7 @@ class Stepping:
         )
         options = lowered_at(largest) or []
         option, best = smallest_option(prepared, self.run_at(largest), target, options)
+        order, best = self._hastened(largest, options[option], best)
         segment = best.segments[0]
         rooms = [(storage.nbytes, segment.offsets[storage]) for storage in storages_of(options[option])]
         ends = [storage.nbytes for storage in _ends(segment)]
@@ -69,11 +72,22 @@ class Stepping:
             same_ends = [storage.nbytes for storage in _ends(unplaced)] == ends
             if not same_ends or any(storage.nbytes > room for storage, (room, _) in places):
                 return None
-            return unplaced.steps, {storage: offset for storage, (_, offset) in places}
+            return [unplaced.steps[at] for at in order], {storage: offset for storage, (_, offset) in places}
 
         holds = cache(lambda: traced(lambda size: steps_at(size) is not None, [largest]))
         segment = replace(segment, derivation=Derivation(steps_at, (largest,)))
         return _Span(replace(best, segments=(segment,)), lambda size: holds()(size))
+
+    def _hastened(self, size: int, lowered: Lowered, thrifty: Schedule) -> tuple[Sequence[int], Schedule]:
+        """With fewer barriers if that takes no larger arena, and the order of its steps."""
+        room = arena_capacity(thrifty.working_bytes)
+        waves = in_waves(lowered.unplaced) if self.target.optimize else None
+        if waves and waves[1].floor <= room:
+            options = [lowered._replace(unplaced=waves[1])]
+            _, hasty = smallest_option(thrifty.prepared, self.run_at(size), self.target, options)
+            if hasty.working_bytes <= room:
+                return waves[0], hasty
+        return range(len(lowered.unplaced.steps)), thrifty
 
 
 def _ends(segment: Segment | Unplaced) -> list[Storage]:

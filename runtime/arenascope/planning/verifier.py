@@ -4,6 +4,7 @@ Vulkan's synchronization validation does not see accesses through buffer device 
 """
 
 from bisect import bisect_left, bisect_right
+from math import prod
 
 import numpy as np
 
@@ -69,7 +70,7 @@ def verify(segment: Segment, block_bytes: int | None = None) -> None:
         intact.store(storage)
     started = set(present)
     starts: list[LoopStart] = []
-    unfinished: list[tuple[Storage, bool]] = []  # accesses since the last barrier, and whether they write
+    unfinished: list[tuple[Tensor, bool]] = []  # accesses since the last barrier, and whether they write
     for step, barrier in zip(checked(segment.steps), segment.barriers, strict=True):
         for tensor in step.reads + step.writes:
             _check_view(step, tensor)
@@ -97,11 +98,12 @@ def verify(segment: Segment, block_bytes: int | None = None) -> None:
             for other in reads + writes:
                 if other.storage is not written.storage and clash(other.storage, written.storage):
                     _require(_in_place(segment, step, written, other), step, f"tramples {other.storage}")
-        accesses = [(t.storage, False) for t in reads] + [(t.storage, True) for t in writes]
+        accesses = [(t, False) for t in reads] + [(t, True) for t in writes]
         unfinished = [] if barrier else unfinished
-        for storage, writing in accesses:
-            racing = any((writing or wrote) and clash(storage, other) for other, wrote in unfinished)
-            _require(not racing, step, f"races on {storage}")
+        for view, writing in accesses:
+            for other, wrote in unfinished:
+                if (writing or wrote) and clash(view.storage, other.storage):
+                    _require(writing and wrote and _are_apart(view, other), step, f"races on {view.storage}")
         unfinished += accesses
         for tensor in writes:
             intact.store(tensor.storage)
@@ -110,6 +112,16 @@ def verify(segment: Segment, block_bytes: int | None = None) -> None:
         _require(
             tensor.known or not tensor.size or tensor.storage in intact, None, f"{tensor.storage} is lost"
         )
+
+
+def _are_apart(one: Tensor, other: Tensor) -> bool:
+    """Whether they are parts of one storage. In a small one, every element is checked."""
+    size = prod(one.storage.shape)
+    if one.storage is not other.storage or size > _MOST_ELEMENTS_FILLED:
+        return one.storage is other.storage and one.size + other.size <= size
+    marks = np.zeros(size, bool)
+    one.over(marks)[...] = True
+    return not other.over(marks).any()
 
 
 def _check_filled(start: SlicesStart, end: LoopEnd) -> None:

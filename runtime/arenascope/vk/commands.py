@@ -1,8 +1,9 @@
 """Recording command buffers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import Enum, auto
 from functools import cache
+from itertools import groupby
 from typing import Any
 
 from arenascope.vk.api import Handle, api
@@ -67,6 +68,10 @@ class CommandBuffer:
         """Each region is a source offset, a target offset and a size."""
         array = self._vk.ffi.new("VkBufferCopy[]", regions)
         self._vk.lib.vkCmdCopyBuffer(self.handle, source.handle, target.handle, len(regions), array)
+
+    def move(self, moves: Iterable[Move]) -> None:
+        for (source, target), alike in groupby(moves, lambda move: (move[0][0], move[1][0])):
+            self.copy(source, target, [(start, offset, nbytes) for (_, start), (_, offset), nbytes in alike])
 
     def update(self, target: Buffer, offset: int, data: bytes) -> None:
         """Write `data`, which the command buffer keeps, padded with zeros to whole words."""

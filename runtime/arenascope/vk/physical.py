@@ -1,6 +1,5 @@
 """What a driver says about one of its devices."""
 
-import mmap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -38,7 +37,6 @@ _OPTIONAL_FEATURES = {
 }
 _COOPERATIVE_FEATURES = {"cooperativeMatrix", "shaderFloat16", "vulkanMemoryModel", "computeFullSubgroups"}
 _BUDGET_EXTENSION = "VK_EXT_memory_budget"
-_BORROWING_EXTENSION = "VK_EXT_external_memory_host"
 _COOPERATIVE_EXTENSION = "VK_KHR_cooperative_matrix"
 _COOPERATIVE_SINCE = make_version(1, 3) + 255
 _KIND_BY_DEVICE_TYPE = {1: "integrated", 2: "discrete", 3: "virtual", 4: "software"}
@@ -59,7 +57,6 @@ class PhysicalDevice:
     staging_types: tuple[int, ...]
     heap: int
     reports_budget: bool
-    borrows_pages: bool  # of host arrays, to copy them without staging
     pins_subgroup_size: bool  # the size may vary unless a pipeline asks for one
     float_modes: FloatModes
     uniform_alignment: int
@@ -182,14 +179,13 @@ def describe(instance: Handle, handle: Handle, index: int, layer_version: int | 
         adapter=adapter,
         capabilities=capabilities,
         features=features,
-        extensions=tuple(sorted(offered & {_BUDGET_EXTENSION, _BORROWING_EXTENSION, _COOPERATIVE_EXTENSION})),
+        extensions=tuple(name for name in (_BUDGET_EXTENSION, _COOPERATIVE_EXTENSION) if name in offered),
         queue_family=family,
         device_types=tuple(device_types),
         staging_types=tuple(staging_memory_types(types)),
         heap=heap,
         # A software driver's "usage" is that of the whole system's RAM.
         reports_budget=_BUDGET_EXTENSION in offered and kind != "software" and not missing,
-        borrows_pages=kind == "discrete" and not missing and _borrows_pages(vk, handle, offered),
         pins_subgroup_size=pins_size,
         float_modes=offered_float_modes(since12),
         uniform_alignment=max(16, core.limits.minUniformBufferOffsetAlignment),
@@ -227,14 +223,6 @@ def _properties(vk: Api, handle: Handle, version: int) -> list[Any]:
         known = structures if version >= make_version(1, 3) else structures[:2]
         vk.lib.vkGetPhysicalDeviceProperties2(handle, vk.chain(vk.new("VkPhysicalDeviceProperties2"), *known))
     return structures
-
-
-def _borrows_pages(vk: Api, handle: Handle, extensions: set[str]) -> bool:
-    if _BORROWING_EXTENSION not in extensions:
-        return False
-    limits = vk.new("VkPhysicalDeviceExternalMemoryHostPropertiesEXT")
-    vk.lib.vkGetPhysicalDeviceProperties2(handle, vk.new("VkPhysicalDeviceProperties2", pNext=limits))
-    return bool(limits.minImportedHostPointerAlignment <= mmap.PAGESIZE)
 
 
 def _compute_queue(vk: Api, handle: Handle, *, without_graphics: bool) -> tuple[int, int]:

@@ -9,7 +9,6 @@ layout(constant_id = 22) const uint THREAD_COLUMNS = 8;
 layout(constant_id = 23) const uint DEPTH_STEP = 1;       // 1 or 4
 layout(constant_id = 24) const uint SLICES = 1;           // invocations that share one tile's depth
 layout(constant_id = 25) const bool SLICES_FIRST = false; // whether neighbouring invocations differ in slice
-layout(constant_id = 26) const uint UNROLL = 1;           // steps whose loads are in flight together
 
 layout(local_size_x_id = 20) in;
 
@@ -31,7 +30,7 @@ mat4 fetch_block(uint side, uint batch, uint first, uint count, uint depth) {
     }
     [[unroll]] for (uint k = 0; k < DEPTH_STEP; k++) {
         uvec4 along = walk_depth(side, depth + k);
-        bool wanted = (k == 0 && UNROLL == 1) || depth + k < depth_end;
+        bool wanted = k == 0 || depth + k < depth_end;
         if (has_line_vectors(side)) {
             block[k] = fetch_vector(side, unit_place(side, batch, first) + along, wanted);
         } else {
@@ -55,21 +54,18 @@ void main() {
 
     vec4 sums[SUMS];
     [[unroll]] for (uint i = 0; i < SUMS; i++) sums[i] = vec4(0);
-    const uint stride = SLICES * DEPTH_STEP;
-    for (uint depth = depth_begin + slice * DEPTH_STEP; depth < depth_end; depth += UNROLL * stride) {
-        mat4 left[UNROLL * ROW_QUADS], right[UNROLL * COLUMN_QUADS];
-        [[unroll]] for (uint i = 0; i < UNROLL * COLUMN_QUADS; i++) {
-            right[i] = fetch_block(RIGHT_SIDE, batch, first_column + i % COLUMN_QUADS * 4, 4, depth + i / COLUMN_QUADS * stride);
+    for (uint depth = depth_begin + slice * DEPTH_STEP; depth < depth_end; depth += SLICES * DEPTH_STEP) {
+        mat4 left[ROW_QUADS], right[COLUMN_QUADS];
+        [[unroll]] for (uint i = 0; i < ROW_QUADS; i++) {
+            left[i] = fetch_block(LEFT_SIDE, batch, first_row + 4 * i, THREAD_ROWS - 4 * i, depth);
         }
-        [[unroll]] for (uint i = 0; i < UNROLL * ROW_QUADS; i++) {
-            uint row = i % ROW_QUADS * 4;
-            left[i] = fetch_block(LEFT_SIDE, batch, first_row + row, THREAD_ROWS - row, depth + i / ROW_QUADS * stride);
+        [[unroll]] for (uint i = 0; i < COLUMN_QUADS; i++) {
+            right[i] = fetch_block(RIGHT_SIDE, batch, first_column + 4 * i, 4, depth);
         }
-        [[unroll]] for (uint k = 0; k < UNROLL * DEPTH_STEP; k++) {
+        [[unroll]] for (uint k = 0; k < DEPTH_STEP; k++) {
             [[unroll]] for (uint i = 0; i < SUMS; i++) {
-                uint row = i / COLUMN_QUADS, step = k / DEPTH_STEP;
-                float factor = left[step * ROW_QUADS + row / 4][k % DEPTH_STEP][row % 4];
-                sums[i] = fma(vec4(factor), right[step * COLUMN_QUADS + i % COLUMN_QUADS][k % DEPTH_STEP], sums[i]);
+                uint row = i / COLUMN_QUADS;
+                sums[i] = fma(vec4(left[row / 4][k][row % 4]), right[i % COLUMN_QUADS][k], sums[i]);
             }
         }
     }
