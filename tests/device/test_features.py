@@ -223,6 +223,21 @@ def test_float64_that_the_host_computes_is_refused_only_at_a_size_that_needs_the
             session.run({"x": np.zeros(5000, np.float32)})
 
 
+@pytest.mark.parametrize(("vendor", "family"), [(0x10DE, 2), (0x1002, 0)], ids=["NVIDIA", "AMD"])
+def test_only_nvidia_gets_a_queue_that_cannot_draw(edit_answer, spy, vendor, family):
+    draws, computes = api().lib.VK_QUEUE_GRAPHICS_BIT, api().lib.VK_QUEUE_COMPUTE_BIT
+    offered = [(draws | computes, 1, 64), (computes, 1, 0), (computes, 1, 64)]
+
+    def list_families(_, count, families):
+        count[0] = len(offered)
+        if families:
+            families[0 : len(offered)] = offered
+
+    spy.vkGetPhysicalDeviceQueueFamilyProperties = list_families
+    edit_answer("vkGetPhysicalDeviceProperties", lambda core: setattr(core, "vendorID", vendor))
+    assert instance_module.instance().devices[0].queue_family == family
+
+
 def test_without_timestamps_there_are_no_times(own_device):
     device = device_module.open_device(None)
     device.physical = replace(device.physical, timestamp_bits=0)

@@ -83,9 +83,11 @@ def test_feeds_may_have_any_layout():
             assert np.array_equal(session.run({"x": view})["y"], view + np.arange(4, dtype=np.float32))
 
 
-@pytest.mark.parametrize(("outputs", "rows"), [(1, 511), (1, 513), (7, 150), (2, 9000)])
+@pytest.mark.parametrize(
+    ("outputs", "rows"), [(1, 511), (7, 150), (1, 8184), (1, 8185), (7, 1200), (2, 9000)]
+)
 def test_transfers_of_any_size_use_the_same_staging(outputs, rows):
-    """Just within and beyond one slot, several arrays to a slot, and more than the whole ring."""
+    """One thread's share and several, just within and beyond the buffer, and arrays that share a slot."""
     with Session(fan(outputs)) as session:
         staging = session.info().staging_bytes
         for seed in range(2):

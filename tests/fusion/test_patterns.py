@@ -115,6 +115,30 @@ def test_a_spelled_out_norm_is_one_step_in_place(build):
     assert plan.required_bytes == x.nbytes
 
 
+def narrowed_norm(g, wide):
+    return g.Cast(g.Div(wide, g.Sqrt(g.Add(mean(g, g.Pow(wide, 2.0)), 1e-6))), to=10)
+
+
+def test_a_norm_takes_in_the_casts_around_it_and_still_sums_in_float32():
+    g, feeds = Sketch(), {"x": normal(2, 5, 16, dtype=np.float16) * 1000}  # their squares are beyond float16
+    y = g.Mul(normal(16, dtype=np.float16), narrowed_norm(g, g.Cast("x", to=1)))
+    assert primitives(check(g.model(feeds, y), feeds)) == ["norm"]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda g, wide: [narrowed_norm(g, wide), wide],
+        lambda g, wide: [g.Cast(narrowed_norm(g, wide), to=1)],
+    ],
+    ids=["the wide input is an output", "the result is widened again"],
+)
+def test_a_cast_that_is_needed_stays_beside_its_norm(build):
+    g, feeds = Sketch(), {"x": normal(2, 5, 16, dtype=np.float16)}
+    plan = check(g.model(feeds, *build(g, g.Cast("x", to=1))), feeds, atol=2e-3)
+    assert sorted(primitives(plan)) == ["elementwise", "norm"]
+
+
 def test_a_norm_over_channels_fuses_too():
     assert primitives(fused(lambda g: torch_norm(g, axis=1), x=normal(2, 5, 16))) == ["norm", "elementwise"]
 

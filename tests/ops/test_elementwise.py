@@ -156,3 +156,16 @@ def test_random_numbers_have_their_distribution(operator, mean, deviation):
 
 def test_an_integer_to_a_whole_float_power_is_exact():
     check(*single_node("Pow", [np.arange(11, 15), np.float32(7)], constant=[1]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int8, np.int64])
+@pytest.mark.parametrize("shape", [(2, 12, 3, 16), (3, 11, 1, 24), (1, 20, 3, 7), (2, 2, 4, 8)])
+def test_transposed_operands_in_the_blocks_that_a_gpu_takes(shape, dtype):
+    batch, channels, height, width = shape
+    feeds = {"x": normal(*shape) * 20, "skip": normal(batch, height, width, channels) * 20}
+    feeds = {name: array.astype(dtype) for name, array in feeds.items()}
+    g = Sketch()
+    model = g.model(feeds, g.Sub(g.Transpose("x", perm=[0, 2, 3, 1]), "skip"))
+    with dispatching_for(Elementwise, software=False):
+        (result,) = run(model, feeds).values()
+    np.testing.assert_array_equal(result, feeds["x"].transpose(0, 2, 3, 1) - feeds["skip"])

@@ -92,6 +92,18 @@ def test_layer_norm_of_a_transposed_view():
     assert primitives(check(make_model(nodes, feeds, constants={"g": normal(8)}), feeds)) == ["norm"]
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("shape", [(2, 96, 5, 7), (1, 6, 3, 3), (1, 4100, 1, 3), (70, 8, 12, 12)])
+def test_a_norm_over_channels_as_a_gpu_gathers_them(shape, dtype):
+    nodes = [
+        node("Transpose", ["x"], ["t"], perm=[0, 2, 3, 1]),
+        node("LayerNormalization", ["t", "g", "g"], ["y"]),
+    ]
+    feeds, constants = {"x": normal(*shape, dtype=dtype)}, {"g": normal(shape[1], dtype=dtype)}
+    with dispatching_for(Norm, software=False):
+        check(make_model(nodes, feeds, constants=constants), feeds)
+
+
 def half(*shape, seed=0):
     return normal(*shape, seed=seed, dtype=np.float16)
 

@@ -56,6 +56,20 @@ def test_each_defect_is_found(changes, complaint):
         verify(replace(SOUND, **changes))
 
 
+def filled_from(*first_rows):
+    """Two steps write two rows of T each, with no barrier between them."""
+    parts = [
+        step(Tensor(T.storage, (2, 4), None, 4 * row), Tensor(X.storage, (2, 4)), 1) for row in first_rows
+    ]
+    return replace(SOUND, steps=(*parts, step(Y, T, X)), barriers=(False, False, True))
+
+
+def test_steps_may_write_one_storage_together_only_where_their_parts_are_apart():
+    assert verify(filled_from(0, 2)) is None
+    with pytest.raises(PlanDefect, match="races"):
+        verify(filled_from(0, 1))
+
+
 def test_a_storage_may_not_cross_a_block():
     with pytest.raises(PlanDefect, match="crosses"):
         verify(SOUND, block_bytes=96)

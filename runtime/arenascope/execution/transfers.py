@@ -14,7 +14,7 @@ import numpy as np
 from arenascope.cancellation import check_cancelled
 from arenascope.ir.dtype import Array
 from arenascope.ir.step import ALIGNMENT
-from arenascope.units import KIB, MIB, ceil_div, round_up
+from arenascope.units import MIB, ceil_div, round_up
 from arenascope.vk.commands import Barrier, CommandBuffer, Move
 from arenascope.vk.memory import Buffer, Ledger, Purpose
 from arenascope.vk.stream import Stream
@@ -22,7 +22,7 @@ from arenascope.vk.stream import Stream
 SLOT_BYTES = 2 * MIB
 _SLOTS = 16
 _THREADS = min(6, os.cpu_count() or 1)  # one thread copies at a fraction of the bus's speed
-_SMALLEST_SHARE = 512 * KIB  # copying less takes no longer than waking a thread
+_SMALLEST_SHARE = 3 * MIB // 2  # copying less takes no longer than waking a thread
 
 Key = TypeVar("Key")
 

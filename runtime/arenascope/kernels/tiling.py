@@ -57,7 +57,7 @@ class Tile(NamedTuple):
         return Tiling("product_tiled", self.rows, self.columns, constants)
 
 
-# Large results do best in shallow tiles: the times suggest that a core has only 48 KiB for shared memory.
+# Large results do best in shallow tiles, of which a core's shared memory holds more.
 TILES = (
     Tile(128, 64, 8, 128, 8, 8, speed=0.97, idle=0.45),
     Tile(64, 128, 8, 128, 8, 8, speed=0.97, idle=0.45),
