@@ -64,6 +64,24 @@ def attention(kind):
     return [(model, {"n": n}) for model in map(arenascope.load, models) for n in (1, 1024)]
 
 
+def convolutions(kind):
+    """Those of upscalers, decoders and ConvNeXt, which ResNet-50 lacks."""
+    text = """<ir_version: 11, opset_import: ["": 23]>
+        g ({0}[n, {1}, size, size] x, {0}[{2}, {3}, {4}, {4}] w) => ({0}[n, {2}, size, size] y) {{
+            y = Conv<group = {5}, auto_pad = "SAME_UPPER">(x, w)
+        }}"""
+    kernels = [
+        (64, 3, 64, 3, 1),
+        (96, 32, 96, 3, 1),
+        (128, 128, 128, 3, 1),
+        (32, 32, 32, 5, 1),
+        (96, 96, 1, 7, 96),
+    ]
+    models = [onnx.parser.parse_model(text.format(kind, *sizes)).SerializeToString() for sizes in kernels]
+    cases = [{"n": 1, "size": 32}, {"n": 1, "size": 128}, {"n": 8, "size": 512}]
+    return [(model, case) for model in map(arenascope.load, models) for case in cases]
+
+
 SENTENCES = [{"batch_size": 1, "sequence_length": 128}, {"batch_size": 32, "sequence_length": 512}]
 MODELS = {
     "resnet50": partial(resnet, half=False),
@@ -73,6 +91,8 @@ MODELS = {
         for name in ("minilm", "minilm-fp16", "minilm-int8", "minilm-4bit")
     },
     "pp-ocr": partial(published, "PP-OCRv6_det_small", {"x": (1, 3, 736, 736)}),
+    "convolutions": partial(convolutions, "float"),
+    "convolutions-fp16": partial(convolutions, "float16"),
     "attention": partial(attention, "float"),
     "attention-fp16": partial(attention, "float16"),
 }

@@ -101,7 +101,7 @@ def cooperative(heads: Heads, device: Capabilities, *, threads: int, down: int, 
 
 def _lean(heads: Heads, device: Capabilities) -> Tiling:
     """With 32 sums to an invocation and no prefetching, Intel's 128 registers are enough."""
-    lean = {"PREFETCH": False, "UNROLL": 4 // heads.value_chunks}
+    lean = {"PREFETCH": False, "UNROLL": 4 if heads.value_chunks == 1 else 1}
     if heads.value_chunks > 2 and device.shared_bytes >= _WIDE_TEAM_BYTES and device.max_invocations >= 256:
         return _tiled(heads, 256, thread_keys=4, across=16, changes=lean)
     return _tiled(heads, 128, thread_keys=4, changes=lean)

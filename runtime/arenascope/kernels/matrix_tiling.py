@@ -29,6 +29,8 @@ class MatrixTile(NamedTuple):
     gather_rows: float  # reading the right factor element by element costs as much as multiplying so many
 
     def tiling(self, problem: Problem, device: Capabilities) -> Tiling | None:
+        if _copies_factors(device) and self.rows * self.columns > 64 * self.threads:
+            return None
         halves = [max(n * (self.depth + 8), self.depth * (n + 8)) for n in (self.rows, self.columns)]
         constants = {"TILE_DEPTH": self.depth, "BUFFERS": self.buffers}
         return _tiling("product_cooperative", self, constants, 2 * self.buffers * sum(halves), device)
@@ -57,7 +59,8 @@ class PatchTile(NamedTuple):
         width = self._width(patches)
         pixels = patches.reach(0, width) * patches.reach(1, self.columns // width)
         factor_bytes = 2 * (side * prod(patches.taps) * (self.rows + 8) + pixels * (side + 8))
-        constants = patches.constants() | {"TILE_WIDTH": width, "PREFETCH": self.prefetch}
+        prefetch = self.prefetch and not _copies_factors(device)
+        constants = patches.constants() | {"TILE_WIDTH": width, "PREFETCH": prefetch}
         return _tiling("product_patches", self, constants, factor_bytes, device)
 
     def cost(self, problem: Problem) -> float:
@@ -94,6 +97,11 @@ def matrix_tiling(problem: Problem, device: Capabilities) -> Tiling | None:
     tiles = [tile for tile in MATRIX_TILES if problem.patches or isinstance(tile, MatrixTile)]
     tiles.sort(key=lambda tile: tile.cost(problem))
     return next(filter(None, (tile.tiling(problem, device) for tile in tiles)), None)
+
+
+def _copies_factors(device: Capabilities) -> bool:
+    """AMD's subgroups of 64 hold copies of each factor, which leaves few registers for all else."""
+    return device.subgroup_size > 32
 
 
 def _cost(
