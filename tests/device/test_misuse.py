@@ -84,7 +84,7 @@ def test_closing_during_a_run_cancels_it(spy):
 
     spy.before["vkQueueSubmit"] = close_meanwhile
     with pytest.raises(CancelledError, match="being closed"):
-        run_affine(session, 300_000)
+        run_affine(session, 3_000_000)  # its feed alone takes several submits
     closer.join()
     assert not spy.memory
 

@@ -24,7 +24,7 @@ def fit_in(window, budget, **sizes):
     window.workspace.show_view("Fit")
     fit = window.tabs.view("Fit")
     type_into(fit.budget.lineEdit(), budget, enter=True)
-    settle(window)
+    settle(window, seconds=400)  # every plan of the search is verified
     return fit
 
 

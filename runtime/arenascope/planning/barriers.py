@@ -1,6 +1,5 @@
 """Which steps must wait, found from overlapping byte ranges after placement."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from arenascope.cancellation import checked
@@ -9,7 +8,7 @@ from arenascope.ir.step import Step
 from arenascope.ir.tensor import Kind, Storage, Tensor
 from arenascope.kernels.elementwise import Elementwise
 
-_MAX_PENDING = 64  # more independent steps than this gain nothing, and comparing them all is quadratic
+_MAX_PENDING = 16  # more independent steps than this gain nothing, and comparing them all is quadratic
 
 Range = tuple[int, int, Storage]
 
@@ -41,18 +40,17 @@ def find_barriers(steps: Sequence[Step], offsets: Mapping[Storage, int]) -> tupl
 
 def filled_in_parts(steps: Sequence[Step]) -> set[Storage]:
     """Those of which each element is written once, as in a concatenation. Their writers may run together."""
-    writers: dict[Storage, list[Step]] = defaultdict(list)
+    filled: dict[Storage, int] = {}
+    several, otherwise_written = set(), set()
     for step in checked(steps):
-        for tensor in step.writes:
-            writers[tensor.storage].append(step)
-    return {
-        storage
-        for storage, parts in checked(writers.items())
-        if len(parts) > 1
-        and storage.kind is not Kind.CACHE
-        and all(type(step) is Elementwise for step in parts)
-        and sum([step.writes[0].nbytes for step in parts]) == storage.nbytes
-    }
+        if type(step) is not Elementwise:
+            otherwise_written.update([tensor.storage for tensor in step.writes])
+            continue
+        if (storage := step.out.storage) in filled:
+            several.add(storage)
+        filled[storage] = filled.get(storage, 0) + step.out.nbytes
+    candidates = checked(list(several - otherwise_written))
+    return {each for each in candidates if each.kind is not Kind.CACHE and filled[each] == each.nbytes}
 
 
 def _overlap(these: list[Range], those: list[Range]) -> bool:

@@ -115,13 +115,12 @@ def verify(segment: Segment, block_bytes: int | None = None) -> None:
 
 
 def _are_apart(one: Tensor, other: Tensor) -> bool:
-    """Whether they are parts of one storage. In a small one, every element is checked."""
+    """Whether they are parts of one storage. In a huge one, only their sizes are checked."""
     size = prod(one.storage.shape)
     if one.storage is not other.storage or size > _MOST_ELEMENTS_FILLED:
         return one.storage is other.storage and one.size + other.size <= size
-    marks = np.zeros(size, bool)
-    one.over(marks)[...] = True
-    return not other.over(marks).any()
+    elements = np.empty(size, bool)
+    return not np.shares_memory(one.over(elements), other.over(elements))
 
 
 def _check_filled(start: SlicesStart, end: LoopEnd) -> None:
