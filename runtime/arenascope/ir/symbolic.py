@@ -150,7 +150,7 @@ class Trace:
         self._tuples: dict[str, str] = {}
         self._guards: set[str] = set()
         self._constants: dict[int, str] = {}
-        self._scope: dict[str, Any] = {"same": np.array_equal, "built": _built, "replayed": replayed}
+        self._scope: dict[str, Any] = {"same": np.array_equal, "replayed": replayed}
 
     def input(self, value: int) -> Symbol:
         self._inputs.append(name := f"v{len(self._lines)}")
@@ -238,7 +238,7 @@ class Trace:
             return self._line(f"dict(zip(*[iter(({listed}))] * 2))")
         if isinstance(part, list | set | frozenset):
             return self._line(f"{self.text(kind)}(({listed}))")
-        return self._line(f"built({self.text(kind)}, {self.text(_attributes(part))}, ({listed}))")
+        return self._line(f"{self.text(_builder(kind, _attributes(part)))}({listed})")  # type: ignore[arg-type]
 
 
 def _items(part: Any) -> Sequence[Any]:
@@ -265,11 +265,14 @@ def _attributes(part: Any) -> tuple[str, ...]:
     return (*slots, *vars(part)) if hasattr(part, "__dict__") else slots
 
 
-def _built(kind: type, names: tuple[str, ...], values: tuple[Any, ...]) -> Any:
-    made: Any = object.__new__(kind)
-    for name, value in zip(names, values, strict=True):
-        object.__setattr__(made, name, value)
-    return made
+@cache
+def _builder(kind: type, names: tuple[str, ...]) -> Callable[..., Any]:
+    """Makes an object from its attributes. It is written out, as a loop over them is slow."""
+    frozen = any("__setattr__" in vars(each) for each in kind.__mro__[:-1])
+    body = [f"_put(_made, '{name}', {name})" if frozen else f"_made.{name} = {name}" for name in names]
+    scope: dict[str, Any] = {"_kind": kind, "_new": object.__new__, "_put": object.__setattr__}
+    exec("\n ".join([f"def build({', '.join(names)}):", "_made = _new(_kind)", *body, "return _made"]), scope)
+    return cast(Callable[..., Any], scope["build"])
 
 
 def traced(

@@ -52,6 +52,7 @@ class ScheduleCache:
 
     def __init__(self) -> None:
         self._entries: dict[Hashable, list[_Entry]] = {}
+        self._swept = 0  # the keys that were left when the dead ones last went
         self._recent = RecentSchedules()
         self._lock = threading.Lock()
 
@@ -79,15 +80,16 @@ class ScheduleCache:
         with self._lock:
             self._recent.use(schedule)
             # A new dictionary, so that `find` needs no lock.
-            entries = {
-                key: alive
-                for key, group in self._entries.items()
-                if (alive := [entry for entry in group if entry.schedule()])
-            }
-            entries.setdefault(_key(run, target), []).append(
-                _Entry(weakref.ref(schedule), run.bounds, at_hand)
-            )
+            entries, key = self._entries.copy(), _key(run, target)
+            if len(entries) >= self._swept + _MAX_SCHEDULES:
+                entries = {each: group for each, group in entries.items() if _alive(group)}
+                self._swept = len(entries)
+            entries[key] = [*_alive(entries.get(key, [])), _Entry(weakref.ref(schedule), run.bounds, at_hand)]
             self._entries = entries
+
+
+def _alive(entries: list[_Entry]) -> list[_Entry]:
+    return [entry for entry in entries if entry.schedule()]
 
 
 def _at_hand(run: Run) -> Hashable:
