@@ -208,7 +208,17 @@ def test_float16_on_cooperative_matrices(layout):
 def test_every_cooperative_tile(tile, flipped, shared_bytes):
     with only_matrix_tile(tile, shared_bytes):
         sizes = tile.rows + 8, tile.columns + 8, 2 * tile.depth + 8
-        check_layout(*sizes, flip_x=flipped, flip_y=flipped, dtype=np.float16)
+        flip_x = flipped and tile.rows.bit_count() == 1  # the others take only rows
+        check_layout(*sizes, flip_x=flip_x, flip_y=flipped, dtype=np.float16)
+
+
+@pytest.mark.parametrize(("rows", "tile_rows"), [(6304, 160), (8192, 96), (5632, 128)])
+def test_a_tile_is_chosen_that_fills_the_cores_evenly(rows, tile_rows):
+    """These leave the last turn of 132 cores nearly full."""
+    device = Capabilities(shared_bytes=49_152, subgroup_size=32, matrix_side=16)
+    problem = tiling.Problem(1, rows, 768, 3072, DType.float16, False, True, left_in_rows=True)
+    assert tiling.choose_tiling(problem, device).rows == tile_rows
+    assert tiling.choose_tiling(problem._replace(left_in_rows=False), device).rows.bit_count() == 1
 
 
 def test_a_gpu_with_few_registers_gets_few_sums_to_an_invocation():

@@ -22,7 +22,7 @@ from arenascope.vk.stream import Stream
 SLOT_BYTES = 2 * MIB
 _SLOTS = 16
 _THREADS = min(6, os.cpu_count() or 1)  # one thread copies at a fraction of the bus's speed
-_SMALLEST_SHARE = 3 * MIB // 2  # copying less takes no longer than waking a thread
+_SMALLEST_SHARE = 5 * MIB // 2  # copying less takes no longer than waking a thread
 
 Key = TypeVar("Key")
 

@@ -13,6 +13,7 @@ from arenascope.ir.tensor import Kind, Storage, Tensor
 from arenascope.kernels.attention_tiling import CHUNK, Heads, choose_tiling
 from arenascope.kernels.builder import Builder
 from arenascope.kernels.launch import MAX_LOOP, WORD, spans
+from arenascope.kernels.matrix_tiling import paced
 from arenascope.kernels.walk import MAX_AXES, divisor, require_countable
 from arenascope.units import ceil_div
 
@@ -162,6 +163,7 @@ class Attention(Step):
             share = params | {"key_begin": begin, "key_end": end}
             storing = constants | {"READS_CARRY": begin > 0, "WRITES_CARRY": end < keys}
             work = math.prod(batch) * queries * (end - begin) * (head_size * value_blocks + value_size)
+            work = paced(work, constants, device)
             if tiling.splits > 1:
                 splitting = constants | {"SPLITS": tiling.splits}
                 yield Dispatch(tiling.shader, spread(tiles * tiling.splits), share, splitting, work)

@@ -3,6 +3,7 @@
 Each tile's figures are fitted to its times on an NVIDIA H200, and mean what they do for those of tiling.py.
 """
 
+from collections.abc import Mapping
 from math import prod
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from arenascope.kernels.problem import CORES, Problem, Tiling
 from arenascope.units import ceil_div, round_up
 
 _MOST_TAPS = 25  # their loop is unrolled
+_LEAST_GAIN = 4  # a GPU with matrix units multiplies at least so many times as fast as a slow one of its kind
 _EPILOGUE_STEPS = 180  # starting and storing a tile costs as much as so many steps of its depth
 _SKIPPED_PIXEL_ROWS = 8  # staging a pixel that a stride skips costs as much as multiplying so many rows
 
@@ -27,10 +29,13 @@ class MatrixTile(NamedTuple):
     speed: float
     idle: float
     gather_rows: float  # reading the right factor element by element costs as much as multiplying so many
+    together: int = 1  # a core takes so many tiles at a time, and fewer are no quicker unless all have one
 
     def tiling(self, problem: Problem, device: Capabilities) -> Tiling | None:
         if _copies_factors(device) and self.rows * self.columns > 64 * self.threads:
             return None
+        if self.rows.bit_count() > 1 and not (problem.left_in_rows and problem.right_vectors):
+            return None  # other layouts would divide unevenly among the invocations, or take more registers
         halves = [max(n * (self.depth + 8), self.depth * (n + 8)) for n in (self.rows, self.columns)]
         constants = {"TILE_DEPTH": self.depth, "BUFFERS": self.buffers}
         return _tiling("product_cooperative", self, constants, 2 * self.buffers * sum(halves), device)
@@ -38,7 +43,7 @@ class MatrixTile(NamedTuple):
     def cost(self, problem: Problem) -> float:
         extra_rows = 0 if problem.right_vectors else self.gather_rows
         depth = round_up(problem.depth, self.depth)
-        return _cost(self, problem, ceil_div(problem.columns, self.columns), depth, extra_rows)
+        return _cost(self, problem, ceil_div(problem.columns, self.columns), depth, extra_rows, self.together)
 
 
 class PatchTile(NamedTuple):
@@ -75,7 +80,9 @@ class PatchTile(NamedTuple):
 
 
 MATRIX_TILES = (
-    MatrixTile(128, 128, 128, 32, 2, speed=0.98, idle=0.46, gather_rows=173),
+    MatrixTile(160, 128, 128, 32, 2, speed=1.21, idle=0.8, gather_rows=0, together=2),
+    MatrixTile(128, 128, 128, 32, 2, speed=1.03, idle=0.4, gather_rows=165, together=2),
+    MatrixTile(96, 128, 128, 64, 1, speed=0.89, idle=0.46, gather_rows=0, together=2),
     MatrixTile(128, 128, 256, 64, 1, speed=0.8, idle=0.0, gather_rows=151),
     MatrixTile(128, 64, 128, 32, 2, speed=0.84, idle=0.52, gather_rows=143),
     MatrixTile(64, 128, 128, 32, 1, speed=0.83, idle=0.49, gather_rows=130),
@@ -99,17 +106,28 @@ def matrix_tiling(problem: Problem, device: Capabilities) -> Tiling | None:
     return next(filter(None, (tile.tiling(problem, device) for tile in tiles)), None)
 
 
+def paced(work: int, constants: Mapping[str, int], device: Capabilities) -> int:
+    """What a dispatch's multiplications count for in the length of a submit."""
+    return work // _LEAST_GAIN if "SIDE" in constants and not device.software else work
+
+
 def _copies_factors(device: Capabilities) -> bool:
     """AMD's subgroups of 64 hold copies of each factor, which leaves few registers for all else."""
     return device.subgroup_size > 32
 
 
 def _cost(
-    tile: MatrixTile | PatchTile, problem: Problem, column_tiles: int, depth: int, extra_rows: float
+    tile: MatrixTile | PatchTile,
+    problem: Problem,
+    column_tiles: int,
+    depth: int,
+    extra_rows: float,
+    together: int = 1,
 ) -> float:
     tiles = problem.batch * ceil_div(problem.rows, tile.rows) * column_tiles
     step = tile.columns * (tile.rows / tile.speed + extra_rows)
-    return (ceil_div(tiles, CORES) + tile.idle) * (depth + _EPILOGUE_STEPS) * step
+    turns = 1 if tiles <= CORES else round_up(ceil_div(tiles, CORES), together)
+    return (turns + tile.idle) * (depth + _EPILOGUE_STEPS) * step
 
 
 def _tiling(
@@ -127,7 +145,7 @@ def _tiling(
     }
     across = min(blocks, key=lambda across: sum(blocks[across]))
     strip_bytes = 4 * side * (min(blocks[across][1], 4 * side) + 4)
-    if min(blocks[across]) < side or tile.threads > device.max_invocations:
+    if any(size < side or size % side for size in blocks[across]) or tile.threads > device.max_invocations:
         return None
     if max(factor_bytes, subgroups * strip_bytes) > device.shared_bytes:
         return None

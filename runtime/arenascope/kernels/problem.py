@@ -28,6 +28,7 @@ class Problem(NamedTuple):
     slides: tuple[Slide, ...] = ()  # of up to two axes, innermost first
     right_along_batch: bool = False  # as in a depthwise convolution of an image with its channels last
     patches: Patches | None = None
+    left_in_rows: bool = False  # whether each row of the left factor is read in vectors
 
 
 class Tiling(NamedTuple):

@@ -14,6 +14,7 @@ from arenascope.ir.step import Capabilities, Dispatch, spread
 from arenascope.ir.tensor import Tensor
 from arenascope.kernels.epilogue import MAX_DEPTH, Contraction
 from arenascope.kernels.launch import WORD, spans
+from arenascope.kernels.matrix_tiling import paced
 from arenascope.kernels.patches import Patches
 from arenascope.kernels.problem import Problem, Slide, Tiling
 from arenascope.kernels.tiling import tiling_of
@@ -107,7 +108,8 @@ def product_dispatches(step: Contraction, product: Product, device: Capabilities
     if not batch.count * rows * columns:
         return
     layout = right.along_depth, right.vectors, tuple(right.slides()), batch.innermost_stride(1) == 1
-    problem = Problem(batch.count, rows, columns, depth, step.out.dtype, *layout, product.patches)
+    in_rows = left.along_depth and left.vectors
+    problem = Problem(batch.count, rows, columns, depth, step.out.dtype, *layout, product.patches, in_rows)
     tiling = tiling_of(problem, device)
     row_tiles = ceil_div(rows, tiling.rows)
     run, column_tiles, params = _divided_columns(problem, tiling)
@@ -132,7 +134,7 @@ def product_dispatches(step: Contraction, product: Product, device: Capabilities
             spread(ceil_div(tiles, tiling.tiles_per_group)),
             params | result_params | {"depth_begin": begin, "depth_end": end},
             constants | result_constants,
-            work=batch.count * rows * columns * max(end - begin, 1),
+            work=paced(batch.count * rows * columns * max(end - begin, 1), constants, device),
         )
 
 
