@@ -10,7 +10,7 @@ import pytest
 
 import arenascope_shaders
 from arenascope import CancelledError, InputError, Session
-from arenascope.execution import batches, engine, recording
+from arenascope.execution import batches, engine, recording, transfers
 from arenascope.execution.transfers import SLOT_BYTES
 from arenascope.planning import cache
 from arenascope.units import MIB
@@ -95,6 +95,20 @@ def test_transfers_of_any_size_use_the_same_staging(outputs, rows):
             results = session.run({"x": x})
             assert all(np.array_equal(results[f"y{index}"], x + index) for index in range(outputs))
         assert session.info().staging_bytes == staging < 40 * MIB
+
+
+def test_a_result_comes_back_in_shares_that_leave_nothing_behind(spy, monkeypatch):
+    monkeypatch.setattr(transfers, "_SMALLEST_SHARE", 4096)
+    monkeypatch.setattr(transfers, "_THREADS", 5)
+    with Session(fan(3)) as session:
+        before = spy.objects()["CommandBuffer"]
+        for seed in range(2):
+            spy.calls["vkQueueSubmit"] = 0
+            results = session.run({"x": (x := noise(7, 1025, seed=seed))})
+            assert all(np.array_equal(results[f"y{index}"], x + index) for index in range(3))
+        assert spy.calls["vkQueueSubmit"] == 5
+        session.trim()
+        assert spy.objects()["CommandBuffer"] == before
 
 
 def test_tensors_above_128_mib_work():

@@ -192,19 +192,19 @@ class Engine:
             check_cancelled()
             in_flight.append((stream.submit(submit.commands), submit))
 
-        if len(shares := recording.results.shares) > 1:
-            wait(
-                transfers.touch([results[key] for key in {piece.key for share in shares for piece in share}])
-            )
+        arrivals = [in_flight[-1][0], *map(stream.submit, recording.deliveries)]
+        if recording.deliveries:
+            keys = {piece.key for share in recording.results.shares for piece in share.pieces}
+            wait(transfers.touch([results[key] for key in keys]))
         if meanwhile:
             meanwhile()
         if recording.results.loads:
             transfers.download(recording.results.loads, results)
         for number, submit in in_flight:
             self._finish(number, submit, first_step, state)
+        transfers.copy_shares(Buffer.read, recording.results, results.__getitem__, arrivals)
         if recording.reports_faults:
             self._raise_fault(segment)
-        transfers.copy_shares(Buffer.read, recording.results, results.__getitem__)
         return [
             array if tensor.dtype.bits >= 8 or tensor.known else host_array(array, tensor.dtype, tensor.shape)
             for tensor, array in zip(segment.results, results, strict=True)

@@ -77,6 +77,8 @@ class RecordedSegment:
     pipelines: dict[Variant, Pipeline]
     reports_faults: bool
     submits: list[Submit] = field(default_factory=list)
+    # The last submit moves the first share of the results. These move the others, while threads copy.
+    deliveries: list[CommandBuffer] = field(default_factory=list)
     staged: StagedParams | None = None
 
 
@@ -132,6 +134,12 @@ class Recorder:
                 self._open(submit.commands, recording, batch, index)
                 self._launch(submit, batch, segment, pipelines, recording.staged, profile)
                 self._close(submit.commands, recording, last=index == len(divided) - 1)
+            for share in recording.results.shares[1:]:
+                recording.deliveries.append(commands := self._stream.command_buffer())
+                commands.begin()
+                commands.move(share.moves)
+                commands.barrier(Barrier.HOST)
+                commands.end()
         except BaseException:
             self.discard(recording)
             raise
@@ -140,6 +148,8 @@ class Recorder:
     def discard(self, recording: RecordedSegment) -> None:
         while recording.submits:
             self._stream.free(recording.submits.pop().commands)
+        while recording.deliveries:
+            self._stream.free(recording.deliveries.pop())
 
     def _locate_view(self, segment: Segment, tensor: Tensor) -> tuple[Buffer, int]:
         buffer, offset = self._locate(segment.offsets, tensor.storage)
@@ -157,7 +167,7 @@ class Recorder:
         if first and recording.reports_faults:
             commands.update(self._params, _FAULT_OFFSET, bytes(FAULT_BYTES))
         if first:
-            commands.move(recording.feeds.moves)
+            commands.move([move for share in recording.feeds.shares for move in share.moves])
         commands.barrier(Barrier.ALL)
 
     def _launch(
@@ -198,7 +208,7 @@ class Recorder:
     def _close(self, commands: CommandBuffer, recording: RecordedSegment, *, last: bool) -> None:
         if last:
             commands.barrier(Barrier.ALL)
-            commands.move(recording.results.moves)
+            commands.move([move for share in recording.results.shares[:1] for move in share.moves])
             if recording.reports_faults:
                 report = (_FAULT_OFFSET, self._transfers.report_offset, FAULT_BYTES)
                 commands.copy(self._params, self._transfers.staging, [report])

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
-from itertools import accumulate, groupby
+from itertools import groupby
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -65,12 +65,22 @@ def slot_loads(spans: Iterable[Span[Key]], most: int = SLOT_BYTES) -> Iterator[l
         yield load
 
 
+def _room_for(spans: Iterable[Span[Key]]) -> int:
+    return sum([round_up(span.nbytes, ALIGNMENT) for span in spans])
+
+
+class Share(NamedTuple, Generic[Key]):
+    """What one thread copies."""
+
+    pieces: list[Piece[Key]]  # between the arrays and memory that the host maps
+    moves: list[Move]  # from the staging buffer to the device, or back, in recorded commands
+
+
 class Route(NamedTuple, Generic[Key]):
     """How a run's feeds reach the device, or its results the host."""
 
-    shares: list[list[Piece[Key]]]  # each is one thread's, between the arrays and memory that the host maps
-    moves: list[Move]  # from the staging buffer to the device, or back, within the run's submits
-    loads: list[list[Piece[Key]]]  # through the ring, around those submits
+    shares: list[Share[Key]]
+    loads: list[list[Piece[Key]]]  # through the ring, around the run's submits
     staged_bytes: int
 
 
@@ -90,17 +100,18 @@ class Transfers:
 
     def route(self, spans: Sequence[Span[Key]], *, to_device: bool) -> Route[Key]:
         mapped, far = ([span for span in spans if span.buffer.on_host == wanted] for wanted in (True, False))
-        starts = list(accumulate([round_up(span.nbytes, ALIGNMENT) for span in far], initial=0))
-        moves: list[Move] = []
-        if fits := starts[-1] <= self.report_offset:
-            for span, start in zip(far, starts, strict=False):
-                mapped.append(span._replace(buffer=self.staging, offset=start))
-                near, there = (self.staging, start), (span.buffer, span.offset)
-                moves.append((near, there, span.nbytes) if to_device else (there, near, span.nbytes))
-        total = sum([round_up(span.nbytes, ALIGNMENT) for span in mapped])
-        share = round_up(ceil_div(total, min(max(total // _SMALLEST_SHARE, 1), _THREADS)), ALIGNMENT)
-        loads = [] if fits else list(slot_loads(far))
-        return Route(list(slot_loads(mapped, share)), moves, loads, min(starts[-1], self.report_offset))
+        fits = _room_for(far) <= self.report_offset
+        total = _room_for(direct := spans if fits else mapped)
+        size = round_up(ceil_div(total, min(max(total // _SMALLEST_SHARE, 1), _THREADS)), ALIGNMENT)
+        shares, used = [Share(pieces, []) for pieces in slot_loads(direct, size)], 0
+        for pieces, moves in shares:
+            for at, piece in enumerate(pieces):
+                if not piece.buffer.on_host:
+                    near, there = (self.staging, used), (piece.buffer, piece.offset)
+                    moves.append((near, there, piece.nbytes) if to_device else (there, near, piece.nbytes))
+                    pieces[at] = piece._replace(buffer=self.staging, offset=used)
+                    used += round_up(piece.nbytes, ALIGNMENT)
+        return Route(shares, [], used) if fits else Route(shares, list(slot_loads(far)), self.report_offset)
 
     def _fill(self, load: Sequence[Piece[Key]], array: Callable[[Key], Array], slot: int) -> None:
         for piece in load:
@@ -172,19 +183,23 @@ class Transfers:
         copy: Callable[[Buffer, int, Array, int, int], None],
         route: Route[Key],
         array: Callable[[Key], Array],
+        arrivals: Sequence[int] = (),
     ) -> None:
-        """`copy` is `Buffer.write` or `Buffer.read`. The calling thread takes the first share."""
+        """`copy` is `Buffer.write` or `Buffer.read`. `arrivals` has the submit that each share waits for."""
 
-        def copy_share(share: list[Piece[Key]]) -> None:
-            for piece in share:
+        def copy_share(share: Share[Key]) -> None:
+            for piece in share.pieces:
                 copy(piece.buffer, piece.offset, array(piece.key), piece.start, piece.nbytes)
 
         others: list[Future[None]] = []
         try:
-            for share in route.shares[1:]:
-                others.append(self._threads.submit(copy_share, share))
-            for share in route.shares[:1]:
-                copy_share(share)
+            for index, share in enumerate(route.shares):
+                if arrivals:
+                    self._stream.wait(arrivals[index])
+                if share is route.shares[-1]:
+                    copy_share(share)
+                else:
+                    others.append(self._threads.submit(copy_share, share))
             for future in others:
                 future.result()
         except BaseException:
