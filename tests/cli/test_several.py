@@ -29,6 +29,15 @@ def test_the_totals_follow_from_each_ones_plan(cli):
     assert (cli("plan", *BOTH, *budget).status, cli("plan", *BOTH, *budget, "--share-arena").status) == (1, 0)
 
 
+def test_a_name_that_starts_another_models_dimension_stays_with_its_own(cli):
+    answer = cli("plan", LINEAR, TINY["llama"], "--shape", "batch=400000,batch_size=3", "--json").json
+    plans = (
+        arenascope.load(LINEAR).plan({"batch": 400_000}),
+        arenascope.load(TINY["llama"]).plan({"batch_size": 3}),
+    )
+    assert [each["required_bytes"] for each in answer["models"]] == [plan.required_bytes for plan in plans]
+
+
 @pytest.mark.parametrize("runtime", ["arenascope", "onnxruntime"])
 @pytest.mark.parametrize(
     "models",

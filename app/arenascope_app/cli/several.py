@@ -111,9 +111,13 @@ def _share_out(options: argparse.Namespace, loaded: list[Loaded]) -> None:
             unused.discard(name)
         return found
 
+    def part_for(model: AnyModel, given: dict[str, Any]) -> dict[str, Any]:
+        """Beside `batch_size`, `batch` is no short form of it, but another model's dimension."""
+        meant = [name for name in given if (whole := full_name(name, model)) == name or whole not in given]
+        return {name: given[name] for name in meant if has(model, name)}
+
     for _, model, own in loaded:
-        shapes = [{name: size for name, size in each.items() if has(model, name)} for each in options.shape]
-        own.shape = _with(shapes, own.shape)
+        own.shape = _with([part_for(model, each) for each in options.shape], own.shape)
         own.value = [(name, value) for name, value in options.value if has(model, name)]
         vars(own).update({flag: [x for x in given if has(model, x[0])] for flag, given in ranges.items()})
     if unused:
