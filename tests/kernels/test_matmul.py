@@ -212,7 +212,7 @@ def test_every_cooperative_tile(tile, flipped, shared_bytes):
         check_layout(*sizes, flip_x=flip_x, flip_y=flipped, dtype=np.float16)
 
 
-@pytest.mark.parametrize(("rows", "tile_rows"), [(6304, 160), (8192, 96), (5632, 128)])
+@pytest.mark.parametrize(("rows", "tile_rows"), [(6304, 160), (4096, 96), (5632, 128)])
 def test_a_tile_is_chosen_that_fills_the_cores_evenly(rows, tile_rows):
     """These leave the last turn of 132 cores nearly full."""
     device = Capabilities(shared_bytes=49_152, subgroup_size=32, matrix_side=16)
