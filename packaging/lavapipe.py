@@ -16,7 +16,7 @@ from bootstrap import ROOT, say
 
 HOME = ROOT / "build" / "lavapipe"
 PACKAGES = ["mesa-lavapipe 26.2.*", "vulkan-validation-layers 1.4.*"]
-FLOAT16_KERNELS = ["tests/kernels", "-k", "float16 or cooperative"]
+FLOAT16_KERNELS = ["tests/kernels", "-n", "auto", "-k", "float16 or cooperative"]
 HAS_MATRICES = "import arenascope, sys; sys.exit(not arenascope.adapters()[0].cooperative_matrices)"
 
 

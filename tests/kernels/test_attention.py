@@ -1,6 +1,5 @@
 """The attention primitive against its definition in numpy, by the kernels for a CPU and for a GPU."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +7,8 @@ import pytest
 
 import arenascope
 from arenascope.kernels import attention as kernel
-from arenascope.kernels import attention_tiling
 from arenascope.kernels.attention import attention
-from support.kernel_paths import capabilities, choosing_for, forcing, run_primitive
+from support.kernel_paths import capabilities, choosing_for, run_primitive
 from support.oracle import normal
 
 LOWEST = float(np.finfo(np.float32).min)
@@ -174,18 +172,13 @@ def test_the_tiles_for_each_size_of_head(size, value_size, few_registers, shared
         check(*heads(70, 150, size, value_size), biases=[normal(70, 150)], causal_offset=80)
 
 
-@pytest.mark.parametrize(("threads", "down", "keys"), [(128, 1, 32), (128, 2, 32), (256, 1, 32)])
 @pytest.mark.parametrize(("size", "value_size"), [(32, 32), (64, 64), (80, 80), (128, 128), (70, 197)])
-def test_the_cooperative_tiles_for_each_size_of_head(size, value_size, threads, down, keys, shared_bytes):
-    device = replace(capabilities(), shared_bytes=shared_bytes)
-    sizes = attention_tiling.Heads(2, 70, 150, size, {32: 1, 64: 2}.get(value_size, 4), 1, True)
-    tile = device.matrix_side and attention_tiling.cooperative(
-        sizes, device, threads=threads, down=down, keys=keys
-    )
-    if not tile:
-        pytest.skip("the adapter has no cooperative matrices that fill it")
-    with forcing(kernel, tile):
+def test_the_cooperative_tile_for_each_size_of_head(size, value_size, shared_bytes):
+    if not capabilities().matrix_side:
+        pytest.skip("the adapter has no cooperative matrices")
+    with choosing_for(kernel, software=False, shared_bytes=shared_bytes) as shaders:
         check(*heads(70, 150, size, value_size, dtype=np.float16), biases=[normal(70, 150)], causal_offset=80)
+    assert shaders == {"attention_cooperative"}
 
 
 def test_float16_keeps_the_digits_of_many_small_weights():

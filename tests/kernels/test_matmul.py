@@ -196,7 +196,7 @@ MATRIX_LAYOUTS = {
 def test_float16_on_cooperative_matrices(layout):
     if not capabilities().matrix_side:
         pytest.skip("the adapter has no cooperative matrices")
-    with choosing_for(tiling) as shaders:
+    with choosing_for(tiling, software=False) as shaders:
         check_layout(**MATRIX_LAYOUTS[layout], dtype=np.float16)
     assert shaders == {"product_cooperative"}
 
@@ -219,6 +219,13 @@ def test_a_tile_is_chosen_that_fills_the_cores_evenly(rows, tile_rows):
     problem = tiling.Problem(1, rows, 768, 3072, DType.float16, False, True, left_in_rows=True)
     assert tiling.choose_tiling(problem, device).rows == tile_rows
     assert tiling.choose_tiling(problem._replace(left_in_rows=False), device).rows.bit_count() == 1
+
+
+def test_a_software_driver_is_not_given_its_emulated_matrices():
+    problem = tiling.Problem(1, 512, 512, 512, DType.float16, False, True)
+    for software in (False, True):
+        device = Capabilities(software=software, subgroup_size=8, matrix_side=8)
+        assert (tiling.choose_tiling(problem, device).shader == "product_cooperative") != software
 
 
 def test_a_gpu_with_few_registers_gets_few_sums_to_an_invocation():

@@ -14,6 +14,7 @@ from arenascope.vk.device import open_device
 from support.oracle import single_node
 
 _DOMAIN = "test.primitive"
+_MOST_EMULATED_SUMS = 96 * 128
 
 
 def run_primitive(function, *arrays, optimize=True):
@@ -60,6 +61,8 @@ def only_matrix_tile(tile, shared_bytes):
     """Skips the test where the adapter cannot take it."""
 
     def choose(problem, device):
+        if device.software and tile.rows * tile.columns > _MOST_EMULATED_SUMS:
+            pytest.skip("a software driver takes too long to compile this tile")
         if not (
             found := device.matrix_side and tile.tiling(problem, replace(device, shared_bytes=shared_bytes))
         ):

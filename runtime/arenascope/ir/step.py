@@ -34,6 +34,11 @@ class Capabilities:
     few_registers: bool = False  # about 128 for an invocation, where others have 256
     matrix_side: int = 0  # of square cooperative matrices that sum float16 into float32; 0 for none
 
+    @property
+    def gains_from_matrices(self) -> bool:
+        """A software driver only emulates them, and takes up to a minute to compile one such kernel."""
+        return bool(self.matrix_side) and not self.software
+
 
 @dataclass(frozen=True, slots=True)
 class Dispatch:

@@ -163,7 +163,7 @@ class Attention(Step):
             share = params | {"key_begin": begin, "key_end": end}
             storing = constants | {"READS_CARRY": begin > 0, "WRITES_CARRY": end < keys}
             work = math.prod(batch) * queries * (end - begin) * (head_size * value_blocks + value_size)
-            work = paced(work, constants, device)
+            work = paced(work, constants)
             if tiling.splits > 1:
                 splitting = constants | {"SPLITS": tiling.splits}
                 yield Dispatch(tiling.shader, spread(tiles * tiling.splits), share, splitting, work)

@@ -74,13 +74,10 @@ def _for_few_queries(heads: Heads, device: Capabilities) -> Tiling:
 
 
 def _on_matrices(heads: Heads, device: Capabilities) -> Tiling | None:
-    if not (device.matrix_side and device.subgroup_shuffle) or heads.size > _LARGEST_MATRIX_HEAD:
+    """None if the tile does not suit the device."""
+    if not (device.gains_from_matrices and device.subgroup_shuffle) or heads.size > _LARGEST_MATRIX_HEAD:
         return None
-    return cooperative(heads, device, threads=128, down=1, keys=32)
-
-
-def cooperative(heads: Heads, device: Capabilities, *, threads: int, down: int, keys: int) -> Tiling | None:
-    """Each subgroup takes `down` matrices of queries. None if the tile does not suit the device."""
+    threads, down, keys = 128, 1, 32  # each subgroup takes `down` matrices of queries
     side, lanes = device.matrix_side, device.subgroup_size
     head, queries = round_up(heads.size, side), threads // lanes * down * side
     staged_bytes = 2 * keys * (head + heads.value_chunks * CHUNK + 16) + 4 * queries * (keys + 4)

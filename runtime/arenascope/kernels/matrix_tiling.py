@@ -99,16 +99,16 @@ MATRIX_TILES = (
 
 def matrix_tiling(problem: Problem, device: Capabilities) -> Tiling | None:
     """None where the device has no matrices that fill a tile."""
-    if not device.matrix_side:
+    if not device.gains_from_matrices:
         return None
     tiles = [tile for tile in MATRIX_TILES if problem.patches or isinstance(tile, MatrixTile)]
     tiles.sort(key=lambda tile: tile.cost(problem))
     return next(filter(None, (tile.tiling(problem, device) for tile in tiles)), None)
 
 
-def paced(work: int, constants: Mapping[str, int], device: Capabilities) -> int:
+def paced(work: int, constants: Mapping[str, int]) -> int:
     """What a dispatch's multiplications count for in the length of a submit."""
-    return work // _LEAST_GAIN if "SIDE" in constants and not device.software else work
+    return work // _LEAST_GAIN if "SIDE" in constants else work
 
 
 def _copies_factors(device: Capabilities) -> bool:

@@ -134,7 +134,7 @@ def product_dispatches(step: Contraction, product: Product, device: Capabilities
             spread(ceil_div(tiles, tiling.tiles_per_group)),
             params | result_params | {"depth_begin": begin, "depth_end": end},
             constants | result_constants,
-            work=paced(batch.count * rows * columns * max(end - begin, 1), constants, device),
+            work=paced(batch.count * rows * columns * max(end - begin, 1), constants),
         )
 
 
