@@ -13,7 +13,7 @@ from support import programs
 from support.program_verdicts import from_a_watch, from_profiles, score
 from support.program_verdicts import watched as watch
 
-# Whether these can be decided depends on how their threads happen to overlap. They must never be wrong.
+# Whether a profile decides these depends on how their threads happen to overlap. They must never be wrong.
 RACING = {"four_threads", "four_threads_with_mixed_shapes", "more_and_more_callers"}
 
 
@@ -22,15 +22,15 @@ def watched():
     return from_a_watch()
 
 
-def check(verdicts):
+def check(verdicts, may_stay_open=()):
     wrong, undecided = score(verdicts)
     assert len(verdicts) >= 40
     assert wrong == {}
-    assert len([name for name, _ in undecided if name not in RACING]) <= len(verdicts) / 10, undecided
+    assert len([name for name, _ in undecided if name not in may_stay_open]) <= len(verdicts) / 10, undecided
 
 
 def test_no_profile_gets_the_wrong_verdict(tmp_path):
-    check(from_profiles(tmp_path))
+    check(from_profiles(tmp_path), may_stay_open=RACING)
 
 
 def test_no_watched_program_gets_the_wrong_verdict(watched):
